@@ -1,0 +1,117 @@
+// The interface between the daemon and whatever computes.
+//
+//   Backend --Compile--> Executable --Specialize--> Plan --NewExecution--> Execution --Start-->
+//   one per device       one per model              one per input shapes   one per request in
+//   flight
+//
+// Each object keeps alive what it was made from, but for the backend, which outlives them all.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/shape.h"
+#include "graph/graph.h"
+
+namespace nnmux {
+
+// One executed node of a plan, which may stand for several of the model's.
+struct StepReport {
+  std::string name;
+  std::string op;
+  std::vector<Shape> input_shapes;  // Of the inputs that are not constants.
+  std::vector<Shape> output_shapes;
+  int64_t tasks = 0;
+  int64_t calls = 0;  // More than one inside a Loop.
+  int64_t nanoseconds = 0;
+};
+
+// One run, from any front door. Its memory may be a client's, which can change at any moment.
+// Everything here stays valid, and is the backend's alone, from Start() to Complete().
+class Request {
+ public:
+  struct Output {
+    // Aligned to the element size, and overlapping no input or other output.
+    std::byte* data = nullptr;
+    size_t capacity = 0;
+    // Set by the run. Reserve kMaxRank, and setting it never allocates.
+    Shape shape;
+  };
+
+  // Called, on a pool thread, for an output that needs more than its capacity. May point `data` at
+  // more memory and return true. If not, the run fails with OUT_OF_RANGE, and every output's
+  // `shape` is set, so that the caller can make room and run again.
+  virtual bool Grow(size_t /*output*/, size_t /*bytes*/) { return false; }
+
+  // Called once, on any thread. The execution is idle by then: this may start it again or destroy
+  // it. It must not block.
+  virtual void Complete(absl::Status status) = 0;
+
+  // In the graph's order, aligned to the element size, of the plan's shapes.
+  std::vector<const std::byte*> inputs;
+  std::vector<Output> outputs;
+
+  // Set from any thread to end the run, with CANCELLED, after the step that is running.
+  std::atomic<bool> cancelled = false;
+  // If set, receives what ran, in order, with times.
+  std::vector<StepReport>* profile = nullptr;
+  // Becomes Job::owner.
+  void* owner = nullptr;
+
+  // Set by the run, on the steady clock: when its first step began.
+  int64_t started_ns = 0;
+
+ protected:
+  ~Request() = default;
+};
+
+// Runs one request at a time. It holds working memory only while a request is running, and a
+// steady run allocates nothing.
+class Execution {
+ public:
+  virtual ~Execution() = default;
+  // Never blocks. Any thread may call it.
+  virtual void Start(Request& request) = 0;
+};
+
+// An executable for one set of input shapes. Thread-safe.
+class Plan {
+ public:
+  virtual ~Plan() = default;
+
+  // An output's shape, or nothing if it depends on the data.
+  virtual const std::vector<std::optional<Shape>>& output_shapes() const = 0;
+  // The working memory of one running request, as far as it is known before the data is.
+  virtual size_t arena_bytes() const = 0;
+  virtual std::unique_ptr<Execution> NewExecution() const = 0;
+};
+
+// A compiled model. Thread-safe.
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  // `input_shapes` have passed CheckShape() and agree with the shapes that the graph fixes. Plans
+  // are cached, but a new one can take long: do not call it on an event loop or a pool thread.
+  virtual absl::StatusOr<std::shared_ptr<const Plan>> Specialize(
+      std::span<const Shape> input_shapes) const = 0;
+  virtual size_t weight_bytes() const = 0;
+};
+
+// Thread-safe.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string_view name() const = 0;
+  // Takes a graph as imported. If a node cannot run here, the error names it and says why. Can take
+  // long.
+  virtual absl::StatusOr<std::shared_ptr<const Executable>> Compile(Graph graph) const = 0;
+};
+
+}  // namespace nnmux

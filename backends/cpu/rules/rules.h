@@ -1,0 +1,28 @@
+// The CPU backend's rewrites. They run after the neutral ones, in four phases, each until it
+// settles.
+#pragma once
+
+#include "graph/rule.h"
+
+namespace nnmux {
+
+// Phase 1, lowering: operators become the forms that have kernels. Those that work on images become
+// channels-last operators between two Transposes. Weights are packed after the last phase at load,
+// so a node with weights must be lowered even while its input shapes are unknown.
+void AddDenseLoweringRules(Rules& rules);
+void AddMathLoweringRules(Rules& rules);
+void AddQuantizedLoweringRules(Rules& rules);
+void AddSpatialLoweringRules(Rules& rules);
+
+// Phase 2, layout: Transposes move towards the outputs until they meet and cancel.
+void AddLayoutRules(Rules& rules);
+
+// Phase 3, fusion. Earlier families are offered each node first.
+void AddDenseFusionRules(Rules& rules);
+void AddQuantizedFusionRules(Rules& rules);
+void AddMovementFusionRules(Rules& rules);
+
+// Phase 4: chains of element-wise operators that no other kernel took become one.
+void AddMathFusionRules(Rules& rules);
+
+}  // namespace nnmux

@@ -1,0 +1,8 @@
+#include "graph/rewrite/neutral.h"
+
+namespace nnmux {
+
+void AddQuantizingRules(Rules& /*rules*/) {}
+void AddDequantizingRules(Rules& /*rules*/) {}
+
+}  // namespace nnmux

@@ -1,0 +1,15 @@
+nnmux_library(nnmux_kernels DIRS . dense math movement quantized recurrent simd spatial
+              USES nnmux_graph nnmux_exec PkgConfig::highway)
+
+# Kernels are compiled for SSE4, AVX2 and AVX-512, or for NEON, and chosen at run time. Highway's
+# fallback for older processors has one lane and lacks operations that the kernels use; SVE has no
+# arrays of vectors.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  target_compile_options(nnmux_kernels PUBLIC -march=x86-64-v2)
+  target_compile_definitions(nnmux_kernels PUBLIC HWY_DISABLE_PCLMUL_AES)
+else()
+  target_compile_definitions(nnmux_kernels
+                             PUBLIC "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+endif()
+# Without errno, sqrt and the like are single instructions.
+target_compile_options(nnmux_kernels PRIVATE -fno-math-errno)

@@ -1,0 +1,7 @@
+#include "kernels/registry.h"
+
+namespace nnmux {
+
+void AddDenseKernels(Registry& /*registry*/) {}
+
+}  // namespace nnmux

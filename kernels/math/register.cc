@@ -1,0 +1,7 @@
+#include "kernels/registry.h"
+
+namespace nnmux {
+
+void AddMathKernels(Registry& /*registry*/) {}
+
+}  // namespace nnmux

@@ -1,0 +1,7 @@
+#include "kernels/registry.h"
+
+namespace nnmux {
+
+void AddMovementKernels(Registry& /*registry*/) {}
+
+}  // namespace nnmux

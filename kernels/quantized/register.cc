@@ -1,0 +1,7 @@
+#include "kernels/registry.h"
+
+namespace nnmux {
+
+void AddQuantizedKernels(Registry& /*registry*/) {}
+
+}  // namespace nnmux

@@ -1,0 +1,7 @@
+#include "kernels/registry.h"
+
+namespace nnmux {
+
+void AddSpatialKernels(Registry& /*registry*/) {}
+
+}  // namespace nnmux
