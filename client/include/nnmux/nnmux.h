@@ -1,0 +1,253 @@
+/* The C API of libnnmux, the client library of the nnmux inference daemon.
+ *
+ * Errors.   A call that can fail returns an nnmux_code, and nnmux_last_error() has its message.
+ * Threads.  Any thread may make any call, and handles may be shared. A binding runs one request at
+ *           a time, so threads that run at once need a binding each. Do not free a handle while
+ *           another thread is inside a call on it.
+ * Handles.  Free them in any order: each keeps alive what it was made from. Freeing null does
+ *           nothing. The daemon frees all that a process holds when that process ends.
+ * Fork.     A child of a process that has connected cannot use the library until it execs: its
+ *           calls fail with NNMUX_FAILED_PRECONDITION and leave the parent's handles untouched.
+ * Growth.   Options begin with their own size, and zero means the default for every field. Structs
+ *           that the library hands out by pointer may gain fields at their end.
+ */
+#ifndef NNMUX_NNMUX_H_
+#define NNMUX_NNMUX_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define NNMUX_API __attribute__((visibility("default")))
+
+/* The numbers are gRPC's status codes, and others of those may appear. */
+typedef int32_t nnmux_code;
+enum {
+  NNMUX_OK = 0,
+  NNMUX_CANCELLED = 1,
+  NNMUX_INVALID_ARGUMENT = 3,
+  NNMUX_TIMED_OUT = 4,
+  NNMUX_NOT_FOUND = 5,
+  NNMUX_PERMISSION_DENIED = 7,
+  NNMUX_RESOURCE_EXHAUSTED = 8, /* Past one of the daemon's limits. */
+  NNMUX_FAILED_PRECONDITION = 9,
+  NNMUX_OUTPUT_TOO_SMALL = 11,
+  NNMUX_UNSUPPORTED = 12, /* Valid, but not something that nnmux runs. */
+  NNMUX_INTERNAL = 13,
+  NNMUX_UNAVAILABLE = 14, /* No daemon, or it is stopping or has gone. Connect again. */
+  NNMUX_UNAUTHENTICATED = 16
+};
+
+/* The numbers are those of ONNX's TensorProto.DataType. */
+typedef int32_t nnmux_type;
+enum {
+  NNMUX_ANY_TYPE = 0,
+  NNMUX_FLOAT32 = 1,
+  NNMUX_UINT8 = 2,
+  NNMUX_INT8 = 3,
+  NNMUX_UINT16 = 4,
+  NNMUX_INT16 = 5,
+  NNMUX_INT32 = 6,
+  NNMUX_INT64 = 7,
+  NNMUX_BOOL = 9,
+  NNMUX_FLOAT16 = 10,
+  NNMUX_FLOAT64 = 11,
+  NNMUX_UINT32 = 12,
+  NNMUX_UINT64 = 13,
+  NNMUX_BFLOAT16 = 16
+};
+
+#define NNMUX_MAX_RANK 16
+/* A rank or an extent that is not known yet. */
+#define NNMUX_UNKNOWN (-1)
+
+/* Tensors are dense and row-major, in the machine's byte order. A scalar has rank 0. */
+typedef struct nnmux_shape {
+  int32_t rank;
+  int64_t dims[NNMUX_MAX_RANK];
+} nnmux_shape;
+
+typedef struct nnmux_client nnmux_client;
+typedef struct nnmux_model nnmux_model;
+typedef struct nnmux_result nnmux_result;
+typedef struct nnmux_buffer nnmux_buffer;
+typedef struct nnmux_binding nnmux_binding;
+
+/* The library's version, such as "0.1.0". */
+NNMUX_API const char* nnmux_version(void);
+/* The message of this thread's last failed call, valid until its next one fails. */
+NNMUX_API const char* nnmux_last_error(void);
+/* NumPy's spelling, such as "float32". */
+NNMUX_API const char* nnmux_type_name(nnmux_type type);
+/* Bytes per element, or 0 for a type that tensors cannot hold. */
+NNMUX_API size_t nnmux_type_size(nnmux_type type);
+NNMUX_API void nnmux_free_string(char* text);
+
+/* ---- Connecting ---- */
+
+#define NNMUX_SYSTEM_SOCKET "/run/nnmux/nnmux.sock"
+
+/* `address` is the path of the daemon's socket. Null or empty means the environment variable
+ * NNMUX_ADDRESS, or else NNMUX_SYSTEM_SOCKET. */
+NNMUX_API nnmux_code nnmux_connect(const char* address, nnmux_client** client);
+/* The connection closes once the handles made from it are freed too. */
+NNMUX_API void nnmux_disconnect(nnmux_client* client);
+
+/* The daemon's state as a JSON object. Only the daemon's own user sees what other users hold. Free
+ * it with nnmux_free_string(). */
+NNMUX_API nnmux_code nnmux_status(nnmux_client* client, char** json);
+
+/* ---- Models ---- */
+
+typedef struct nnmux_load_options {
+  size_t struct_size; /* sizeof(nnmux_load_options) */
+  /* "auto" (the default), "cpu", or a list in order of preference, such as "cpu,auto". */
+  const char* device;
+  /* What nnmux_status() calls the model. The default is its file's name. */
+  const char* label;
+} nnmux_load_options;
+
+/* Each loads an ONNX or TFLite model; `options` may be null. Clients that load the same bytes share
+ * one compiled model. ONNX external weights are read only from inside the file's folder. */
+NNMUX_API nnmux_code nnmux_load_file(nnmux_client* client, const char* path,
+                                     const nnmux_load_options* options, nnmux_model** model);
+NNMUX_API nnmux_code nnmux_load_bytes(nnmux_client* client, const void* bytes, size_t size,
+                                      const nnmux_load_options* options, nnmux_model** model);
+/* `name` is that of a file in the daemon's --models folder, without the extension. */
+NNMUX_API nnmux_code nnmux_load_named(nnmux_client* client, const char* name,
+                                      const nnmux_load_options* options, nnmux_model** model);
+NNMUX_API void nnmux_unload(nnmux_model* model);
+
+/* An input or output as the model declares it. Its rank, or any extent, may be NNMUX_UNKNOWN. */
+typedef struct nnmux_port {
+  const char* name;
+  nnmux_type type;
+  nnmux_shape shape;
+  const char* dim_names[NNMUX_MAX_RANK]; /* Such as "batch", or "". Never null. */
+  /* real = scale * (stored - zero_point). A scale of 0 means that the model states none. */
+  float scale;
+  int32_t zero_point;
+} nnmux_port;
+
+typedef struct nnmux_model_info {
+  const char* format; /* "onnx" or "tflite" */
+  const char* device; /* Where it runs, such as "cpu". */
+  const char* digest; /* Equal for loads that share one compiled model. */
+  uint64_t weight_bytes;
+  size_t input_count;
+  const nnmux_port* const* inputs;
+  size_t output_count;
+  const nnmux_port* const* outputs;
+  size_t metadata_count;
+  const char* const* metadata_keys;
+  const char* const* metadata_values;
+} nnmux_model_info;
+
+/* Valid until the model is unloaded. */
+NNMUX_API const nnmux_model_info* nnmux_describe(const nnmux_model* model);
+
+/* ---- Running in one call ---- */
+
+/* Wherever a call takes a list of inputs or outputs, entries with a name go to the port of that
+ * name, and the others fill the remaining ports in the model's order. */
+typedef struct nnmux_tensor {
+  const char* name; /* May be null. */
+  nnmux_type type;  /* NNMUX_ANY_TYPE stands for the model's. */
+  nnmux_shape shape;
+  const void* data;
+  size_t size; /* In bytes: exactly what the type and shape need. */
+} nnmux_tensor;
+
+/* Copies the inputs to shared memory that the model handle owns and grows, runs, and copies the
+ * outputs to a new result. */
+NNMUX_API nnmux_code nnmux_infer(nnmux_model* model, const nnmux_tensor* inputs, size_t input_count,
+                                 nnmux_result** result);
+/* The same, with the tensors inside gRPC messages. Slower; it uses no shared memory. */
+NNMUX_API nnmux_code nnmux_infer_inline(nnmux_model* model, const nnmux_tensor* inputs,
+                                        size_t input_count, nnmux_result** result);
+NNMUX_API size_t nnmux_result_count(const nnmux_result* result);
+/* In the model's order, or null past the last. Valid until the result is freed. */
+NNMUX_API const nnmux_tensor* nnmux_result_output(const nnmux_result* result, size_t index);
+NNMUX_API void nnmux_result_free(nnmux_result* result);
+
+/* Runs the model `runs` times (0 means a default) and gives its plan, with each step's least time,
+ * as a JSON object. Free it with nnmux_free_string(). */
+NNMUX_API nnmux_code nnmux_explain(nnmux_model* model, const nnmux_tensor* inputs,
+                                   size_t input_count, uint32_t runs, char** json);
+
+/* ---- Running without copies ---- */
+
+/* Zero-filled, page-aligned memory that the daemon shares. */
+NNMUX_API nnmux_code nnmux_buffer_create(nnmux_client* client, size_t size, nnmux_buffer** buffer);
+/* Shares the whole of a writable memfd that is sealed with F_SEAL_SHRINK. The caller keeps `fd`. */
+NNMUX_API nnmux_code nnmux_buffer_import(nnmux_client* client, int fd, nnmux_buffer** buffer);
+NNMUX_API void* nnmux_buffer_data(const nnmux_buffer* buffer);
+NNMUX_API size_t nnmux_buffer_size(const nnmux_buffer* buffer);
+NNMUX_API void nnmux_buffer_free(nnmux_buffer* buffer);
+
+/* The output shapes that follow from these input shapes, both in the model's order. An output whose
+ * shape depends on the data gets the rank NNMUX_UNKNOWN. */
+NNMUX_API nnmux_code nnmux_output_shapes(nnmux_model* model, const nnmux_shape* input_shapes,
+                                         size_t input_count, nnmux_shape* output_shapes,
+                                         size_t output_count);
+
+/* Where a tensor lies. `offset` is a multiple of the element size, and `size` is the room there, at
+ * least what the tensor needs. An output may overlap neither an input nor another output. */
+typedef struct nnmux_region {
+  const char* name;  /* May be null. */
+  nnmux_type type;   /* NNMUX_ANY_TYPE stands for the model's. */
+  nnmux_shape shape; /* Ignored for an output. */
+  nnmux_buffer* buffer;
+  size_t offset;
+  size_t size;
+} nnmux_region;
+
+typedef struct nnmux_bind_options {
+  size_t struct_size; /* sizeof(nnmux_bind_options) */
+} nnmux_bind_options;
+
+/* Gives every input and output of a model its place, once, so that a run copies and allocates
+ * nothing. `options` may be null. */
+NNMUX_API nnmux_code nnmux_bind(nnmux_model* model, const nnmux_region* inputs, size_t input_count,
+                                const nnmux_region* outputs, size_t output_count,
+                                const nnmux_bind_options* options, nnmux_binding** binding);
+/* Cancels a submitted run, and returns once the daemon has stopped using the buffers for it. */
+NNMUX_API void nnmux_unbind(nnmux_binding* binding);
+
+/* Runs the model and waits. After NNMUX_OUTPUT_TOO_SMALL, nnmux_binding_output() says what each
+ * output needs. */
+NNMUX_API nnmux_code nnmux_run(nnmux_binding* binding);
+
+/* Starts a run and returns. Its result must be collected by nnmux_wait() before the next. */
+NNMUX_API nnmux_code nnmux_submit(nnmux_binding* binding);
+/* Returns the result of the submitted run, or NNMUX_TIMED_OUT if it is still running after
+ * `timeout_ms`. 0 only polls, and -1 waits without limit. */
+NNMUX_API nnmux_code nnmux_wait(nnmux_binding* binding, int timeout_ms);
+/* An fd for poll() or epoll that is readable whenever nnmux_wait() has a result: a submitted run
+ * has finished, or the daemon has gone. It is the binding's: do not read or close it. */
+NNMUX_API nnmux_code nnmux_binding_fd(nnmux_binding* binding, int* fd);
+
+/* The shape and byte size of output `index`, in the model's order. If they depend on the data, they
+ * are the last run's, and the rank is NNMUX_UNKNOWN before the first. Either pointer may be null.
+ */
+NNMUX_API nnmux_code nnmux_binding_output(const nnmux_binding* binding, size_t index,
+                                          nnmux_shape* shape, size_t* size);
+
+/* Nanoseconds on the daemon's CLOCK_MONOTONIC. */
+typedef struct nnmux_times {
+  int64_t submitted_ns; /* When the daemon took the request. */
+  int64_t started_ns;
+  int64_t finished_ns;
+} nnmux_times;
+
+/* Those of the last finished run, or zeros. */
+NNMUX_API nnmux_times nnmux_binding_times(const nnmux_binding* binding);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* NNMUX_NNMUX_H_ */
