@@ -1,7 +1,12 @@
+#include "graph/ops/dense.h"
+
 #include "graph/ops/families.h"
 
 namespace nnmux {
 
-void AddDenseOperators(std::vector<Operator>& /*operators*/) {}
+void AddDenseOperators(std::vector<Operator>& operators) {
+  AddConvOperators(operators);
+  AddMatMulOperators(operators);
+}
 
 }  // namespace nnmux

@@ -1,0 +1,85 @@
+// MatMul and Gemm.
+#include <algorithm>
+
+#include "graph/ops/dense.h"
+
+namespace nnmux {
+namespace {
+
+Shape BatchOf(const Shape& operand) {
+  return {operand.begin(), operand.end() - std::min<int64_t>(std::ssize(operand), 2)};
+}
+
+absl::Status NumericTypes(Node& node) {
+  const ElementType type = node.inputs[0]->type;
+  if (!IsFloat(type) && !IsInteger(type)) {
+    return Invalid("input 0 is ", Name(type), ", expected a float or integer type");
+  }
+  return SameTypes(node);
+}
+
+absl::Status MatMulShape(Node& node) {
+  NNMUX_ASSIGN_OR_RETURN(const MatMulGeometry product,
+                         ResolveMatMul(node.input_shape(0), node.input_shape(1)));
+  node.output()->shape = product.output;
+  return absl::OkStatus();
+}
+
+absl::Status GemmShape(Node& node) {
+  Shape left = node.input_shape(0);
+  Shape right = node.input_shape(1);
+  if (left.size() != 2 || right.size() != 2) {
+    return Invalid("inputs ", ToString(left), " and ", ToString(right), " must have rank 2");
+  }
+  if (node.attributes.Int("transA") != 0) std::swap(left[0], left[1]);
+  if (node.attributes.Int("transB") != 0) std::swap(right[0], right[1]);
+  NNMUX_ASSIGN_OR_RETURN(const MatMulGeometry product, ResolveMatMul(left, right));
+  if (node.input(2) != nullptr) {
+    const absl::StatusOr<Shape> sum = Broadcast(product.output, node.input_shape(2));
+    if (!sum.ok() || *sum != product.output) {
+      return Invalid("input 2 has shape ", ToString(node.input_shape(2)),
+                     ", expected one that broadcasts to ", ToString(product.output));
+    }
+  }
+  node.output()->shape = product.output;
+  return absl::OkStatus();
+}
+
+// Before opset 7, 'broadcast' only allowed what is now always allowed.
+void LowerGemm(Builder& /*builder*/, Draft& draft) { draft.attributes.Erase("broadcast"); }
+
+}  // namespace
+
+absl::StatusOr<MatMulGeometry> ResolveMatMul(const Shape& left, const Shape& right) {
+  if (left.empty() || right.empty() || left.back() != right[BatchOf(right).size()]) {
+    return Invalid("shapes ", ToString(left), " and ", ToString(right),
+                   " cannot be multiplied: expected [...,M,K] and [...,K,N]");
+  }
+  MatMulGeometry product{.left_batch = BatchOf(left), .right_batch = BatchOf(right)};
+  NNMUX_ASSIGN_OR_RETURN(product.batch, Broadcast(product.left_batch, product.right_batch));
+  for (Shape* batch : {&product.left_batch, &product.right_batch}) {
+    batch->insert(batch->begin(), product.batch.size() - batch->size(), 1);
+  }
+  product.depth = left.back();
+  product.output = product.batch;
+  if (left.size() > 1) product.output.push_back(product.rows = left[left.size() - 2]);
+  if (right.size() > 1) product.output.push_back(product.columns = right.back());
+  return product;
+}
+
+void AddMatMulOperators(std::vector<Operator>& operators) {
+  operators.push_back(
+      {.name = "MatMul", .inputs = {2}, .infer_types = NumericTypes, .infer_shapes = MatMulShape});
+  operators.push_back({.name = "Gemm",
+                       .inputs = {2, 3},
+                       .attributes = {{"alpha", AttributeKind::kFloat},
+                                      {"beta", AttributeKind::kFloat},
+                                      {"broadcast", AttributeKind::kInt},
+                                      {"transA", AttributeKind::kInt},
+                                      {"transB", AttributeKind::kInt}},
+                       .lower = LowerGemm,
+                       .infer_types = NumericTypes,
+                       .infer_shapes = GemmShape});
+}
+
+}  // namespace nnmux
