@@ -1,7 +1,7 @@
-#include "kernels/registry.h"
+#include "kernels/quantized/quantized.h"
 
 namespace nnmux {
 
-void AddQuantizedKernels(Registry& /*registry*/) {}
+void AddQuantizedKernels(Registry& registry) { AddQuantizeKernels(registry); }
 
 }  // namespace nnmux
