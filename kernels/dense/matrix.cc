@@ -1,0 +1,64 @@
+#include "kernels/dense/matrix.h"
+
+#include "base/aligned_bytes.h"
+#include "base/checked.h"
+#include "kernels/dense/tile.h"
+
+namespace nnmux {
+namespace {
+
+// Equal panels beat full ones and a sliver: six vectors become 3 + 3, not 4 + 2.
+int64_t PanelVectors(const TileFunctions& tiles, int64_t columns) {
+  const int64_t vectors = std::max<int64_t>(DivideRoundingUp(columns, tiles.lanes), 1);
+  if (vectors <= tiles.most_vectors) return vectors;
+  return DivideRoundingUp(vectors, DivideRoundingUp(vectors, tiles.usual_vectors));
+}
+
+}  // namespace
+
+Panels::Panels(int64_t depth, int64_t columns)
+    : depth_(depth), columns_(columns), tiles_(&BestTileFunctions()) {
+  const int64_t vectors = PanelVectors(*tiles_, columns);
+  width_ = vectors * tiles_->lanes;
+  tile_rows_ = tiles_->tile_rows[vectors];
+}
+
+int64_t Panels::size() const {
+  return RoundUp(depth_ * RoundUp(columns_, tiles_->lanes), kAlignment / sizeof(float));
+}
+
+double Panels::Nanoseconds(int64_t rows) const {
+  // Two multiply-adds a cycle; storing a sum or fetching a weight costs several.
+  constexpr double kMultiplyAdd = 1.0 / 6;
+  constexpr double kPerOutput = 0.8;
+  constexpr double kPerCacheLine = 1;
+  const auto vectors = static_cast<double>(DivideRoundingUp(columns_, tiles_->lanes));
+  const double per_row = vectors * (static_cast<double>(depth_) * kMultiplyAdd + kPerOutput);
+  return static_cast<double>(rows) * per_row +
+         static_cast<double>(size()) * sizeof(float) / kAlignment * kPerCacheLine;
+}
+
+void Panels::Pack(MatrixView matrix, Range rows, Range panels, float* packed) const {
+  if (rows.size() == 0) return;
+  for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+    const Range columns = ColumnsOf({panel, panel + 1});
+    MatrixView part = matrix;
+    part.data += columns.begin * matrix.column_stride;
+    tiles_->pack(
+        part, rows.size(), columns.size(),
+        packed + columns.begin * depth_ + rows.begin * RoundUp(columns.size(), tiles_->lanes));
+  }
+}
+
+void Panels::Multiply(const Product& product, Range panels) const {
+  if (product.rows == 0) return;
+  for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+    const Range columns = ColumnsOf({panel, panel + 1});
+    const float* data = product.right + columns.begin * depth_;
+    const float* upcoming =
+        columns.end < columns_ ? data + width_ * depth_ : product.right + size();
+    tiles_->multiply(product, {data, depth_, columns, upcoming});
+  }
+}
+
+}  // namespace nnmux

@@ -1,0 +1,242 @@
+// The register tile of the matrix product, and the packing of its panels.
+#include "kernels/dense/tile.h"
+
+#include <utility>
+
+#include "kernels/dense/finish.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/dense/tile.cc"
+#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/highway.h>
+
+#include "kernels/dense/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nnmux::HWY_NAMESPACE {
+namespace {
+
+// A tile needs a register for each sum, one for each vector of a panel's row and one for the left
+// operand. Two multiply-add units with a latency of four want eight sums or more; past twelve rows
+// x86 runs out of registers for their addresses.
+constexpr std::array<int, 5> kTileRows =
+    kRegisters == 32 ? std::array{0, 12, 12, 8, 6} : std::array{0, 10, 6, 4, 0};
+constexpr int kUsualVectors = kRegisters == 32 ? 4 : 2;
+constexpr int kWidestVectors = kRegisters == 32 ? 4 : 3;
+
+// A stream of addresses to fetch, one for each step of the depth.
+struct Prefetcher {
+  uintptr_t address;
+  uintptr_t step;
+};
+
+template <int kRows, int kVectors>
+class Tile {
+ public:
+  HWY_INLINE explicit Tile(const float* bias) {
+    NNMUX_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const Floats start = hn::Load(kFloats, bias + v * kLanes);
+      NNMUX_UNROLL for (int r = 0; r < kRows; ++r) sums_[r][v] = start;
+    }
+  }
+
+  HWY_INLINE void Accumulate(const Product& product, int64_t first_row, const Panel& panel,
+                             Prefetcher& prefetcher) {
+    const float* rows[kRows];
+    NNMUX_UNROLL for (int r = 0; r < kRows; ++r) {
+      rows[r] = product.left.data + product.left.offset(first_row + r);
+    }
+    const float* right = panel.data;
+    const int64_t depth = panel.depth;
+    if (const int32_t* offset = product.depth_offsets) {
+      for (const int32_t* end = offset + depth; offset != end; ++offset) {
+        Step(rows, *offset, right, prefetcher);
+      }
+    } else {
+      for (int64_t k = 0; k < depth; ++k) Step(rows, k, right, prefetcher);
+    }
+  }
+
+  // Adds the residual, clamps and stores.
+  HWY_INLINE void Store(const Product& product, int64_t first_row, Range columns) {
+    const size_t last_lanes = columns.size() - (kVectors - 1) * kLanes;
+    const Rows<float> output = product.output;
+    const float* residual = product.residual;
+    const Floats low = hn::Set(kFloats, product.activation.alpha);
+    const Floats high = hn::Set(kFloats, product.activation.beta);
+    NNMUX_UNROLL for (int r = 0; r < kRows; ++r) {
+      const int64_t start = output.offset(first_row + r) + columns.begin;
+      if (residual != nullptr) {
+        NNMUX_UNROLL for (int v = 0; v < kVectors; ++v) {
+          const size_t lanes = v == kVectors - 1 ? last_lanes : kLanes;
+          sums_[r][v] += LoadUpTo(kFloats, residual + start + v * kLanes, lanes);
+        }
+      }
+      NNMUX_UNROLL for (int v = 0; v < kVectors; ++v) {
+        StoreUpTo(AtMost(AtLeast(sums_[r][v], low), high), kFloats,
+                  output.data + start + v * kLanes, v == kVectors - 1 ? last_lanes : kLanes);
+      }
+    }
+  }
+
+  HWY_INLINE void Spill(float* sums) const {
+    NNMUX_UNROLL for (int r = 0; r < kRows; ++r) {
+      NNMUX_UNROLL for (int v = 0; v < kVectors; ++v) {
+        hn::Store(sums_[r][v], kFloats, sums + (r * kVectors + v) * kLanes);
+      }
+    }
+  }
+
+ private:
+  HWY_INLINE void Step(const float* const (&rows)[kRows], int64_t at, const float*& right,
+                       Prefetcher& prefetcher) {
+    Floats weights[kVectors];
+    NNMUX_UNROLL for (int v = 0; v < kVectors; ++v) {
+      weights[v] = hn::Load(kFloats, right + v * kLanes);
+    }
+    right += kVectors * kLanes;
+    // Taller tiles have no register to spare, and narrow matrices seldom come from memory.
+    if constexpr (kRows <= 8) {
+      PrefetchToL2(prefetcher.address);
+      prefetcher.address += prefetcher.step;
+    }
+    NNMUX_UNROLL for (int r = 0; r < kRows; ++r) {
+      const Floats x = hn::Set(kFloats, rows[r][at]);
+      NNMUX_UNROLL for (int v = 0; v < kVectors; ++v) {
+        sums_[r][v] = hn::MulAdd(x, weights[v], sums_[r][v]);
+      }
+    }
+  }
+
+  Floats sums_[kRows][kVectors];
+};
+
+// Activations other than a clamp are too long to repeat in every tile.
+HWY_NOINLINE void FinishRows(const Product& product, Range rows, Range columns, const float* sums) {
+  const FinishFunction finish = BestFinishFunction();
+  for (int64_t row = rows.begin; row < rows.end; ++row, sums += WholeVectors(columns.size())) {
+    const int64_t start = product.output.offset(row) + columns.begin;
+    finish(product.activation, sums,
+           product.residual != nullptr ? product.residual + start : nullptr, columns.size(),
+           product.output.data + start);
+  }
+}
+
+template <int kRows, int kVectors>
+void MultiplyTiles(const Product& product, const Panel& panel, const float* bias, Range rows,
+                   Prefetcher prefetcher) {
+  for (int64_t row = rows.begin; row < rows.end; row += kRows) {
+    Tile<kRows, kVectors> tile(bias);
+    tile.Accumulate(product, row, panel, prefetcher);
+    if (product.activation.kind == Activation::Kind::kClamp) {
+      tile.Store(product, row, panel.columns);
+    } else {
+      HWY_ALIGN float sums[kRows * kVectors * kLanes];
+      tile.Spill(sums);
+      FinishRows(product, {row, row + kRows}, panel.columns, sums);
+    }
+  }
+}
+
+using TilesFunction = decltype(&MultiplyTiles<1, 1>);
+using TilesByHeight = std::array<TilesFunction, kTileRows[1] + 1>;
+
+template <int kVectors>
+constexpr TilesByHeight TilesOfWidth() {
+  return []<int... kLess>(std::integer_sequence<int, kLess...>) {
+    return TilesByHeight{nullptr, MultiplyTiles<kLess + 1, kVectors>...};
+  }
+  (std::make_integer_sequence<int, kTileRows[kVectors]>());
+}
+
+constexpr TilesByHeight kTiles[] = {
+    {}, TilesOfWidth<1>(), TilesOfWidth<2>(), TilesOfWidth<3>(), TilesOfWidth<4>()};
+
+void MultiplyPanel(const Product& product, const Panel& panel) {
+  const int64_t width = WholeVectors(panel.columns.size());
+  HWY_ALIGN float bias[kWidestVectors * kLanes];
+  for (int64_t at = 0; at < width; at += kLanes) {
+    hn::Store(product.bias == nullptr ? hn::Zero(kFloats)
+                                      : LoadUpTo(kFloats, product.bias + panel.columns.begin + at,
+                                                 panel.columns.size() - at),
+              kFloats, bias + at);
+  }
+  // Tiles differ by at most one row, since a last tile of one or two would wait on its own sums.
+  const int64_t vectors = width / kLanes;
+  const int64_t tiles = DivideRoundingUp(product.rows, kTileRows[vectors]);
+  const int64_t height = product.rows / tiles;
+  const int64_t taller = product.rows % tiles;
+  const int64_t split = taller * (height + 1);
+
+  // Between them the tiles fetch the next panel, at an even pace and at most a line a step.
+  const auto step = std::min<uintptr_t>(DivideRoundingUp(width * sizeof(float), tiles), kAlignment);
+  Prefetcher prefetcher{reinterpret_cast<uintptr_t>(panel.upcoming), step};
+  if (taller > 0) kTiles[vectors][height + 1](product, panel, bias, {0, split}, prefetcher);
+  prefetcher.address += taller * panel.depth * step;
+  kTiles[vectors][height](product, panel, bias, {split, product.rows}, prefetcher);
+}
+
+// Four rows of `to` get four elements from each of four rows of `from`.
+HWY_INLINE void Transpose4x4(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
+  const hn::Full128<float> d;
+  const auto a = hn::LoadU(d, from);
+  const auto b = hn::LoadU(d, from + from_stride);
+  const auto c = hn::LoadU(d, from + 2 * from_stride);
+  const auto e = hn::LoadU(d, from + 3 * from_stride);
+  const auto ac_low = hn::InterleaveLower(d, a, c);
+  const auto ac_high = hn::InterleaveUpper(d, a, c);
+  const auto be_low = hn::InterleaveLower(d, b, e);
+  const auto be_high = hn::InterleaveUpper(d, b, e);
+  hn::StoreU(hn::InterleaveLower(d, ac_low, be_low), d, to);
+  hn::StoreU(hn::InterleaveUpper(d, ac_low, be_low), d, to + to_stride);
+  hn::StoreU(hn::InterleaveLower(d, ac_high, be_high), d, to + 2 * to_stride);
+  hn::StoreU(hn::InterleaveUpper(d, ac_high, be_high), d, to + 3 * to_stride);
+}
+
+void PackPanel(MatrixView matrix, int64_t rows, int64_t columns, float* packed) {
+  const int64_t width = WholeVectors(columns);
+  if (matrix.column_stride == 1) {
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t at = 0; at < width; at += kLanes) {
+        hn::Store(LoadUpTo(kFloats, matrix.data + row * matrix.row_stride + at, columns - at),
+                  kFloats, packed + row * width + at);
+      }
+    }
+    return;
+  }
+  const int64_t block_rows = matrix.row_stride == 1 ? rows / 4 * 4 : 0;
+  const int64_t block_columns = columns / 4 * 4;
+  for (int64_t row = 0; row < block_rows; row += 4) {
+    for (int64_t column = 0; column < block_columns; column += 4) {
+      Transpose4x4(matrix.data + column * matrix.column_stride + row, matrix.column_stride,
+                   packed + row * width + column, width);
+    }
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = row < block_rows ? block_columns : 0; column < width; ++column) {
+      packed[row * width + column] =
+          column < columns ? matrix.data[row * matrix.row_stride + column * matrix.column_stride]
+                           : 0;
+    }
+  }
+}
+
+const TileFunctions* GetTileFunctions() {
+  static constexpr TileFunctions kFunctions{kLanes,    kUsualVectors, kWidestVectors,
+                                            kTileRows, MultiplyPanel, PackPanel};
+  return &kFunctions;
+}
+
+}  // namespace
+}  // namespace nnmux::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nnmux {
+
+HWY_EXPORT(GetTileFunctions);
+
+const TileFunctions& BestTileFunctions() { return *HWY_DYNAMIC_DISPATCH(GetTileFunctions)(); }
+
+}  // namespace nnmux
+#endif
