@@ -1,7 +1,12 @@
 #include "graph/ops/families.h"
+#include "graph/ops/pooling.h"
+#include "graph/ops/resize.h"
 
 namespace nnmux {
 
-void AddSpatialOperators(std::vector<Operator>& /*operators*/) {}
+void AddSpatialOperators(std::vector<Operator>& operators) {
+  AddPoolingOperators(operators);
+  AddResizeOperators(operators);
+}
 
 }  // namespace nnmux

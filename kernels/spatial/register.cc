@@ -1,7 +1,12 @@
 #include "kernels/registry.h"
+#include "kernels/spatial/spatial.h"
 
 namespace nnmux {
 
-void AddSpatialKernels(Registry& /*registry*/) {}
+void AddSpatialKernels(Registry& registry) {
+  AddChannelsLastPoolKernels(registry);
+  AddGenericPoolKernels(registry);
+  AddResizeKernels(registry);
+}
 
 }  // namespace nnmux

@@ -16,6 +16,7 @@ void AddSpatialLoweringRules(Rules& rules);
 
 // Phase 2, layout: Transposes move towards the outputs until they meet and cancel.
 void AddLayoutRules(Rules& rules);
+void AddSpatialLayoutRules(Rules& rules);
 
 // Phase 3, fusion. Earlier families are offered each node first.
 void AddDenseFusionRules(Rules& rules);

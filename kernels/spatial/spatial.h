@@ -1,0 +1,12 @@
+// The kernels of pooling and resampling.
+#pragma once
+
+#include "kernels/registry.h"
+
+namespace nnmux {
+
+void AddChannelsLastPoolKernels(Registry& registry);
+void AddGenericPoolKernels(Registry& registry);
+void AddResizeKernels(Registry& registry);
+
+}  // namespace nnmux
