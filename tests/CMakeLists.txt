@@ -3,6 +3,25 @@ find_package(GTest REQUIRED)
 # reference/ holds plain scalar versions of the operators, which share no code with the kernels.
 nnmux_library(nnmux_test_support DIRS support reference USES nnmux_backends GTest::gtest)
 
+# support/onnx_text.cc writes models from text, for which it needs the schema's descriptors.
+find_package(Protobuf REQUIRED)
+set(onnx_descriptors ${CMAKE_CURRENT_BINARY_DIR}/onnx.descriptors)
+add_custom_command(
+  OUTPUT ${onnx_descriptors}
+  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} -o ${onnx_descriptors} graph/import/onnx.proto
+  DEPENDS ${PROJECT_SOURCE_DIR}/graph/import/onnx.proto)
+target_sources(nnmux_test_support PRIVATE ${onnx_descriptors})
+target_link_libraries(nnmux_test_support PRIVATE protobuf::libprotobuf)
+set_source_files_properties(support/onnx_text.cc PROPERTIES COMPILE_OPTIONS -O0
+                            COMPILE_DEFINITIONS NNMUX_ONNX_DESCRIPTORS="${onnx_descriptors}")
+
+add_executable(model_tool model_tool.cc)
+target_compile_options(model_tool PRIVATE -O0)
+target_link_libraries(model_tool PRIVATE nnmux_test_support nnmux_import)
+set_target_properties(model_tool PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+nnmux_tests(import USES nnmux_test_support nnmux_import)
+
 nnmux_tests(base USES nnmux_base)
 
 nnmux_tests(exec USES nnmux_exec)

@@ -1,0 +1,43 @@
+#include "graph/import/import.h"
+
+#include <new>
+#include <string_view>
+
+#include "absl/strings/ascii.h"
+#include "graph/import/onnx_model.h"
+
+namespace nnmux {
+namespace {
+
+// Recognises what people commonly hold in place of a model.
+absl::Status CheckForLookalikes(std::string_view bytes) {
+  if (bytes.empty()) return Invalid("the model is empty");
+  if (bytes.starts_with("version https://git-lfs")) {
+    return Invalid("this is a Git LFS pointer, not a model; fetch the model with 'git lfs pull'");
+  }
+  const std::string start = absl::AsciiStrToLower(
+      absl::StripLeadingAsciiWhitespace(ForAbseil(bytes.substr(0, /*enough for a tag*/ 64))));
+  if (start.starts_with("<!doctype html") || start.starts_with("<html")) {
+    return Invalid("this is an HTML page, not a model; download the raw file");
+  }
+  if (bytes.starts_with("PK\3\4")) {
+    return Invalid(
+        "this is a zip archive, such as a PyTorch or Keras file; expected ONNX or TFLite");
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Model> ImportModel(std::span<const std::byte> bytes,
+                                  const ExternalFileReader& read_external_file) {
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  NNMUX_RETURN_IF_ERROR(CheckForLookalikes(text));
+  try {
+    return ImportOnnx(bytes, read_external_file);
+  } catch (const std::bad_alloc&) {
+    return OverLimit("reading the model needs too much memory");
+  }
+}
+
+}  // namespace nnmux

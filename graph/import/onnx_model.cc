@@ -1,0 +1,119 @@
+#include "graph/import/onnx_model.h"
+
+#include <google/protobuf/arena.h>
+
+#include <climits>
+#include <new>
+
+#include "graph/import/onnx_scope.h"
+#include "graph/import/ports.h"
+
+namespace nnmux {
+namespace {
+
+// Two bytes of a hostile file parse into a message of two hundred, so the parser's arena is
+// limited. Its allocator takes no context, hence the thread's variable.
+thread_local size_t arena_bytes_left = 0;
+
+google::protobuf::ArenaOptions LimitedArena(size_t file_bytes) {
+  // Raw weights are not on the arena; weights in typed fields are, at up to four bytes for one.
+  arena_bytes_left = (size_t{256} << 20) + 4 * file_bytes;
+  google::protobuf::ArenaOptions options;
+  options.max_block_size = size_t{1} << 20;
+  options.block_alloc = [](size_t size) {
+    if (size > arena_bytes_left) throw std::bad_alloc();
+    arena_bytes_left -= size;
+    return ::operator new(size);
+  };
+  options.block_dealloc = [](void* block, size_t) { ::operator delete(block); };
+  return options;
+}
+
+absl::Status Parse(std::span<const std::byte> bytes, onnx::Model& file) {
+  if (bytes.size() > INT_MAX) {
+    return OverLimit("an ONNX file holds at most 2 GiB; store the weights as external data");
+  }
+  if (file.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) && file.has_graph()) {
+    return absl::OkStatus();
+  }
+  constexpr std::byte kIrVersionTag{0x08};  // What every writer puts first.
+  if (bytes.front() != kIrVersionTag) return Invalid("this is neither an ONNX nor a TFLite model");
+  return Invalid("the ONNX model is cut short or corrupt (it has ", bytes.size(), " bytes)");
+}
+
+absl::StatusOr<Port> ReadPort(const onnx::ValueInfo& info, std::string_view role) {
+  const absl::StatusOr<ElementType> type = DeclaredType(info.type());
+  if (!type.ok()) return WithContext(type.status(), Cat(role, " ", Quoted(info.name())));
+  Port port{info.name(), *type};
+  if (!info.type().tensor_type().has_shape()) return port;
+  port.dimensions.emplace();
+  for (const onnx::Type::Dimension& dim : info.type().tensor_type().shape().dim()) {
+    // Some exporters write -1 for a dynamic dimension.
+    const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
+    port.dimensions->push_back({fixed ? dim.dim_value() : Dimension::kDynamic, dim.dim_param()});
+  }
+  return port;
+}
+
+// Frees each weight's bytes in the parsed file as soon as they are a tensor, so that the import
+// never holds the weights twice.
+absl::Status MoveWeights(onnx::Graph& graph, OnnxTensorReader& tensors) {
+  for (onnx::Tensor& initializer : *graph.mutable_initializer()) {
+    NNMUX_RETURN_IF_ERROR(tensors.Read(initializer).status());
+    std::string().swap(*initializer.mutable_raw_data());
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ImportMainGraph(const onnx::Graph& graph, OnnxScope& scope, Model& model) {
+  NNMUX_RETURN_IF_ERROR(scope.AddInitializers(graph));
+  for (const onnx::ValueInfo& input : graph.input()) {
+    if (scope.HasConstant(input.name())) continue;  // Old files list weights as inputs too.
+    NNMUX_ASSIGN_OR_RETURN(Port port, ReadPort(input, "input"));
+    NNMUX_ASSIGN_OR_RETURN(Value* const value, AddModelInput(model, std::move(port)));
+    NNMUX_RETURN_IF_ERROR(scope.Define(input.name(), value));
+  }
+  NNMUX_ASSIGN_OR_RETURN(const Values outputs, scope.AddBody(graph));
+  if (outputs.empty()) return Invalid("the graph has no outputs");
+  for (int index = 0; index < graph.output_size(); ++index) {
+    NNMUX_ASSIGN_OR_RETURN(Port port, ReadPort(graph.output(index), "output"));
+    NNMUX_RETURN_IF_ERROR(AddModelOutput(model, std::move(port), outputs[index]));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Model> ImportOnnx(std::span<const std::byte> bytes,
+                                 const ExternalFileReader& read_external_file) {
+  google::protobuf::Arena arena(LimitedArena(bytes.size()));
+  onnx::Model& file = *google::protobuf::Arena::CreateMessage<onnx::Model>(&arena);
+  NNMUX_RETURN_IF_ERROR(Parse(bytes, file));
+  if (file.opset_import().empty()) {
+    return Unsupported("the model has no opset_import; it is cut short, or older than opsets");
+  }
+
+  ImportBudget budget;
+  budget.AllowFor(bytes.size());
+  OnnxImport shared{budget, OnnxTensorReader(read_external_file, budget)};
+  OnnxFrame frame;
+  NNMUX_RETURN_IF_ERROR(ReadOpsets(file.opset_import(), shared.opsets));
+  for (const onnx::Function& function : file.functions()) {
+    if (!shared.functions.emplace(FunctionKey(function), &function).second) {
+      return Invalid("function ", Quoted(function.name()), " is defined twice");
+    }
+  }
+  NNMUX_RETURN_IF_ERROR(MoveWeights(*file.mutable_graph(), shared.tensors));
+
+  Model model{.format = "onnx"};
+  Builder builder(model.graph);
+  OnnxScope scope(shared, frame, builder);
+  NNMUX_RETURN_IF_ERROR(ImportMainGraph(file.graph(), scope, model));
+  model.graph.RemoveUnused();
+  for (const onnx::Entry& entry : file.metadata_props()) {
+    model.metadata.emplace_back(entry.key(), entry.value());
+  }
+  return model;
+}
+
+}  // namespace nnmux

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "graph/import/budget.h"
+#include "graph/import/import.h"
+#include "graph/import/onnx.pb.h"
+
+namespace nnmux {
+
+// The element type of a declaration; kUndefined if it has none. Refuses all kinds but tensors.
+absl::StatusOr<ElementType> DeclaredType(const onnx::Type& type);
+
+// Decodes ONNX's tensors. A message is decoded once, however often it is read, so it must outlive
+// the reader. Errors name the tensor.
+class OnnxTensorReader {
+ public:
+  // `read_external_file` may be null.
+  OnnxTensorReader(ExternalFileReader read_external_file, ImportBudget& budget)
+      : read_external_file_(std::move(read_external_file)), budget_(budget) {}
+
+  absl::StatusOr<Tensor> Read(const onnx::Tensor& message);
+  // The dense form.
+  absl::StatusOr<Tensor> Read(const onnx::SparseTensor& message);
+
+ private:
+  template <typename Message>
+  absl::StatusOr<Tensor> DecodeOnce(const Message& message, const std::string& name);
+  absl::StatusOr<Tensor> Decode(const onnx::Tensor& message);
+  absl::StatusOr<Tensor> Decode(const onnx::SparseTensor& message);
+  absl::StatusOr<std::span<const std::byte>> ExternalBytes(const onnx::Tensor& message,
+                                                           size_t size);
+  absl::StatusOr<std::span<const std::byte>> ExternalFile(const std::string& location);
+
+  ExternalFileReader read_external_file_;
+  ImportBudget& budget_;
+  std::map<const void*, Tensor> decoded_;
+  std::map<std::string, std::span<const std::byte>> files_;
+};
+
+}  // namespace nnmux
