@@ -6,9 +6,9 @@
 #define NNMUX_KERNELS_SPATIAL_COVER_INL_H_
 #endif
 
-#include <cstdint>
+#include <hwy/highway.h>
 
-#include "hwy/highway.h"
+#include <cstdint>
 
 HWY_BEFORE_NAMESPACE();
 namespace nnmux::HWY_NAMESPACE {

@@ -6,7 +6,9 @@ namespace nnmux {
 void AddSpatialKernels(Registry& registry) {
   AddChannelsLastPoolKernels(registry);
   AddGenericPoolKernels(registry);
+  AddGridSampleKernels(registry);
   AddResizeKernels(registry);
+  AddRoiAlignKernels(registry);
 }
 
 }  // namespace nnmux

@@ -3,9 +3,10 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/spatial/resize_blend.cc"
-#include "hwy/foreach_target.h"
+#include <hwy/foreach_target.h>
 // These come after foreach_target.h.
-#include "hwy/highway.h"
+#include <hwy/highway.h>
+
 #include "kernels/spatial/cover-inl.h"
 
 HWY_BEFORE_NAMESPACE();

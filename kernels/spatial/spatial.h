@@ -7,6 +7,8 @@ namespace nnmux {
 
 void AddChannelsLastPoolKernels(Registry& registry);
 void AddGenericPoolKernels(Registry& registry);
+void AddGridSampleKernels(Registry& registry);
 void AddResizeKernels(Registry& registry);
+void AddRoiAlignKernels(Registry& registry);
 
 }  // namespace nnmux
