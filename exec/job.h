@@ -7,7 +7,7 @@
 
 namespace nnmux {
 
-struct Slot;
+class Slot;
 
 // A request as the pool sees it: a sequence of steps, found one at a time.
 class Job {

@@ -1,10 +1,12 @@
-// The CPU backend's rewrites. They run after the neutral ones, in four phases, each until it
-// settles.
+// The CPU backend's rewrites. They run in phases, each until it settles.
 #pragma once
 
 #include "graph/rule.h"
 
 namespace nnmux {
+
+// Before the neutral rules: a float16 or bfloat16 node that no kernel takes is computed in float32.
+void AddWideningRules(Rules& rules);
 
 // Phase 1, lowering: operators become the forms that have kernels. Those that work on images become
 // channels-last operators between two Transposes. Weights are packed after the last phase at load,
@@ -18,12 +20,14 @@ void AddSpatialLoweringRules(Rules& rules);
 void AddLayoutRules(Rules& rules);
 void AddSpatialLayoutRules(Rules& rules);
 
-// Phase 3, fusion. Earlier families are offered each node first.
+// Phase 3: convolutions and matrix products absorb their neighbours.
 void AddDenseFusionRules(Rules& rules);
 void AddQuantizedFusionRules(Rules& rules);
+
+// Phase 4: the data movement that is left is composed into as few copies as can be.
 void AddMovementFusionRules(Rules& rules);
 
-// Phase 4: chains of element-wise operators that no other kernel took become one.
+// Phase 5: chains of element-wise operators that no other kernel took become one.
 void AddMathFusionRules(Rules& rules);
 
 }  // namespace nnmux

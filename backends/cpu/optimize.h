@@ -1,0 +1,17 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace nnmux {
+
+// Rewrites `graph` for the CPU as far as its known shapes and constants allow, and packs the
+// weights of its kernels and of its subgraphs' kernels. It may run again when more is known.
+absl::Status OptimizeForCpu(Graph& graph);
+
+// The bytes of the constants and packed weights that `graph` and its subgraphs hold.
+size_t WeightBytes(const Graph& graph);
+
+// The node only renames its input's bytes, and has no kernel.
+bool IsView(const Node& node);
+
+}  // namespace nnmux

@@ -1,0 +1,137 @@
+#include "backends/cpu/stage.h"
+
+#include <algorithm>
+#include <atomic>
+
+#include "backends/cpu/optimize.h"
+
+namespace nnmux {
+namespace {
+
+// Roughly a node with its values, its work and its report.
+constexpr size_t kBytesPerNode = 1024;
+
+std::atomic<uint64_t> next_program_id = 0;
+
+absl::StatusOr<Graph> Specialize(const Program& program, std::span<const TensorView> inputs) {
+  Graph graph = program.graph->Clone();
+  bool learned = !program.deciding_inputs.empty();
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    Value& input = *graph.inputs()[index];
+    const Shape shape(inputs[index].shape.begin(), inputs[index].shape.end());
+    if (input.shape && *input.shape != shape) {
+      return Invalid("input ", Quoted(input.name), " has shape ", ToString(shape), ", expected ",
+                     ToString(*input.shape));
+    }
+    learned |= !input.shape;
+    input.shape = shape;
+  }
+  for (const size_t index : program.deciding_inputs) {
+    Value* input = graph.inputs()[index];
+    Tensor value = Tensor::Copy(input->type, *input->shape, inputs[index].data);
+    graph.ReplaceUses(input, graph.AddConstant(std::move(value), input->name));
+  }
+  if (learned) NNMUX_RETURN_IF_ERROR(OptimizeForCpu(graph));
+  return graph;
+}
+
+bool HasAllInputShapes(const Node* node) {
+  return std::all_of(node->inputs.begin(), node->inputs.end(),
+                     [](const Value* input) { return input == nullptr || input->shape; });
+}
+
+// The values from outside that `nodes` and the graph's outputs need, but for the loop's.
+Values ValuesCrossing(const Graph& graph, const std::vector<Node*>& nodes) {
+  Values crossing;
+  std::vector<bool> seen(graph.value_count());
+  const auto add = [&](const Values& values) {
+    for (Value* value : values) {
+      if (value == nullptr || !value->shape || value->constant || value->packed) continue;
+      if (!seen[value->id]) crossing.push_back(value);
+      seen[value->id] = true;
+    }
+  };
+  for (const Node* node : nodes) add(node->inputs);
+  add(graph.outputs());
+  return crossing;
+}
+
+// The positions in `inputs` of the values that are all that some node of `nodes` waits for.
+std::vector<size_t> DecidingInputs(const Graph& graph, const std::vector<Node*>& nodes,
+                                   const Values& inputs) {
+  std::vector<bool> decides(graph.value_count());
+  for (const Node* node : nodes) {
+    if (!HasAllInputShapes(node)) continue;
+    for (size_t index = 0; index < node->inputs.size(); ++index) {
+      if (node->inputs[index] != nullptr && node->definition->control_inputs.Has(index)) {
+        decides[node->inputs[index]->id] = true;
+      }
+    }
+  }
+  std::vector<size_t> positions;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (decides[inputs[index]->id]) positions.push_back(index);
+  }
+  return positions;
+}
+
+// Gives `stage` a loop and a rest for the `waiting` nodes, and returns the values that they need.
+absl::StatusOr<Values> Defer(const Graph& graph, std::vector<Node*> waiting, ResultsGo destination,
+                             Stage& stage) {
+  Values needed;
+  Values rest_inputs;
+  const Node& first = *waiting.front();
+  if (first.op == "Loop") {
+    stage.loop = {first.Label(),
+                  Program(first.attributes.FindGraph("body"), {}, ResultsGo::kAnywhere),
+                  static_cast<size_t>(first.attributes.Int("carried")), first.inputs.size(),
+                  first.outputs.size()};
+    needed = first.inputs;
+    rest_inputs = first.outputs;
+    waiting.erase(waiting.begin());
+  }
+  for (Value* value : ValuesCrossing(graph, waiting)) {
+    needed.push_back(value);
+    rest_inputs.push_back(value);
+  }
+  std::vector<size_t> deciding = DecidingInputs(graph, waiting, rest_inputs);
+  if (!stage.loop && deciding.empty()) {
+    return Unsupported(first.Label(), ": this form of the operator is not supported");
+  }
+  stage.rest.emplace(std::make_shared<Graph>(graph.Extract(waiting, rest_inputs, graph.outputs())),
+                     std::move(deciding), destination);
+  return needed;
+}
+
+}  // namespace
+
+Program::Program(std::shared_ptr<const Graph> optimized, std::vector<size_t> decisive,
+                 ResultsGo results_go)
+    : graph(std::move(optimized)),
+      deciding_inputs(std::move(decisive)),
+      destination(results_go),
+      id(next_program_id++),
+      weight_bytes(WeightBytes(*graph)) {}
+
+absl::StatusOr<Stage> MakeStage(const Program& program, std::span<const TensorView> inputs,
+                                const Environment& environment) {
+  NNMUX_ASSIGN_OR_RETURN(const Graph graph, Specialize(program, inputs));
+  std::vector<Node*> ready;
+  std::vector<Node*> waiting;
+  for (Node* node : graph.Nodes()) (node->HasShapes() ? ready : waiting).push_back(node);
+
+  Stage stage;
+  for (const Value* output : graph.outputs()) stage.output_shapes.push_back(output->shape);
+  stage.own_bytes = (ready.size() + waiting.size() + 1) * kBytesPerNode +
+                    std::max(WeightBytes(graph), program.weight_bytes) - program.weight_bytes;
+  Values results = graph.outputs();
+  if (!waiting.empty()) {
+    NNMUX_ASSIGN_OR_RETURN(results, Defer(graph, std::move(waiting), program.destination, stage));
+  }
+  const ResultsGo destination = stage.rest ? ResultsGo::kAnywhere : program.destination;
+  NNMUX_ASSIGN_OR_RETURN(stage.schedule,
+                         MakeSchedule(graph, ready, results, destination, environment));
+  return stage;
+}
+
+}  // namespace nnmux

@@ -1,0 +1,51 @@
+#include "exec/sleepers.h"
+
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+namespace nnmux {
+
+absl::StatusOr<std::unique_ptr<Sleepers>> Sleepers::Create(int threads, Inbox* inbox) {
+  std::unique_ptr<Sleepers> sleepers(new Sleepers(threads, inbox));
+  sleepers->epoll_.Reset(epoll_create1(EPOLL_CLOEXEC));
+  if (!sleepers->epoll_.valid()) return ErrnoStatus("epoll_create1");
+  sleepers->own_doorbell_.Reset(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (!sleepers->own_doorbell_.valid()) return ErrnoStatus("eventfd");
+  NNMUX_RETURN_IF_ERROR(sleepers->AddDoorbell(sleepers->own_doorbell_.get()));
+  return sleepers;
+}
+
+void Sleepers::Sleep(const std::function<bool()>& has_work) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (++asleep_ == threads_ && inbox_ != nullptr) inbox_->SetPolling(false);
+  }
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (inbox_ != nullptr) inbox_->Poll(/*rung=*/false);
+
+  epoll_event event{};
+  const bool woken = !has_work() && epoll_wait(epoll_.get(), &event, 1, -1) == 1;
+  const bool by_pool = woken && event.data.fd == own_doorbell_.get();
+  {
+    const std::lock_guard lock(mutex_);
+    if (asleep_-- == threads_ && inbox_ != nullptr) inbox_->SetPolling(true);
+  }
+  if (by_pool) waking_ = false;
+  if (inbox_ != nullptr) inbox_->Poll(/*rung=*/woken && !by_pool);
+}
+
+void Sleepers::WakeOne() {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  if (asleep_ > 0 && !waking_ && !waking_.exchange(true)) eventfd_write(own_doorbell_.get(), 1);
+}
+
+// Edge-triggered, so that each write is one event and the counter need never be read.
+absl::Status Sleepers::AddDoorbell(int fd) {
+  epoll_event event{.events = EPOLLIN | EPOLLET, .data = {.fd = fd}};
+  if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) != 0) return ErrnoStatus("epoll_ctl");
+  return absl::OkStatus();
+}
+
+void Sleepers::RemoveDoorbell(int fd) { epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr); }
+
+}  // namespace nnmux
