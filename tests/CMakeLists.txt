@@ -31,3 +31,5 @@ nnmux_tests(graph USES nnmux_test_support)
 nnmux_tests(kernels USES nnmux_test_support)
 
 nnmux_tests(backends USES nnmux_test_support)
+
+nnmux_tests(cli USES nnmux_cli_data GTest::gmock)

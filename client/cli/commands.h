@@ -1,0 +1,33 @@
+// The subcommands. Each prints its result, and reports a failure by its status or, if libnnmux was
+// the one to fail, by an nnmux::Error.
+#pragma once
+
+#include <string>
+
+#include "client/cli/data/inputs.h"
+
+namespace nnmux::cli {
+
+struct ModelOptions {
+  std::string model;  // A file, or the name of one of the daemon's models.
+  std::string device;
+  InputOptions inputs;
+};
+
+struct RunOptions {
+  std::string output_dir;
+  std::string labels;
+  int top = 5;
+};
+
+struct BenchOptions {
+  double seconds = 3;
+  double rate = 0;  // Calls a second; 0 for back to back.
+};
+
+absl::Status Run(const ModelOptions& model, const RunOptions& options);
+absl::Status Bench(const ModelOptions& model, const BenchOptions& options, bool json);
+absl::Status Explain(const ModelOptions& model, uint32_t runs, bool json);
+absl::Status ShowStatus(bool json);
+
+}  // namespace nnmux::cli

@@ -1,0 +1,54 @@
+#include "client/cli/session.h"
+
+#include <unistd.h>
+
+namespace nnmux::cli {
+namespace {
+
+Model Load(const Client& client, const std::string& model, const std::string& device) {
+  const bool is_file = access(model.c_str(), F_OK) == 0 || model.find('/') != std::string::npos ||
+                       model.ends_with(".onnx") || model.ends_with(".tflite");
+  const LoadOptions options{.device = device};
+  return is_file ? client.LoadFile(model, options) : client.LoadNamed(model, options);
+}
+
+std::vector<Port> ToPorts(const std::vector<nnmux_port>& described) {
+  std::vector<Port> ports;
+  ports.reserve(described.size());
+  for (const nnmux_port& port : described) {
+    ports.push_back(
+        {.name = port.name,
+         .type = static_cast<ElementType>(port.type),
+         .shape = ToDims(port.shape),
+         .scale = port.scale,
+         .zero_point = port.zero_point,
+         .dimension_names = {port.dim_names, port.dim_names + std::max(port.shape.rank, 0)}});
+  }
+  return ports;
+}
+
+}  // namespace
+
+absl::StatusOr<Session> Session::Open(const ModelOptions& options, MissingInputs missing) {
+  Session session{Client()};
+  session.model = Load(session.client, options.model, options.device);
+  session.input_ports = ToPorts(session.model.inputs());
+  session.output_ports = ToPorts(session.model.outputs());
+  NNMUX_ASSIGN_OR_RETURN(session.inputs,
+                         GatherInputs(session.input_ports, options.inputs, missing));
+  return session;
+}
+
+std::vector<TensorView> Session::InputViews() const {
+  std::vector<TensorView> views;
+  views.reserve(inputs.size());
+  for (const Array& input : inputs) {
+    views.push_back({.type = static_cast<nnmux_type>(input.type),
+                     .shape = input.shape,
+                     .data = input.bytes.data(),
+                     .size = input.bytes.size()});
+  }
+  return views;
+}
+
+}  // namespace nnmux::cli

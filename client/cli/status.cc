@@ -1,0 +1,60 @@
+#include "client/cli/commands.h"
+#include "client/cli/print.h"
+#include "nlohmann/json.hpp"
+#include "nnmux/nnmux.hpp"
+
+namespace nnmux::cli {
+namespace {
+
+std::string Text(const Json& value) {
+  return value.is_string() ? value.get<std::string>() : value.dump();
+}
+
+void PrintModels(const Json& models) {
+  constexpr size_t kDigestShown = 12;
+  Table rows = {{"MODEL", "FORMAT", "DEVICE", "CLIENTS", "WEIGHTS", "DIGEST"}};
+  for (const Json& model : models) {
+    rows.push_back({model.at("label"), model.at("format"), model.at("device"),
+                    Text(model.at("clients")), Bytes(model.at("weight_bytes")),
+                    Text(model.at("digest")).substr(0, kDigestShown)});
+  }
+  PrintTable(rows, "lllrrl");
+}
+
+void PrintClients(const Json& clients) {
+  Table rows = {{"CLIENT", "UID", "PID", "MODELS", "BINDINGS", "BUFFERS", "RUNS", "WAIT", "BUSY"}};
+  for (const Json& client : clients) {
+    rows.push_back({Text(client.at("id")), Text(client.at("uid")), Text(client.at("pid")),
+                    Text(client.at("models")), Text(client.at("bindings")),
+                    Bytes(client.at("buffer_bytes")), Text(client.at("runs")),
+                    Duration(client.at("wait_us")), Duration(client.at("busy_us"))});
+  }
+  PrintTable(rows, "rrrrrrrrr");
+}
+
+}  // namespace
+
+absl::Status ShowStatus(bool json) {
+  const Json status = Json::parse(Client().Status());
+  if (json) {
+    PrintJson(status);
+    return absl::OkStatus();
+  }
+  PrintLine(Cat("nnmuxd ", Text(status.at("version")), ", pid ", Text(status.at("pid")), ", up ",
+                status.at("uptime_s").get<int64_t>(), " s, ", Text(status.at("simd")),
+                ", threads: ", Text(status.at("threads"))));
+  if (const Json& names = status.at("named_models"); !names.empty()) {
+    std::string line = "named models:";
+    for (const Json& name : names) line += " " + Text(name);
+    PrintLine(line);
+  }
+  if (!status.at("models").empty()) {
+    PrintLine("");
+    PrintModels(status.at("models"));
+  }
+  PrintLine("");
+  PrintClients(status.at("clients"));
+  return absl::OkStatus();
+}
+
+}  // namespace nnmux::cli
