@@ -1,0 +1,12 @@
+from collections.abc import Iterator
+
+import pytest
+
+from tests.harness.daemon import Daemon, private_daemon
+
+
+@pytest.fixture
+def daemon() -> Iterator[Daemon]:
+    """A daemon for one test. The test fails if it dies, or does not stop cleanly."""
+    with private_daemon() as running:
+        yield running

@@ -1,0 +1,37 @@
+"""What the end-to-end tests share."""
+
+from pathlib import Path
+
+import onnx.parser
+import pytest
+
+from tests.harness.daemon import Completed
+from tests.harness.download_models import WRITERS
+from tests.harness.paths import MODELS, find_file
+
+
+def real_file(name: str) -> Path:
+    """A real model or picture. Skips the test on a machine that lacks it."""
+    path = find_file(name)
+    if path is None:
+        pytest.skip("needs ./run download" if name in WRITERS else f"needs the files of {MODELS}")
+    return path
+
+
+def write_model(path: Path, graph: str, opset: int = 17) -> Path:
+    """Saves a graph given in ONNX's text syntax."""
+    header = f'<ir_version: 8, opset_import: ["": {opset}]>'
+    onnx.save(onnx.parser.parse_model(header + graph), path)
+    return path
+
+
+def succeeded(result: Completed) -> str:
+    """Standard output of a program that must have gone well."""
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout
+
+
+def assert_failed(result: Completed, status: int, *mentions: str | Path) -> None:
+    assert (result.returncode, result.stdout) == (status, ""), result.stderr
+    for mention in mentions:
+        assert str(mention) in result.stderr

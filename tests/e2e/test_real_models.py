@@ -1,0 +1,106 @@
+"""The twelve real models through the daemon, against reference runtimes and known answers."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.e2e.support import real_file, succeeded
+from tests.harness import libnnmux
+from tests.harness.daemon import Daemon, private_daemon
+from tests.harness.libnnmux import Array, Feeds
+from tests.harness.peers import reference_outputs
+from tests.harness.real_models import (
+    FEEDS,
+    magika_feeds,
+    minilm_feeds,
+    resnet50_feeds,
+    silero_feeds,
+)
+
+# Of the reference output's largest magnitude.
+FLOAT_TOLERANCE = 1e-4
+
+
+def assert_close(actual: list[Array], expected: list[Array]) -> None:
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        allowed = FLOAT_TOLERANCE * np.abs(theirs).max() if theirs.dtype.kind == "f" else 1
+        assert np.abs(ours.astype(float) - theirs).max() <= allowed
+
+
+def assert_agrees(daemon: Daemon, name: str, *all_feeds: Feeds) -> None:
+    path = real_file(name)
+    with libnnmux.load(daemon.address, path) as model:
+        for feeds in all_feeds:
+            expected = reference_outputs(path, feeds)
+            assert_close(model.infer(feeds), expected)
+            # A second run finds the first one's leavings in its working memory.
+            assert_close(model.infer(feeds), expected)
+
+
+@pytest.mark.parametrize("threads", ["1", "3"])
+@pytest.mark.parametrize("name", FEEDS)
+def test_agrees_with_the_reference(name: str, threads: str) -> None:
+    if name.startswith("movenet"):
+        real_file("grace_hopper.bmp")  # It ends in an arg-max, which is a toss-up on noise.
+    with private_daemon("--threads", threads) as daemon:
+        assert_agrees(daemon, name, FEEDS[name]())
+
+
+def test_minilm_at_any_batch_and_length(daemon: Daemon) -> None:
+    shapes = [(1, 1), (1, 7), (3, 17), (8, 33), (1, 512), (1, 7)]
+    assert_agrees(daemon, "minilm.onnx", *(minilm_feeds(*shape) for shape in shapes))
+
+
+def test_magika_at_any_batch(daemon: Daemon) -> None:
+    assert_agrees(daemon, "magika_v3_3.onnx", *map(magika_feeds, (2, 5, 1)))
+
+
+def test_resnet50_in_a_batch(daemon: Daemon) -> None:
+    assert_agrees(daemon, "resnet50.onnx", resnet50_feeds(3))
+
+
+def test_silero_at_both_rates(daemon: Daemon) -> None:
+    settings = [(16000, 1), (8000, 1), (16000, 3), (8000, 2), (16000, 1)]
+    assert_agrees(daemon, "silero_vad.onnx", *(silero_feeds(*setting) for setting in settings))
+
+
+def test_silero_carries_its_state(daemon: Daemon) -> None:
+    path = real_file("silero_vad.onnx")
+    ours = theirs = dict(silero_feeds())
+    with libnnmux.load(daemon.address, path) as model:
+        for _ in range(5):
+            actual, expected = model.infer(ours), reference_outputs(path, theirs)
+            assert_close(actual, expected)
+            ours, theirs = ours | {"state": actual[1]}, theirs | {"state": expected[1]}
+
+
+IMAGENET = ("--mean", "123.675,116.28,103.53", "--scale", "1/58.395,1/57.12,1/57.375")
+
+
+@pytest.mark.parametrize(
+    ("model", "options", "picture", "number", "label"),
+    [
+        ("mobilenet_v2_uint8.tflite", (), "grace_hopper.bmp", 653, "military uniform"),
+        ("mobilenet_v2_uint8.tflite", (), "cat_720p.jpg", 286, "Egyptian cat"),
+        # ResNet-50 has no background class.
+        ("resnet50.onnx", IMAGENET, "grace_hopper.bmp", 652, "military uniform"),
+    ],
+)
+def test_known_class(
+    daemon: Daemon, model: str, options: tuple[str, ...], picture: str, number: int, label: str
+) -> None:
+    files = ("--input", real_file(picture), "--labels", real_file("imagenet_labels.txt"))
+    lines = succeeded(daemon.nnmux("run", real_file(model), *files, *options)).splitlines()
+    assert len(lines) == 5
+    assert lines[0].split(maxsplit=2)[::2] == [str(number), label]
+
+
+def test_known_face(daemon: Daemon, tmp_path: Path) -> None:
+    model, picture = real_file("ultraface_rfb320.onnx"), real_file("grace_hopper.bmp")
+    options = ("--mean", "127", "--scale", "1/128")
+    succeeded(daemon.nnmux("run", model, "--input", picture, *options, "--output-dir", tmp_path))
+    scores, boxes = np.load(tmp_path / "0.npy")[0, :, 1], np.load(tmp_path / "1.npy")[0]
+    assert scores.max() > 0.99
+    np.testing.assert_allclose(boxes[scores.argmax()], [0.339, 0.202, 0.700, 0.555], atol=0.01)

@@ -1,0 +1,64 @@
+"""ONNX Runtime and LiteRT, in this process: as references for answers, and as rivals for speed."""
+
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import onnxruntime as ort
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+from tests.harness.libnnmux import Array, Feeds
+
+ort.set_default_logger_severity(3)  # Errors only.
+
+
+def peer_name(path: Path) -> str:
+    return "LiteRT" if path.suffix == ".tflite" else "ONNX Runtime"
+
+
+def _session(path: Path, threads: int, optimise: bool) -> ort.InferenceSession:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = threads
+    if not optimise:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def _interpreter(path: Path, feeds: Feeds, threads: int, kernels: OpResolverType) -> Interpreter:
+    interpreter = Interpreter(str(path), num_threads=threads, experimental_op_resolver_type=kernels)
+    interpreter.allocate_tensors()
+    for port, array in zip(interpreter.get_input_details(), feeds.values(), strict=True):
+        interpreter.set_tensor(port["index"], array)
+    return interpreter
+
+
+def reference_outputs(path: Path, feeds: Feeds) -> list[Array]:
+    """From ONNX Runtime with no graph optimisation, or from LiteRT's reference kernels."""
+    if path.suffix != ".tflite":
+        return list(_session(path, 1, optimise=False).run(None, feeds))
+    interpreter = _interpreter(path, feeds, 1, OpResolverType.BUILTIN_REF)
+    interpreter.invoke()
+    return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+
+
+@contextmanager
+def bound_peer(path: Path, feeds: Feeds, threads: int) -> Iterator[Callable[[], object]]:
+    """Gives a call that runs the peer, at its defaults but for the thread count.
+
+    Inputs and outputs are in place beforehand, and the call goes straight to native code, past the
+    peer's Python wrapper. So it costs what calling nnmux_run through ctypes does.
+    """
+    if path.suffix == ".tflite":
+        interpreter = _interpreter(path, feeds, threads, OpResolverType.AUTO)
+        yield interpreter._interpreter.Invoke
+        return
+    session = _session(path, threads, optimise=True)
+    binding = session.io_binding()
+    for name, array in feeds.items():
+        binding.bind_ortvalue_input(name, ort.OrtValue.ortvalue_from_numpy(array))
+    outputs = [np.array(output) for output in session.run(None, feeds)]
+    for port, array in zip(session.get_outputs(), outputs, strict=True):
+        binding.bind_ortvalue_output(port.name, ort.OrtValue.ortvalue_from_numpy(array))
+    yield functools.partial(session._sess.run_with_iobinding, binding._iobinding, ort.RunOptions())
