@@ -1,7 +1,11 @@
-#include "kernels/registry.h"
+#include "kernels/movement/movement.h"
 
 namespace nnmux {
 
-void AddMovementKernels(Registry& /*registry*/) {}
+void AddMovementKernels(Registry& registry) {
+  AddCopyKernels(registry);
+  AddGatherKernels(registry);
+  AddGeneratorKernels(registry);
+}
 
 }  // namespace nnmux

@@ -1,0 +1,73 @@
+// What the movement family's kernels share.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#include "kernels/registry.h"
+
+namespace nnmux {
+
+void AddCopyKernels(Registry& registry);
+void AddGatherKernels(Registry& registry);
+void AddScatterKernels(Registry& registry);
+void AddGeneratorKernels(Registry& registry);
+void AddTopKKernel(Registry& registry);
+void AddSuppressionKernel(Registry& registry);
+void AddCompactionKernels(Registry& registry);
+void AddUniqueKernel(Registry& registry);
+
+// What a long copy costs when its data is in the last-level cache.
+inline constexpr double kCopyNanosecondsPerByte = 0.06;
+
+// memcpy, without the call for the sizes of single elements.
+inline void CopyBytes(const std::byte* from, int64_t size, std::byte* to) {
+  if (size == 4) {
+    std::memcpy(to, from, 4);
+  } else if (size == 8) {
+    std::memcpy(to, from, 8);
+  } else if (size == 1) {
+    *to = *from;
+  } else {
+    std::memcpy(to, from, size);
+  }
+}
+
+// Cuts [begin, end) where rows of `length` meet, and calls body(row, offset, count) for each part
+// until it returns false. With this a task can end inside a row, however long rows are.
+template <typename Body>
+void ForEachRowPart(int64_t begin, int64_t end, int64_t length, Body body) {
+  int64_t offset = begin % length;
+  for (int64_t row = begin / length; begin < end; ++row, offset = 0) {
+    const int64_t count = std::min(length - offset, end - begin);
+    if (!body(row, offset, count)) return;
+    begin += count;
+  }
+}
+
+// An input of int32 or int64 indices.
+class IndexInput {
+ public:
+  IndexInput(const Node& node, size_t position)
+      : position_(position), wide_(node.inputs[position]->type == ElementType::kInt64) {}
+
+  int64_t Read(const Task& task, int64_t at) const {
+    return wide_ ? task.input<int64_t>(position_)[at] : task.input<int32_t>(position_)[at];
+  }
+  // Element `at` as a place on an axis of `extent`, where negative ones count from the end. If it
+  // is out of range, fails the task and returns -1.
+  int64_t Place(const Task& task, int64_t at, int64_t extent) const {
+    const int64_t index = Read(task, at);
+    if (index >= -extent && index < extent) return index < 0 ? index + extent : index;
+    FailOutOfRange(task, at, index, extent);
+    return -1;
+  }
+
+ private:
+  static void FailOutOfRange(const Task& task, int64_t at, int64_t index, int64_t extent);
+
+  size_t position_;
+  bool wide_;
+};
+
+}  // namespace nnmux
