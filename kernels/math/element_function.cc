@@ -1,0 +1,47 @@
+#include "kernels/math/element_function.h"
+
+#include "graph/operator.h"
+
+namespace nnmux {
+namespace {
+
+std::string_view VariantName(const Node& node) {
+  const std::string_view op = node.op;
+  const Attributes& attributes = node.attributes;
+  if (op == "Gelu" && attributes.String("approximate") == "tanh") return "GeluTanh";
+  if (op == "Mod" && attributes.Int("fmod") != 0) return "Fmod";
+  if (op == "BitShift") return attributes.String("direction") == "LEFT" ? "Left" : "Right";
+  if (op == "Clip" && node.input(1) == nullptr) return "Min";
+  if (op == "Clip" && node.input(2) == nullptr) return "Max";
+  return op;
+}
+
+ElementParameters ParametersOf(const Node& node) {
+  const std::string_view op = node.op;
+  const Attributes& given = node.attributes;
+  if (op == "HardSigmoid") return {given.Float("alpha", 0.2f), given.Float("beta", 0.5f)};
+  if (op == "Selu") return {given.Float("alpha", 1.67326324f), given.Float("gamma", 1.05070099f)};
+  if (op == "Shrink") return {given.Float("lambd", 0.5f), given.Float("bias")};
+  if (op == "IsInf") {
+    return {static_cast<float>(given.Int("detect_negative", 1)),
+            static_cast<float>(given.Int("detect_positive", 1))};
+  }
+  return {given.Float("alpha", op == "LeakyRelu" ? 0.01f : 1)};
+}
+
+}  // namespace
+
+ElementFunction FindElementFunction(const Node& node) {
+  if (node.definition == nullptr || !node.definition->elementwise) return {};
+  // The last input, since the first of Where is its condition.
+  const ElementType type = node.inputs.back()->type;
+  if (node.op == "Cast") return FindCastFunction(type, node.output()->type);
+  const std::string_view name = VariantName(node);
+  ElementFunction function;
+  if (type == ElementType::kFloat32) function = FindVectorFunction(name);
+  if (!function) function = FindScalarFunction(name, type);
+  function.parameters = ParametersOf(node);
+  return function;
+}
+
+}  // namespace nnmux
