@@ -15,6 +15,7 @@ void AddMovementOperators(std::vector<Operator>& operators) {
   AddStridedCopyOperator(operators);
   AddIndexingOperators(operators);
   AddGeneratorOperators(operators);
+  AddSelectionOperators(operators);
 }
 
 void MoveListToInput(Builder& builder, Draft& draft, std::string_view name, size_t index) {
@@ -36,6 +37,11 @@ absl::Status DataAndIndexTypes(Node& node) {
     NNMUX_RETURN_IF_ERROR(ExpectIndexType(node, index));
   }
   for (Value* output : node.outputs) output->type = node.inputs[0]->type;
+  return absl::OkStatus();
+}
+
+absl::Status Int64Outputs(Node& node) {
+  for (Value* output : node.outputs) output->type = ElementType::kInt64;
   return absl::OkStatus();
 }
 

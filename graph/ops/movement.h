@@ -25,6 +25,8 @@ void MoveListToInput(Builder& builder, Draft& draft, std::string_view name, size
 absl::Status ExpectIndexType(const Node& node, size_t index);
 // A type rule: the outputs are like input 0, and all other inputs are int32 or int64.
 absl::Status DataAndIndexTypes(Node& node);
+// A type rule: all outputs are int64.
+absl::Status Int64Outputs(Node& node);
 
 // Input `index`, if it is there, must have exactly one element.
 absl::Status ExpectOneElement(const Node& node, size_t index, std::string_view name);

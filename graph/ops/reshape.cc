@@ -125,11 +125,6 @@ absl::Status DropoutShape(Node& node) {
   return ShapeOfFirstInput(node);
 }
 
-absl::Status Int64Output(Node& node) {
-  node.output()->type = ElementType::kInt64;
-  return absl::OkStatus();
-}
-
 absl::Status ShapeShape(Node& node) {
   node.output()->shape = Shape{std::ssize(ReportedExtents(node))};
   return absl::OkStatus();
@@ -194,11 +189,11 @@ void AddReshapeOperators(std::vector<Operator>& operators) {
   operators.push_back({.name = "Shape",
                        .attributes = {{"start", kInt}, {"end", kInt}},
                        .reads_only_shape = true,
-                       .infer_types = Int64Output,
+                       .infer_types = Int64Outputs,
                        .infer_shapes = ShapeShape});
   operators.push_back({.name = "Size",
                        .reads_only_shape = true,
-                       .infer_types = Int64Output,
+                       .infer_types = Int64Outputs,
                        .infer_shapes = SizeShape});
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/checked.h"
 #include "kernels/registry.h"
 
 namespace nnmux {
@@ -14,7 +15,7 @@ void AddScatterKernels(Registry& registry);
 void AddGeneratorKernels(Registry& registry);
 void AddTopKKernel(Registry& registry);
 void AddSuppressionKernel(Registry& registry);
-void AddCompactionKernels(Registry& registry);
+void AddPositionKernels(Registry& registry);
 void AddUniqueKernel(Registry& registry);
 
 // What a long copy costs when its data is in the last-level cache.
@@ -37,6 +38,7 @@ inline void CopyBytes(const std::byte* from, int64_t size, std::byte* to) {
 // until it returns false. With this a task can end inside a row, however long rows are.
 template <typename Body>
 void ForEachRowPart(int64_t begin, int64_t end, int64_t length, Body body) {
+  if (begin >= end) return;
   int64_t offset = begin % length;
   for (int64_t row = begin / length; begin < end; ++row, offset = 0) {
     const int64_t count = std::min(length - offset, end - begin);
@@ -44,6 +46,37 @@ void ForEachRowPart(int64_t begin, int64_t end, int64_t length, Body body) {
     begin += count;
   }
 }
+
+using RangeBody = std::function<void(const Task& task, int64_t begin, int64_t end)>;
+
+// Appends steps of one short task each, which call `body` for ranges that cover [0, units) in
+// order.
+void AppendSerialSteps(int64_t units, double nanoseconds_per_unit, RangeBody body, Work& work);
+
+// An array of T in a node's scratch memory.
+template <typename T>
+class ScratchArray {
+ public:
+  ScratchArray() = default;
+  ScratchArray(int64_t count, Work& work) : offset_(work.scratch_bytes) {
+    work.scratch_bytes += RoundUp(count * static_cast<int64_t>(sizeof(T)), kAlignment);
+  }
+
+  T* operator()(const Task& task) const {
+    return reinterpret_cast<T*>(task.scratch<std::byte>() + offset_);
+  }
+
+ private:
+  size_t offset_ = 0;
+};
+
+// For kernels that write a list in `parts` and its length to output 1. `bounds` has parts + 1
+// entries; earlier steps put the length of part i in entry i + 1. These steps add the lengths up,
+// so that part i is [bounds[i], bounds[i + 1]) of the list, and write output 1.
+void AppendListBoundsSteps(ScratchArray<int64_t> bounds, int64_t parts, Work& work);
+
+// Creator::check for kernels that compute with input 0: it must have a C++ type.
+absl::Status CheckNativeType(const Node& node);
 
 // An input of int32 or int64 indices.
 class IndexInput {

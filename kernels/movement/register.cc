@@ -5,7 +5,12 @@ namespace nnmux {
 void AddMovementKernels(Registry& registry) {
   AddCopyKernels(registry);
   AddGatherKernels(registry);
+  AddScatterKernels(registry);
   AddGeneratorKernels(registry);
+  AddTopKKernel(registry);
+  AddSuppressionKernel(registry);
+  AddPositionKernels(registry);
+  AddUniqueKernel(registry);
 }
 
 }  // namespace nnmux
