@@ -45,7 +45,7 @@ absl::Status ApplyCpuRules(Graph& graph) {
   static const auto* const kPhases = new std::vector<Rules>{
       Collect({AddSimplifyingRules, AddDenseLoweringRules, AddQuantizedLoweringRules,
                AddSpatialLoweringRules, AddMathLoweringRules}),
-      Collect({AddSimplifyingRules, AddLayoutRules}),
+      Collect({AddSimplifyingRules, AddLayoutRules, AddSpatialLayoutRules}),
       Collect({AddSimplifyingRules, AddDenseFusionRules, AddQuantizedFusionRules}),
       Collect({AddSimplifyingRules, AddMovementFusionRules}), Collect({AddMathFusionRules})};
   NNMUX_RETURN_IF_ERROR(ApplyRules(graph, *kWidening, Evaluate));

@@ -1,10 +1,10 @@
 #include "graph/ops/pooling.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/checked.h"
 #include "graph/builder.h"
+#include "graph/ops/math.h"
 
 namespace nnmux {
 namespace {
@@ -64,22 +64,8 @@ absl::Status PoolShapes(Node& node) {
   return absl::OkStatus();
 }
 
-// The axes from 2 on. While the rank is unknown, they are nodes that fold once it is known.
-Value* SpatialAxes(Builder& builder, Value* image) {
-  if (!image->shape) {
-    Value* rank = builder.Op("Size", {builder.Op("Shape", {image})});
-    return builder.Op("Range", {builder.Scalar(kInt64, 2), rank, builder.Scalar(kInt64, 1)});
-  }
-  if (image->rank() < 2) {
-    builder.Fail(Invalid("input 0 is ", ToString(*image->shape), ", expected rank 2 or more"));
-  }
-  Ints axes(std::max(image->rank() - 2, 0));
-  std::iota(axes.begin(), axes.end(), 2);
-  return builder.Int64s(axes);
-}
-
 Value* ReduceImage(Builder& builder, std::string_view reduction, Value* image) {
-  return builder.Op(reduction, {image, SpatialAxes(builder, image)}, {{"noop_with_empty_axes", 1}});
+  return builder.Op(reduction, {image, AxesFrom(builder, image, 2)}, {{"noop_with_empty_axes", 1}});
 }
 
 void LowerGlobalAveragePool(Builder& builder, Draft& draft) {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "graph/builder.h"
 #include "graph/ops/choice.h"
+#include "graph/ops/movement.h"
 
 namespace nnmux {
 namespace {
@@ -28,19 +28,11 @@ absl::Status ExpectCount(const Tensor* list, std::string_view name, size_t count
 
 // The axes that roi, scales and sizes speak of.
 absl::StatusOr<Axes> SelectAxes(const Node& node, std::vector<ResizeAxis>& all) {
-  Ints listed = node.attributes.IntList("axes");
-  if (listed.empty()) {
-    listed.resize(all.size());
-    std::iota(listed.begin(), listed.end(), 0);
-  }
+  NNMUX_ASSIGN_OR_RETURN(const Ints listed,
+                         DistinctAxes(node.attributes.IntList("axes"), all.size()));
   Axes axes;
-  for (const int64_t signed_axis : listed) {
-    NNMUX_ASSIGN_OR_RETURN(const int axis, NormalizeAxis(signed_axis, all.size()));
-    if (std::find(axes.begin(), axes.end(), &all[axis]) != axes.end()) {
-      return Invalid("attribute 'axes' is ", ToString(listed), ", expected no axis twice");
-    }
+  for (const int64_t axis : listed.empty() ? AllAxes(all.size()) : listed)
     axes.push_back(&all[axis]);
-  }
   return axes;
 }
 

@@ -33,8 +33,10 @@ double Coordinate(Coordinates mode, const ResizeAxis& axis, int64_t output) {
     case Coordinates::kTfHalfPixelForNearest:
       return (x + 0.5) / axis.scale;
     case Coordinates::kCrop:
-      return last_input *
-             std::lerp(axis.crop_begin, axis.crop_end, axis.output > 1 ? x / last_output : 0.5);
+      if (axis.output == 1) return (axis.crop_begin + axis.crop_end) / 2 * last_input;
+      // Dividing last keeps a point that lies on the border from being rounded past it.
+      return axis.crop_begin * last_input +
+             x * (axis.crop_end - axis.crop_begin) * last_input / last_output;
   }
   return 0;
 }

@@ -1,5 +1,6 @@
 // Puts pools and Resize into the layout of the convolutions around them.
 #include "backends/cpu/rules/rules.h"
+#include "graph/ops/movement.h"
 #include "graph/ops/pooling.h"
 
 namespace nnmux {
@@ -20,14 +21,11 @@ bool MoveTransposePastResize(Builder& builder, Node& node) {
   if (transpose == nullptr) return false;
   const Ints permutation = transpose->attributes.IntList("perm");
   if (permutation.empty()) return false;
-  Ints axes = node.attributes.IntList("axes");
-  for (int64_t& axis : axes) {
-    const absl::StatusOr<int> normalized = NormalizeAxis(axis, permutation.size());
-    if (!normalized.ok()) return false;
-    axis = permutation[*normalized];
-  }
+  const absl::StatusOr<Ints> axes =
+      DistinctAxes(node.attributes.IntList("axes"), permutation.size());
+  if (!axes.ok()) return false;
   Attributes attributes = node.attributes;
-  attributes.Set("axes", axes.empty() ? permutation : axes);
+  attributes.Set("axes", axes->empty() ? permutation : Permuted(permutation, *axes));
   Values inputs = node.inputs;
   inputs[0] = transpose->input(0);
   Value* resized = builder.Op("Resize", std::move(inputs), std::move(attributes));
