@@ -20,16 +20,13 @@ std::span<const int64_t> SpatialExtents(const Shape& image, ChannelOrder order) 
 // Fills in what does not depend on the direction of the convolution.
 absl::StatusOr<ConvGeometry> ResolveInput(const Attributes& attributes, const Shape& input,
                                           const Shape& weights, ChannelOrder order) {
-  if (input.size() < 3 || weights.size() != input.size()) {
+  NNMUX_RETURN_IF_ERROR(CheckConvWeights(attributes, weights));
+  if (weights.size() != input.size()) {
     return Invalid("input ", ToString(input), " and weights ", ToString(weights),
-                   " must have the same rank, of 3 or more");
-  }
-  const int64_t groups = attributes.Int("group", 1);
-  if (groups < 1 || weights[0] % groups != 0) {
-    return Invalid("attribute 'group' is ", groups, ", expected a divisor of ", weights[0]);
+                   " must have the same rank");
   }
   return ConvGeometry{.batch = input[0],
-                      .groups = groups,
+                      .groups = attributes.Int("group", 1),
                       .input_channels = order == ChannelOrder::kFirst ? input[1] : input.back()};
 }
 
@@ -104,6 +101,17 @@ Shape ConvGeometry::OutputShape(ChannelOrder order) const {
 int64_t ConvGeometry::taps() const { return Product(window, &WindowAxis::kernel); }
 int64_t ConvGeometry::input_pixels() const { return Product(window, &WindowAxis::input); }
 int64_t ConvGeometry::output_pixels() const { return Product(window, &WindowAxis::output); }
+
+absl::Status CheckConvWeights(const Attributes& attributes, const Shape& weights) {
+  if (weights.size() < 3) {
+    return Invalid("the weights have shape ", ToString(weights), ", expected rank 3 or more");
+  }
+  const int64_t groups = attributes.Int("group", 1);
+  if (groups < 1 || weights[0] % groups != 0 || groups > std::max<int64_t>(weights[0], 1)) {
+    return Invalid("attribute 'group' is ", groups, ", expected a divisor of ", weights[0]);
+  }
+  return absl::OkStatus();
+}
 
 absl::StatusOr<ConvGeometry> ResolveConv(const Attributes& attributes, const Shape& input,
                                          const Shape& weights, ChannelOrder order) {

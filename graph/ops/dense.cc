@@ -6,6 +6,8 @@ namespace nnmux {
 
 void AddDenseOperators(std::vector<Operator>& operators) {
   AddConvOperators(operators);
+  AddEinsumOperator(operators);
+  AddFusedDenseOperators(operators);
   AddMatMulOperators(operators);
 }
 

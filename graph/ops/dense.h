@@ -26,6 +26,9 @@ struct ConvGeometry {
   Window window;
 };
 
+// What can be checked of Conv or ConvTranspose without the input: the rank and the groups.
+absl::Status CheckConvWeights(const Attributes& attributes, const Shape& weights);
+
 // Checks Conv's attributes against its input, whose channels lie as `order` says, and its weights,
 // which are always [output channels, input channels / groups, kernel...].
 absl::StatusOr<ConvGeometry> ResolveConv(const Attributes& attributes, const Shape& input,
@@ -53,8 +56,13 @@ struct MatMulGeometry {
 
 absl::StatusOr<MatMulGeometry> ResolveMatMul(const Shape& left, const Shape& right);
 
+// A type rule: all inputs have one float or integer type.
+absl::Status SameNumericTypes(Node& node);
+
 // The parts of AddDenseOperators.
 void AddConvOperators(std::vector<Operator>& operators);
+void AddEinsumOperator(std::vector<Operator>& operators);
+void AddFusedDenseOperators(std::vector<Operator>& operators);
 void AddMatMulOperators(std::vector<Operator>& operators);
 
 }  // namespace nnmux

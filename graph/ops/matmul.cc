@@ -10,14 +10,6 @@ Shape BatchOf(const Shape& operand) {
   return {operand.begin(), operand.end() - std::min<int64_t>(std::ssize(operand), 2)};
 }
 
-absl::Status NumericTypes(Node& node) {
-  const ElementType type = node.inputs[0]->type;
-  if (!IsFloat(type) && !IsInteger(type)) {
-    return Invalid("input 0 is ", Name(type), ", expected a float or integer type");
-  }
-  return SameTypes(node);
-}
-
 absl::Status MatMulShape(Node& node) {
   NNMUX_ASSIGN_OR_RETURN(const MatMulGeometry product,
                          ResolveMatMul(node.input_shape(0), node.input_shape(1)));
@@ -67,9 +59,17 @@ absl::StatusOr<MatMulGeometry> ResolveMatMul(const Shape& left, const Shape& rig
   return product;
 }
 
+absl::Status SameNumericTypes(Node& node) {
+  const ElementType type = node.inputs[0]->type;
+  if (!IsFloat(type) && !IsInteger(type)) {
+    return Invalid("input 0 is ", Name(type), ", expected a float or integer type");
+  }
+  return SameTypes(node);
+}
+
 void AddMatMulOperators(std::vector<Operator>& operators) {
   operators.push_back(
-      {.name = "MatMul", .inputs = {2}, .infer_types = NumericTypes, .infer_shapes = MatMulShape});
+      {.name = "MatMul", .inputs = {2}, .infer_types = SameNumericTypes, .infer_shapes = MatMulShape});
   operators.push_back({.name = "Gemm",
                        .inputs = {2, 3},
                        .attributes = {{"alpha", AttributeKind::kFloat},
@@ -78,7 +78,7 @@ void AddMatMulOperators(std::vector<Operator>& operators) {
                                       {"transA", AttributeKind::kInt},
                                       {"transB", AttributeKind::kInt}},
                        .lower = LowerGemm,
-                       .infer_types = NumericTypes,
+                       .infer_types = SameNumericTypes,
                        .infer_shapes = GemmShape});
 }
 

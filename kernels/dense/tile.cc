@@ -17,10 +17,10 @@ namespace nnmux::HWY_NAMESPACE {
 namespace {
 
 // A tile needs a register for each sum, one for each vector of a panel's row and one for the left
-// operand. Two multiply-add units with a latency of four want eight sums or more; past twelve rows
+// operand. Two multiply-add units with a latency of four want eight sums or more; past ten rows
 // x86 runs out of registers for their addresses.
 constexpr std::array<int, 5> kTileRows =
-    kRegisters == 32 ? std::array{0, 12, 12, 8, 6} : std::array{0, 10, 6, 4, 0};
+    kRegisters == 32 ? std::array{0, 10, 8, 8, 6} : std::array{0, 10, 6, 4, 0};
 constexpr int kUsualVectors = kRegisters == 32 ? 4 : 2;
 constexpr int kWidestVectors = kRegisters == 32 ? 4 : 3;
 

@@ -1,0 +1,22 @@
+// The kernels that kernels/dense/register.cc lists.
+#pragma once
+
+#include <memory>
+
+#include "kernels/dense/method.h"
+
+namespace nnmux {
+
+absl::StatusOr<std::unique_ptr<Method>> MatMulMethod(const Node& node, bool constant_weights);
+
+// For nnmux::Conv, once its groups have been checked against its weights. The first takes any node;
+// the others return null for those that they do not suit.
+std::unique_ptr<Method> DirectConvMethod(const Node& node);
+std::unique_ptr<Method> DepthwiseMethod(const Node& node);
+std::unique_ptr<Method> WinogradMethod(const Node& node);
+
+absl::StatusOr<Work> ResizePlainMatMul(const Node& node, const Environment& environment);
+absl::StatusOr<Work> ResizeOverlapAdd(const Node& node, const Environment& environment);
+absl::StatusOr<Work> ResizeAttention(const Node& node, const Environment& environment);
+
+}  // namespace nnmux

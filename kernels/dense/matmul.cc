@@ -1,0 +1,118 @@
+// MatMul: packed for float32, and plain for the other types.
+#include "kernels/dense/kernels.h"
+#include "kernels/dense/product_split.h"
+
+namespace nnmux {
+namespace {
+
+// Which matrix of an operand with batch extents `operand` serves matrix `index` of the result.
+int64_t OperandIndex(const Shape& batch, const Shape& operand, int64_t index) {
+  int64_t result = 0;
+  int64_t stride = 1;
+  for (size_t axis = batch.size(); axis-- > 0 && index > 0; index /= batch[axis]) {
+    if (operand[axis] != 1) result += index % batch[axis] * stride;
+    stride *= operand[axis];
+  }
+  return result;
+}
+
+class PackedMatMul final : public Method {
+ public:
+  PackedMatMul(int64_t matrices, int64_t depth, int64_t columns, bool transposed)
+      : matrices_(matrices), panels_(depth, columns), transposed_(transposed) {}
+
+  int64_t packed_size() const override { return matrices_ * panels_.size(); }
+  int64_t parts() const override { return matrices_ * panels_.all().size() * slices(); }
+
+  void Pack(const float* weights, int64_t part, float* packed) const override {
+    const int64_t depth = panels_.depth();
+    const int64_t columns = panels_.columns();
+    const Range rows = Range{0, depth}.Part(part % slices(), slices());
+    const int64_t panel = part / slices() % panels_.all().size();
+    const int64_t matrix = part / slices() / panels_.all().size();
+    MatrixView view{weights, transposed_ ? 1 : columns, transposed_ ? depth : 1};
+    view.data += matrix * depth * columns + rows.begin * view.row_stride;
+    panels_.Pack(view, rows, {panel, panel + 1}, packed + matrix * panels_.size());
+  }
+
+  absl::StatusOr<Work> Plan(const Node& node, const Environment& environment,
+                            PackedWeights weights) const override {
+    NNMUX_ASSIGN_OR_RETURN(MatMulGeometry shape, ResolveFusedMatMul(node));
+    if (matrices_ == 1) {
+      shape.rows *= ElementCount(shape.batch);
+      shape.batch.clear();
+    }
+    const ProductSplit split(panels_, ElementCount(shape.batch), shape.rows, environment);
+    const auto run = [shape, split, weights, panels = panels_,
+                      activation = Activation::Read(node.attributes)](const Task& task) {
+      split.ForEachBlock(task, [&](const ProductSplit::Block& block) {
+        const int64_t left = OperandIndex(shape.batch, shape.left_batch, block.item);
+        const int64_t right = OperandIndex(shape.batch, shape.right_batch, block.item);
+        const int64_t input = (left * shape.rows + block.rows.begin) * shape.depth;
+        const int64_t output = (block.item * shape.rows + block.rows.begin) * shape.columns;
+        panels.Multiply({.rows = block.rows.size(),
+                         .left = {task.input<float>(kDataInput) + input, shape.depth},
+                         .right = weights.For(task) + right * panels.size(),
+                         .output = {task.output<float>() + output, shape.columns},
+                         .bias = task.input<float>(kBiasInput),
+                         .residual = OffsetIfPresent(task.input<float>(kResidualInput), output),
+                         .activation = activation},
+                        block.panels);
+      });
+    };
+    return Work{.steps = {{split.tasks(), run}}};
+  }
+
+ private:
+  // Deep panels are packed in slices, to keep each task short.
+  int64_t slices() const { return panels_.depth() / 2048 + 1; }
+
+  int64_t matrices_;
+  Panels panels_;
+  bool transposed_;
+};
+
+template <typename T>
+Step PlainStep(const MatMulGeometry& shape, int64_t outputs, const Environment& environment) {
+  const auto body = [shape](const Task& task, int64_t begin, int64_t end) {
+    for (int64_t at = begin; at < end; ++at) {
+      const int64_t row = at / shape.columns % shape.rows;
+      const int64_t item = at / shape.columns / shape.rows;
+      const T* left =
+          task.input<T>(0) +
+          shape.depth * (row + shape.rows * OperandIndex(shape.batch, shape.left_batch, item));
+      const T* right =
+          task.input<T>(1) + at % shape.columns +
+          shape.depth * shape.columns * OperandIndex(shape.batch, shape.right_batch, item);
+      T sum = 0;
+      for (int64_t k = 0; k < shape.depth; ++k) sum += left[k] * right[k * shape.columns];
+      task.output<T>()[at] = sum;
+    }
+  };
+  return environment.ParallelFor(outputs, 20 + static_cast<double>(shape.depth), body);
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Method>> MatMulMethod(const Node& node, bool /*constant_weights*/) {
+  Shape shape = node.input_shape(kWeightsInput);
+  if (shape.empty()) return Invalid("input 1 is a scalar, expected rank 1 or more");
+  const bool transposed = shape.size() > 1 && node.attributes.Int("transB") != 0;
+  if (shape.size() == 1) shape.push_back(1);
+  const size_t batch_rank = shape.size() - 2;
+  if (transposed) std::swap(shape[batch_rank], shape.back());
+  return std::make_unique<PackedMatMul>(ElementCount(std::span(shape).first(batch_rank)),
+                                        shape[batch_rank], shape.back(), transposed);
+}
+
+absl::StatusOr<Work> ResizePlainMatMul(const Node& node, const Environment& environment) {
+  NNMUX_ASSIGN_OR_RETURN(const MatMulGeometry shape,
+                         ResolveMatMul(node.input_shape(0), node.input_shape(1)));
+  Step step;
+  VisitNativeType(node.output()->type, [&]<typename T>(T) {
+    step = PlainStep<T>(shape, node.output()->count(), environment);
+  });
+  return Work::Streaming(std::move(step));
+}
+
+}  // namespace nnmux

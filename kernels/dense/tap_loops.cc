@@ -1,0 +1,86 @@
+// The TapFunctions of kernels/dense/taps.h.
+#include "kernels/dense/taps.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/dense/tap_loops.cc"
+#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/highway.h>
+
+#include "kernels/dense/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nnmux::HWY_NAMESPACE {
+namespace {
+
+void GatherTaps(const float* input, const int32_t* offsets, int64_t taps, int64_t channels,
+                int64_t channel_step, float* patch) {
+  for (int64_t tap = 0; tap < taps; ++tap, patch += channels) {
+    const int64_t offset = offsets[tap];
+    if (channel_step != 1) {
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        patch[channel] = offset == kPaddingTap ? 0 : input[offset + channel * channel_step];
+      }
+      continue;
+    }
+    ForEachVector(kFloats, channels, [&](size_t at, size_t lanes) NNMUX_SIMD_LAMBDA {
+      StoreUpTo(
+          offset == kPaddingTap ? hn::Zero(kFloats) : LoadUpTo(kFloats, input + offset + at, lanes),
+          kFloats, patch + at, lanes);
+    });
+  }
+}
+
+// Several vectors at once, so that their sums do not wait on each other.
+template <int kVectors>
+HWY_INLINE void SumVectors(const float* input, const int32_t* offsets, int64_t taps,
+                           int64_t channels, const float* weights, const float* bias, float* sums,
+                           int64_t first, size_t lanes) {
+  Floats sum[kVectors];
+  NNMUX_UNROLL for (int v = 0; v < kVectors; ++v) {
+    sum[v] =
+        bias != nullptr ? LoadUpTo(kFloats, bias + first + v * kLanes, lanes) : hn::Zero(kFloats);
+  }
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    if (offsets[tap] == kPaddingTap) continue;
+    NNMUX_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const int64_t at = first + v * kLanes;
+      const Floats x = LoadUpTo(kFloats, input + offsets[tap] + at, lanes);
+      sum[v] = weights != nullptr
+                   ? hn::MulAdd(x, LoadUpTo(kFloats, weights + tap * channels + at, lanes), sum[v])
+                   : sum[v] + x;
+    }
+  }
+  NNMUX_UNROLL for (int v = 0; v < kVectors; ++v) {
+    StoreUpTo(sum[v], kFloats, sums + first + v * kLanes, lanes);
+  }
+}
+
+void SumTaps(const float* input, const int32_t* offsets, int64_t taps, int64_t channels,
+             const float* weights, const float* bias, float* sums) {
+  int64_t at = 0;
+  for (; at + 4 * kLanes <= channels; at += 4 * kLanes) {
+    SumVectors<4>(input, offsets, taps, channels, weights, bias, sums, at, kLanes);
+  }
+  for (; at < channels; at += kLanes) {
+    SumVectors<1>(input, offsets, taps, channels, weights, bias, sums, at, channels - at);
+  }
+}
+
+const TapFunctions* GetTapFunctions() {
+  static constexpr TapFunctions kFunctions{GatherTaps, SumTaps};
+  return &kFunctions;
+}
+
+}  // namespace
+}  // namespace nnmux::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nnmux {
+
+HWY_EXPORT(GetTapFunctions);
+
+const TapFunctions& BestTapFunctions() { return *HWY_DYNAMIC_DISPATCH(GetTapFunctions)(); }
+
+}  // namespace nnmux
+#endif

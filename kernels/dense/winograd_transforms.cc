@@ -1,0 +1,187 @@
+#include "kernels/dense/winograd_transforms.h"
+
+#include <cmath>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/dense/winograd_transforms.cc"
+#include <hwy/foreach_target.h>  // Before highway.h.
+#include <hwy/highway.h>
+
+#include "kernels/dense/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace nnmux::HWY_NAMESPACE {
+namespace {
+
+// What the transforms multiply by, worked out while compiling.
+struct Coefficients {
+  static constexpr int kMostPairs = 3;
+
+  constexpr explicit Coefficients(WinogradAxis axis) {
+    for (int left_out = 0; left_out <= axis.pairs(); ++left_out) {
+      float* polynomial = roots_polynomial[left_out];
+      polynomial[0] = 1;
+      for (int pair = 0; pair < axis.pairs(); ++pair) {
+        if (pair == left_out) continue;
+        const auto square = static_cast<float>(axis.Pair(pair) * axis.Pair(pair));
+        for (int i = kMostPairs; i >= 0; --i) {
+          polynomial[i] = (i > 0 ? polynomial[i - 1] : 0) - square * polynomial[i];
+        }
+      }
+    }
+    for (int pair = 0; pair < axis.pairs(); ++pair) {
+      powers[pair][0] = 1;
+      for (int i = 1; i < 4; ++i) {
+        powers[pair][i] = powers[pair][i - 1] * static_cast<float>(axis.Pair(pair));
+      }
+    }
+  }
+
+  // The product of (x^2 - p^2) over all pairs but one, or last over all, in rising powers of x^2.
+  float roots_polynomial[kMostPairs + 1][kMostPairs + 1] = {};
+  float powers[kMostPairs][4] = {};
+};
+
+// sum + factor * x, for a factor that is known while compiling.
+HWY_INLINE Floats AddScaled(Floats sum, float factor, Floats x) {
+  if (factor == 1) return sum + x;
+  if (factor == -1) return sum - x;
+  return hn::MulAdd(hn::Set(kFloats, factor), x, sum);
+}
+
+// The sum of polynomial[i] * values[2 * i], where polynomial[kDegree] is 1.
+template <int kDegree>
+HWY_INLINE Floats EveryOther(const float* polynomial, const Floats* values) {
+  Floats sum = values[2 * kDegree];
+  NNMUX_UNROLL for (int i = 0; i < kDegree; ++i) sum = AddScaled(sum, polynomial[i], values[2 * i]);
+  return sum;
+}
+
+// Each point takes the polynomial whose roots are all the other points.
+template <WinogradAxis kAxis>
+HWY_INLINE void InputsToPoints(const Floats* inputs, Floats* points) {
+  constexpr int kPairs = kAxis.pairs();
+  static constexpr Coefficients kTable(kAxis);
+  points[0] = EveryOther<kPairs>(kTable.roots_polynomial[kPairs], inputs);
+  if constexpr (kPairs > 0) {
+    NNMUX_UNROLL for (int pair = 0; pair < kPairs; ++pair) {
+      const Floats even = EveryOther<kPairs - 1>(kTable.roots_polynomial[pair], inputs + 2);
+      const Floats odd = EveryOther<kPairs - 1>(kTable.roots_polynomial[pair], inputs + 1);
+      points[2 * pair + 1] = AddScaled(even, kTable.powers[pair][1], odd);
+      points[2 * pair + 2] = AddScaled(even, -kTable.powers[pair][1], odd);
+    }
+    points[2 * kPairs + 1] = EveryOther<kPairs>(kTable.roots_polynomial[kPairs], inputs + 1);
+  }
+}
+
+// Output i is the sum of each point's value times that point to the power of i.
+template <WinogradAxis kAxis>
+HWY_INLINE void PointsToOutputs(const Floats* points, Floats* outputs) {
+  constexpr int kLast = kAxis.outputs - 1;
+  static constexpr Coefficients kTable(kAxis);
+  outputs[0] = points[0];
+  if constexpr (kLast > 0) outputs[kLast] = points[kAxis.points() - 1];
+  NNMUX_UNROLL for (int pair = 0; pair < kAxis.pairs(); ++pair) {
+    const Floats even = points[2 * pair + 1] + points[2 * pair + 2];
+    const Floats odd = points[2 * pair + 1] - points[2 * pair + 2];
+    NNMUX_UNROLL for (int i = 0; i <= kLast; ++i) {
+      const Floats part = i % 2 == 0 ? even : odd;
+      const float power = kTable.powers[pair][i];
+      const bool first = pair == 0 && i > 0 && i < kLast;
+      outputs[i] = first ? part * hn::Set(kFloats, power) : AddScaled(outputs[i], power, part);
+    }
+  }
+}
+
+template <WinogradShape kShape>
+void TransformInput(const float* const* pixels, int64_t channels, float* values,
+                    int64_t point_step) {
+  constexpr int kHeight = kShape.y.points();
+  constexpr int kWidth = kShape.x.points();
+  ForEachVector(kFloats, channels, [&](size_t at, size_t lanes) NNMUX_SIMD_LAMBDA {
+    Floats columns[kWidth][kHeight];
+    NNMUX_UNROLL for (int x = 0; x < kWidth; ++x) {
+      Floats inputs[kHeight];
+      NNMUX_UNROLL for (int y = 0; y < kHeight; ++y) {
+        inputs[y] = LoadUpTo(kFloats, pixels[y * kWidth + x] + at, lanes);
+      }
+      InputsToPoints<kShape.y>(inputs, columns[x]);
+    }
+    float* to = values + at;
+    NNMUX_UNROLL for (int y = 0; y < kHeight; ++y) {
+      Floats row[kWidth];
+      Floats points[kWidth];
+      NNMUX_UNROLL for (int x = 0; x < kWidth; ++x) row[x] = columns[x][y];
+      InputsToPoints<kShape.x>(row, points);
+      NNMUX_UNROLL for (int x = 0; x < kWidth; ++x, to += point_step) {
+        hn::Store(points[x], kFloats, to);
+      }
+    }
+  });
+}
+
+template <WinogradShape kShape>
+void TransformOutput(const float* values, int64_t point_step, int64_t channels, const float* bias,
+                     float low, float high, float* const* pixels) {
+  constexpr int kHeight = kShape.y.points();
+  constexpr int kWidth = kShape.x.points();
+  ForEachVector(kFloats, channels, [&](size_t at, size_t lanes) NNMUX_SIMD_LAMBDA {
+    Floats rows[kHeight][kShape.x.outputs];
+    const float* from = values + at;
+    NNMUX_UNROLL for (int y = 0; y < kHeight; ++y) {
+      Floats points[kWidth];
+      NNMUX_UNROLL for (int x = 0; x < kWidth; ++x, from += point_step) {
+        points[x] = LoadUpTo(kFloats, from, lanes);
+      }
+      PointsToOutputs<kShape.x>(points, rows[y]);
+    }
+    const Floats offset = bias != nullptr ? LoadUpTo(kFloats, bias + at, lanes) : hn::Zero(kFloats);
+    NNMUX_UNROLL for (int x = 0; x < kShape.x.outputs; ++x) {
+      Floats column[kHeight];
+      Floats outputs[kShape.y.outputs];
+      NNMUX_UNROLL for (int y = 0; y < kHeight; ++y) column[y] = rows[y][x];
+      PointsToOutputs<kShape.y>(column, outputs);
+      NNMUX_UNROLL for (int y = 0; y < kShape.y.outputs; ++y) {
+        StoreUpTo(Clamped(kFloats, outputs[y] + offset, low, high), kFloats,
+                  pixels[y * kShape.x.outputs + x] + at, lanes);
+      }
+    }
+  });
+}
+
+template <int kIndex>
+constexpr WinogradFunctions kFunctions = {TransformInput<kWinogradShapes[kIndex]>,
+                                          TransformOutput<kWinogradShapes[kIndex]>};
+
+WinogradFunctions GetWinogradFunctions(int shape) {
+  return std::array{kFunctions<0>, kFunctions<1>, kFunctions<2>}[shape];
+}
+
+}  // namespace
+}  // namespace nnmux::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace nnmux {
+
+HWY_EXPORT(GetWinogradFunctions);
+
+WinogradFunctions BestWinogradFunctions(int shape) {
+  return HWY_DYNAMIC_DISPATCH(GetWinogradFunctions)(shape);
+}
+
+double WinogradAxis::KernelCoefficient(int point, int tap) const {
+  const int infinity = points() - 1;
+  if (point == infinity) return tap == kernel - 1 ? 1 : 0;
+  const auto value = [&](int index) {
+    return index == 0 ? 0 : Pair((index - 1) / 2) * (index % 2 == 1 ? 1 : -1);
+  };
+  double coefficient = std::pow(value(point), tap);
+  for (int other = 0; other < infinity; ++other) {
+    if (other != point) coefficient /= value(point) - value(other);
+  }
+  return coefficient;
+}
+
+}  // namespace nnmux
+#endif
