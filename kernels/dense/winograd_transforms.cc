@@ -77,11 +77,12 @@ HWY_INLINE void InputsToPoints(const Floats* inputs, Floats* points) {
 // Output i is the sum of each point's value times that point to the power of i.
 template <WinogradAxis kAxis>
 HWY_INLINE void PointsToOutputs(const Floats* points, Floats* outputs) {
+  constexpr int kPairs = kAxis.pairs();
   constexpr int kLast = kAxis.outputs - 1;
   static constexpr Coefficients kTable(kAxis);
   outputs[0] = points[0];
   if constexpr (kLast > 0) outputs[kLast] = points[kAxis.points() - 1];
-  NNMUX_UNROLL for (int pair = 0; pair < kAxis.pairs(); ++pair) {
+  NNMUX_UNROLL for (int pair = 0; pair < kPairs; ++pair) {
     const Floats even = points[2 * pair + 1] + points[2 * pair + 2];
     const Floats odd = points[2 * pair + 1] - points[2 * pair + 2];
     NNMUX_UNROLL for (int i = 0; i <= kLast; ++i) {
