@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/rules/rules.h"
+#include "graph/ops/math.h"
 #include "graph/rewrite/neutral.h"
 #include "kernels/registry.h"
 
@@ -23,6 +24,7 @@ absl::StatusOr<std::vector<Tensor>> Evaluate(const Node& node) {
 
 std::vector<std::string> SubgraphNames(const Node& node) {
   std::vector<std::string> names;
+  if (node.op == kFusedElementwise) return names;  // Its body is a kernel's program.
   for (const Attribute& attribute : node.attributes.all()) {
     if (attribute.kind() == AttributeKind::kGraph) names.push_back(attribute.name);
   }

@@ -78,39 +78,17 @@ absl::Status ClipShapes(Node& node) {
   return ShapeOfFirstInput(node);
 }
 
-// Whether `body` is what kFusedElementwise promises for `inputs`.
-bool IsFusedBody(const Graph& body, const Values& inputs) {
-  const std::vector<Node*> members = body.Nodes();
-  if (members.empty() || members.size() > kMostFusedNodes || inputs.size() > kMostFusedInputs ||
-      body.outputs() != members.back()->outputs) {
-    return false;
-  }
-  const auto fits = [&](const Node* member) {
-    return member->definition != nullptr && member->definition->elementwise &&
-           member->HasShapes() && member->output()->count() == members.back()->output()->count() &&
-           (member == members.back() || !member->output()->IsUnused()) &&
-           std::none_of(member->inputs.begin(), member->inputs.end(),
-                        [](const Value* input) { return input != nullptr && input->constant; });
-  };
-  const auto alike = [](const Value* a, const Value* b) {
-    return a->type == b->type && a->shape && a->shape == b->shape && !a->IsUnused();
-  };
-  return std::all_of(members.rbegin(), members.rend(), fits) &&
-         std::equal(body.inputs().begin(), body.inputs().end(), inputs.begin(), inputs.end(),
-                    alike);
+const Value& FusedResult(const Node& node) {
+  return *node.attributes.FindGraph("body")->outputs()[0];
 }
 
 absl::Status FusedTypes(Node& node) {
-  const std::shared_ptr<const Graph> body = node.attributes.FindGraph("body");
-  if (body == nullptr || !IsFusedBody(*body, node.inputs)) {
-    return Invalid("body is not a chain of element-wise nodes for these inputs");
-  }
-  node.output()->type = body->outputs()[0]->type;
+  node.output()->type = FusedResult(node).type;
   return absl::OkStatus();
 }
 
 absl::Status FusedShapes(Node& node) {
-  node.output()->shape = node.attributes.FindGraph("body")->outputs()[0]->shape;
+  node.output()->shape = FusedResult(node).shape;
   return absl::OkStatus();
 }
 

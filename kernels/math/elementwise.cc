@@ -197,13 +197,6 @@ absl::StatusOr<Work> ResizeSingle(const Node& node, const Environment& environme
   return MakeWork(Compile(node.inputs, {&node}), *node.output(), environment);
 }
 
-absl::Status CheckFused(const Node& node) {
-  for (const Node* member : node.attributes.FindGraph("body")->Nodes()) {
-    NNMUX_RETURN_IF_ERROR(CheckSingle(*member));
-  }
-  return absl::OkStatus();
-}
-
 absl::StatusOr<Work> ResizeFused(const Node& node, const Environment& environment) {
   const std::shared_ptr<const Graph> body = node.attributes.FindGraph("body");
   const std::vector<Node*> members = body->Nodes();
@@ -220,7 +213,7 @@ void AddElementwiseKernels(Registry& registry) {
     if (!op.elementwise) continue;
     registry.Add({.op = std::string(op.name), .check = CheckSingle, .resize = ResizeSingle});
   }
-  registry.Add({.op = std::string(kFusedElementwise), .check = CheckFused, .resize = ResizeFused});
+  registry.Add({.op = std::string(kFusedElementwise), .resize = ResizeFused});
 }
 
 }  // namespace nnmux
