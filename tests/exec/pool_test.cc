@@ -62,7 +62,7 @@ TEST(Pool, RunsEveryTaskOnceAndStepsInOrder) {
       std::vector<int64_t> task_counts(random() % 20);
       for (int64_t& count : task_counts) count = random() % 2 == 0 ? 1 : random() % 30;
       pool->Submit(jobs.emplace_back(task_counts));
-      if (random() % 4 == 0) ASSERT_TRUE(jobs.back().Wait().ok());
+      if (random() % 4 == 0) jobs.back().Wait().IgnoreError();  // Lets the pool run dry.
     }
     for (const CountingJob& job : jobs) EXPECT_TRUE(job.Wait().ok() && job.ran_all_steps());
   }
