@@ -15,23 +15,31 @@ using Rounding = ResizeOptions::Rounding;
 constexpr int64_t kMostTaps = 1 << 22;
 
 // Where in the input `output` lies.
-double Coordinate(Coordinates mode, const ResizeAxis& axis, int64_t output) {
+double Coordinate(const ResizeOptions& options, const ResizeAxis& axis, int64_t output) {
   const auto x = static_cast<double>(output);
   const auto last_input = static_cast<double>(axis.input - 1);
   const auto last_output = static_cast<double>(axis.output - 1);
-  switch (mode) {
+  // Scales are floats, so 1 / 0.33333334f falls just short of 3. Where that would pick another
+  // pixel, quotients are rounded to float, as far as float can tell half pixels apart.
+  const auto divide = [&](double dividend, double divisor) {
+    const double quotient = dividend / divisor;
+    const bool rounds = options.filter == Filter::kNearest && quotient < (1 << 22);
+    return rounds ? static_cast<float>(quotient) : quotient;
+  };
+  const double half_pixel = divide(x + 0.5, axis.scale) - 0.5;
+  switch (options.coordinates) {
     case Coordinates::kHalfPixel:
-      return (x + 0.5) / axis.scale - 0.5;
+      return half_pixel;
     case Coordinates::kHalfPixelSymmetric:
-      return last_input / 2 + (x - last_output / 2) / axis.scale;
+      return half_pixel + (last_input + 1 - divide(last_output + 1, axis.scale)) / 2;
     case Coordinates::kPytorchHalfPixel:
-      return axis.output > 1 ? (x + 0.5) / axis.scale - 0.5 : 0;
+      return axis.output > 1 ? half_pixel : 0;
     case Coordinates::kAlignCorners:
       return axis.output > 1 ? x * last_input / last_output : 0;
     case Coordinates::kAsymmetric:
-      return x / axis.scale;
+      return divide(x, axis.scale);
     case Coordinates::kTfHalfPixelForNearest:
-      return (x + 0.5) / axis.scale;
+      return half_pixel + 0.5;
     case Coordinates::kCrop:
       if (axis.output == 1) return (axis.crop_begin + axis.crop_end) / 2 * last_input;
       // Dividing last keeps a point that lies on the border from being rounded past it.
@@ -42,11 +50,6 @@ double Coordinate(Coordinates mode, const ResizeAxis& axis, int64_t output) {
 }
 
 double RoundToPixel(Rounding rounding, double coordinate) {
-  // Scales are floats, so 3 / 0.6f is not quite 5. A coordinate within float's precision of a whole
-  // or half pixel is taken to be on it, as far as float can tell neighbouring pixels apart.
-  const double nearest_half = std::round(2 * coordinate) / 2;
-  const double slack = (std::abs(coordinate) + 1) * std::numeric_limits<float>::epsilon() / 2;
-  if (std::abs(coordinate - nearest_half) <= std::min(slack, 1e-3)) coordinate = nearest_half;
   switch (rounding) {
     case Rounding::kHalfDown:
       return std::ceil(coordinate - 0.5);
@@ -96,7 +99,7 @@ absl::StatusOr<ResizeTaps> ComputeResizeTaps(const ResizeOptions& options, const
   for (int64_t output = 0; output < axis.output; ++output) {
     int32_t* positions = &taps.positions[output * taps.per_output];
     float* weights = &taps.weights[output * taps.per_output];
-    const double center = Coordinate(options.coordinates, axis, output);
+    const double center = Coordinate(options, axis, output);
     if (options.coordinates == Coordinates::kCrop && !is_inside(center)) {
       positions[0] = ResizeTaps::kOutside;
     } else if (nearest) {
