@@ -5,6 +5,7 @@
 
 #include "absl/strings/ascii.h"
 #include "graph/import/onnx_model.h"
+#include "graph/import/tflite_model.h"
 
 namespace nnmux {
 namespace {
@@ -34,7 +35,7 @@ absl::StatusOr<Model> ImportModel(std::span<const std::byte> bytes,
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   NNMUX_RETURN_IF_ERROR(CheckForLookalikes(text));
   try {
-    return ImportOnnx(bytes, read_external_file);
+    return IsTflite(bytes) ? ImportTflite(bytes) : ImportOnnx(bytes, read_external_file);
   } catch (const std::bad_alloc&) {
     return OverLimit("reading the model needs too much memory");
   }
