@@ -1,6 +1,7 @@
 // Operators that make a pattern: ConstantOfShape, Range, EyeLike, OneHot and Trilu.
 #include <cmath>
 
+#include "graph/ops/math.h"
 #include "graph/ops/movement.h"
 
 namespace nnmux {
@@ -72,9 +73,7 @@ absl::Status EyeLikeShape(Node& node) {
 // The kernel takes int64 indices, and counts negative ones from the end if "wraps" is set.
 void LowerOneHot(Builder& builder, Draft& draft) {
   if (draft.version < 11) draft.attributes.Set("wraps", 0);
-  if (draft.inputs[0]->type == ElementType::kInt64) return;
-  draft.inputs[0] =
-      builder.Op("Cast", {draft.inputs[0]}, {{"to", static_cast<int64_t>(ElementType::kInt64)}});
+  draft.inputs[0] = CastTo(builder, draft.inputs[0], ElementType::kInt64);
 }
 
 absl::Status OneHotTypes(Node& node) {

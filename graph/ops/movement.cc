@@ -16,6 +16,7 @@ void AddMovementOperators(std::vector<Operator>& operators) {
   AddIndexingOperators(operators);
   AddGeneratorOperators(operators);
   AddSelectionOperators(operators);
+  AddCol2ImOperator(operators);
 }
 
 void MoveListToInput(Builder& builder, Draft& draft, std::string_view name, size_t index) {

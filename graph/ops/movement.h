@@ -17,6 +17,7 @@ void AddStridedCopyOperator(std::vector<Operator>& operators);
 void AddIndexingOperators(std::vector<Operator>& operators);
 void AddGeneratorOperators(std::vector<Operator>& operators);
 void AddSelectionOperators(std::vector<Operator>& operators);
+void AddCol2ImOperator(std::vector<Operator>& operators);
 
 // For lowerings: makes the list attribute `name`, if the draft has it, its input `index`.
 void MoveListToInput(Builder& builder, Draft& draft, std::string_view name, size_t index);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/checked.h"
+#include "graph/ops/math.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/strided_copy.h"
 
@@ -183,8 +184,7 @@ void LowerCenterCropPad(Builder& builder, Draft& draft) {
     axes = builder.Int64s(draft.attributes.IntList("axes"));
     have = builder.Op("Gather", {have, axes});
   }
-  Value* wanted =
-      builder.Op("Cast", {draft.inputs[1]}, {{"to", static_cast<int64_t>(ElementType::kInt64)}});
+  Value* wanted = CastTo(builder, draft.inputs[1], ElementType::kInt64);
   wanted = builder.Op("Reshape", {wanted, builder.Op("Shape", {have})});  // Forbids broadcasting.
   Value* growth = builder.Op("Sub", {wanted, have});
   Value* before = builder.Op("Div", {growth, builder.Int64s({2})});

@@ -17,6 +17,7 @@ void AddTopKKernel(Registry& registry);
 void AddSuppressionKernel(Registry& registry);
 void AddPositionKernels(Registry& registry);
 void AddUniqueKernel(Registry& registry);
+void AddCol2ImKernels(Registry& registry);
 
 // What a long copy costs when its data is in the last-level cache.
 inline constexpr double kCopyNanosecondsPerByte = 0.06;

@@ -11,6 +11,7 @@ void AddMovementKernels(Registry& registry) {
   AddSuppressionKernel(registry);
   AddPositionKernels(registry);
   AddUniqueKernel(registry);
+  AddCol2ImKernels(registry);
 }
 
 }  // namespace nnmux
