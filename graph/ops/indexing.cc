@@ -1,5 +1,6 @@
 // Operators that read or write the elements that a tensor of indices names. The kernels check the
 // indices' values.
+#include "graph/ops/choice.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/strided_copy.h"
 
@@ -61,12 +62,8 @@ absl::Status GatherNdShape(Node& node) {
 }
 
 absl::Status ScatterTypes(Node& node) {
-  const std::string_view reduction = node.attributes.String("reduction", "none");
-  if (reduction != "none" && reduction != "add" && reduction != "mul" && reduction != "max" &&
-      reduction != "min") {
-    return Invalid("reduction is ", Quoted(reduction),
-                   ", expected 'none', 'add', 'mul', 'max' or 'min'");
-  }
+  NNMUX_RETURN_IF_ERROR(
+      ReadChoice<int>(node.attributes, "reduction", {"none", "add", "mul", "max", "min"}).status());
   node.output()->type = node.inputs[0]->type;
   NNMUX_RETURN_IF_ERROR(ExpectIndexType(node, 1));
   return ExpectType(node, 2, {node.inputs[0]->type});
@@ -108,10 +105,7 @@ absl::Status ReverseSequenceShape(Node& node) {
 }
 
 absl::Status TensorScatterTypes(Node& node) {
-  const std::string_view mode = node.attributes.String("mode", "linear");
-  if (mode != "linear" && mode != "circular") {
-    return Invalid("mode is ", Quoted(mode), ", expected 'linear' or 'circular'");
-  }
+  NNMUX_RETURN_IF_ERROR(ReadChoice<int>(node.attributes, "mode", {"linear", "circular"}).status());
   node.output()->type = node.inputs[0]->type;
   NNMUX_RETURN_IF_ERROR(ExpectType(node, 1, {node.inputs[0]->type}));
   return ExpectIndexType(node, 2);

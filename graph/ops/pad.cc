@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/checked.h"
+#include "graph/ops/choice.h"
 #include "graph/ops/math.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/strided_copy.h"
@@ -115,10 +116,8 @@ void LowerPad(Builder& builder, Draft& draft) {
 }
 
 absl::Status PadTypes(Node& node) {
-  const std::string_view mode = ModeOf(node);
-  if (mode != "constant" && mode != "edge" && mode != "reflect" && mode != "wrap") {
-    return Invalid("mode is ", Quoted(mode), ", expected 'constant', 'edge', 'reflect' or 'wrap'");
-  }
+  NNMUX_RETURN_IF_ERROR(
+      ReadChoice<int>(node.attributes, "mode", {"constant", "edge", "reflect", "wrap"}).status());
   node.output()->type = node.inputs[0]->type;
   NNMUX_RETURN_IF_ERROR(ExpectIndexType(node, 1));
   NNMUX_RETURN_IF_ERROR(ExpectType(node, kValueInput, {node.inputs[0]->type}));

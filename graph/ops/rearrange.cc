@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/checked.h"
+#include "graph/ops/choice.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/strided_copy.h"
 
@@ -72,10 +73,7 @@ absl::Status BlockTypes(Node& node) {
   if (block < 1 || block > kLargestBlock) {
     return Invalid("blocksize is ", block, ", expected 1 to ", kLargestBlock);
   }
-  const std::string_view mode = node.attributes.String("mode", "DCR");
-  if (mode != "DCR" && mode != "CRD") {
-    return Invalid("mode is ", Quoted(mode), ", expected 'DCR' or 'CRD'");
-  }
+  NNMUX_RETURN_IF_ERROR(ReadChoice<int>(node.attributes, "mode", {"DCR", "CRD"}).status());
   return SameTypes(node);
 }
 

@@ -20,17 +20,17 @@ struct Known {
 // Grows a graph of random copies, each of a recent value.
 class ChainMaker {
  public:
-  ChainMaker(Dice& dice, Builder& builder, Known input)
+  ChainMaker(TensorDice& dice, Builder& builder, Known input)
       : dice_(dice), builder_(builder), known_{std::move(input)} {}
 
   void Grow() {
     const Known x =
-        known_[known_.size() - std::min<size_t>(known_.size(), dice_.OneOf({1, 1, 1, 2}))];
+        known_[known_.size() - std::min<size_t>(known_.size(), dice_.Pick({1, 1, 1, 2}))];
     const int axis = dice_.Between(0, std::ssize(x.shape()) - 1);
     using M = ChainMaker;
-    const auto shrink = dice_.OneOf(
+    const auto shrink = dice_.Pick(
         {&M::Transpose, &M::Transpose, &M::Reshape, &M::Reshape, &M::Slice, &M::Split, &M::Gather});
-    const auto enlarge = dice_.OneOf({&M::Concat, &M::Concat, &M::Pad, &M::Tile});
+    const auto enlarge = dice_.Pick({&M::Concat, &M::Concat, &M::Pad, &M::Tile});
     (this->*(x.tensor.count() < 4000 && dice_.Between(0, 3) == 0 ? enlarge : shrink))(x, axis);
   }
 
@@ -39,7 +39,7 @@ class ChainMaker {
  private:
   void Transpose(const Known& x, int /*axis*/) {
     Ints order = AllAxes(x.shape().size());
-    std::shuffle(order.begin(), order.end(), dice_.engine());
+    std::shuffle(order.begin(), order.end(), dice_.engine);
     known_.push_back({builder_.Op("Transpose", {x.value}, {{"perm", order}}),
                       reference::Transpose(x.tensor, order)});
   }
@@ -70,7 +70,7 @@ class ChainMaker {
 
   void Slice(const Known& x, int axis) {
     const int64_t extent = x.shape()[axis];
-    const int64_t step = dice_.OneOf({1, 1, 2, 3, -1, -2});
+    const int64_t step = dice_.Pick({1, 1, 2, 3, -1, -2});
     const int64_t skipped = dice_.Between(0, (extent - 1) / 2);
     const int64_t most = (extent - 1 - skipped) / std::abs(step) + 1;
     const int64_t count = dice_.Between((most + 1) / 2, most);
@@ -108,8 +108,8 @@ class ChainMaker {
 
   void Pad(const Known& x, int /*axis*/) {
     Ints pads(2 * x.shape().size());
-    for (int64_t& pad : pads) pad = dice_.OneOf({0, 0, 0, 1, 2});
-    const std::string mode = dice_.OneOf({"constant", "edge", "reflect", "wrap"});
+    for (int64_t& pad : pads) pad = dice_.Pick({0, 0, 0, 1, 2});
+    const std::string mode = dice_.Pick({"constant", "edge", "reflect", "wrap"});
     const Tensor value = dice_.Bytes(x.tensor.type(), {});
     known_.push_back({builder_.Op("Pad", {x.value, builder_.Int64s(pads), builder_.Constant(value)},
                                   {{"mode", mode}}),
@@ -124,7 +124,7 @@ class ChainMaker {
                       reference::Repeat(x.tensor, shape)});
   }
 
-  Dice& dice_;
+  TensorDice& dice_;
   Builder& builder_;
   std::vector<Known> known_;
 };
@@ -142,7 +142,7 @@ int64_t CountCopies(const Graph& graph) {
 }
 
 TEST(CopyFusion, RandomChainsKeepTheirBytes) {
-  Dice dice(1);
+  TensorDice dice(1);
   int64_t saved = 0;
   for (int trial = 0; trial < 3000; ++trial) {
     const Tensor input = dice.Bytes(dice.Type(), dice.ShapeOfRank(dice.Between(1, 4), 1500));
@@ -162,7 +162,8 @@ TEST(CopyFusion, RandomChainsKeepTheirBytes) {
     // Half the graphs meet the fusion first, and half after the backend's other rules.
     if (trial % 2 == 0) Fuse(graph);
     saved -= CountCopies(graph);
-    ASSERT_TRUE(Gives(RunGraph(std::move(graph), {input}), expected)) << trial << "\n" << before;
+    ASSERT_TRUE(GivesBits(RunGraph(std::move(graph), {input}), expected)) << trial << "\n"
+                                                                          << before;
   }
   EXPECT_GT(saved, 1000);
 }

@@ -34,7 +34,7 @@ void CheckPlane(const CopyPlane& plane, const Tensor& source) {
 }
 
 TEST(CopyPlane, EveryPatternAtEveryEdge) {
-  const Tensor source = Dice(1).Bytes(kUint8, {1 << 18});
+  const Tensor source = TensorDice(1).Bytes(kUint8, {1 << 18});
   const Ints extents = {1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 32, 33, 63, 64, 65, 70};
   ForEachSimdTarget([&] {
     for (const int64_t cell : {1, 2, 4, 8}) {
@@ -58,14 +58,14 @@ TEST(CopyPlane, EveryPatternAtEveryEdge) {
 
 TEST(Transpose, MatchesReference) {
   ForEachSimdTarget([] {
-    Dice dice(2);
+    TensorDice dice(2);
     for (int trial = 0; trial < 200; ++trial) {
       const Shape shape = dice.ShapeOfRank(dice.Between(0, 5), trial % 10 == 0 ? 200'000 : 5000);
       const Tensor input = dice.Bytes(dice.Type(), shape);
       Ints permutation = AllAxes(shape.size());
-      std::shuffle(permutation.begin(), permutation.end(), dice.engine());
-      ASSERT_TRUE(Gives(RunNode({"Transpose", {{"perm", permutation}}}, {input}),
-                        {reference::Transpose(input, permutation)}))
+      std::shuffle(permutation.begin(), permutation.end(), dice.engine);
+      ASSERT_TRUE(GivesBits(RunNode({"Transpose", {{"perm", permutation}}}, {input}),
+                            {reference::Transpose(input, permutation)}))
           << ToString(shape) << ToString(permutation);
     }
   });
@@ -73,22 +73,23 @@ TEST(Transpose, MatchesReference) {
 
 TEST(Transpose, PicturesAcrossManyTasks) {
   for (const ElementType type : {kUint8, kFloat32}) {
-    const Tensor planar = Dice(3).Bytes(type, {3, 301, 403});
+    const Tensor planar = TensorDice(3).Bytes(type, {3, 301, 403});
     const Tensor packed = reference::Transpose(planar, {1, 2, 0});
     ForEachSimdTarget([&] {
-      EXPECT_TRUE(Gives(RunNode({"Transpose", {{"perm", Ints{1, 2, 0}}}}, {planar}), {packed}));
-      EXPECT_TRUE(Gives(RunNode({"Transpose", {{"perm", Ints{2, 0, 1}}}}, {packed}), {planar}));
+      EXPECT_TRUE(GivesBits(RunNode({"Transpose", {{"perm", Ints{1, 2, 0}}}}, {planar}), {packed}));
+      EXPECT_TRUE(GivesBits(RunNode({"Transpose", {{"perm", Ints{2, 0, 1}}}}, {packed}), {planar}));
     });
   }
 }
 
 TEST(Slice, EverySecondElementUpToTheLastByte) {
   ForEachSimdTarget([] {
-    Dice dice(4);
+    TensorDice dice(4);
     for (int64_t count = 1; count < 140; ++count) {
       const Tensor input = dice.Bytes(dice.Type(), {2 * count - 1});
-      ASSERT_TRUE(Gives(RunNode({"Slice"}, {input, List({0}), List({kHuge}), List({0}), List({2})}),
-                        {reference::Slice(input, {0}, {2}, {count})}));
+      ASSERT_TRUE(
+          GivesBits(RunNode({"Slice"}, {input, List({0}), List({kHuge}), List({0}), List({2})}),
+                    {reference::Slice(input, {0}, {2}, {count})}));
     }
   });
 }
@@ -98,15 +99,15 @@ TEST(Slice, ClampsExtremeBoundsAndSteps) {
     return RunNode({"Slice"},
                    {List({1, 2, 3, 4}), List({start}), List({end}), List({-1}), List({step})});
   };
-  EXPECT_TRUE(Gives(slice(kHuge, -kHuge - 1, -1), {List({4, 3, 2, 1})}));
-  EXPECT_TRUE(Gives(slice(-1, -kHuge, -kHuge - 1), {List({4})}));
-  EXPECT_TRUE(Gives(slice(-kHuge, kHuge, kHuge), {List({1})}));
-  EXPECT_TRUE(Gives(slice(3, 1, 1), {List({})}));
-  EXPECT_TRUE(Refuses(slice(0, 1, 0), "expected no 0"));
+  EXPECT_TRUE(GivesBits(slice(kHuge, -kHuge - 1, -1), {List({4, 3, 2, 1})}));
+  EXPECT_TRUE(GivesBits(slice(-1, -kHuge, -kHuge - 1), {List({4})}));
+  EXPECT_TRUE(GivesBits(slice(-kHuge, kHuge, kHuge), {List({1})}));
+  EXPECT_TRUE(GivesBits(slice(3, 1, 1), {List({})}));
+  EXPECT_TRUE(IsRefused(slice(0, 1, 0), "expected no 0"));
 }
 
 TEST(Concat, MatchesReferenceAndSplitUndoesIt) {
-  Dice dice(5);
+  TensorDice dice(5);
   for (int trial = 0; trial < 150; ++trial) {
     Shape shape = dice.ShapeOfRank(dice.Between(1, 4), trial % 10 == 0 ? 20'000 : 300);
     const int axis = dice.Between(0, std::ssize(shape) - 1);
@@ -114,36 +115,37 @@ TEST(Concat, MatchesReferenceAndSplitUndoesIt) {
     Tensors parts;
     Ints sizes(dice.Between(1, 5));
     for (int64_t& size : sizes) {
-      size = shape[axis] = dice.OneOf({0, 1, 2, 3, 8, 21});
+      size = shape[axis] = dice.Pick({0, 1, 2, 3, 8, 21});
       parts.push_back(dice.Bytes(type, shape));
     }
     const Tensor whole = reference::Concat(parts, axis);
-    ASSERT_TRUE(Gives(RunNode({"Concat", {{"axis", axis}}}, parts), {whole}));
     ASSERT_TRUE(
-        Gives(RunNode({"Split", {{"axis", axis}}}, {whole, List(sizes)}, parts.size()), parts));
+        GivesBits(RunNode({"Concat", {{"axis", axis}}}, {parts.begin(), parts.end()}), {whole}));
+    ASSERT_TRUE(
+        GivesBits(RunNode({"Split", {{"axis", axis}}}, {whole, List(sizes)}, parts.size()), parts));
   }
 }
 
 TEST(Split, LastPartMayBeShorterOnlyWithNumOutputs) {
-  EXPECT_TRUE(Gives(RunNode({"Split", {{"num_outputs", 2}}}, {List({1, 2, 3})}, 2),
-                    {List({1, 2}), List({3})}));
-  EXPECT_TRUE(Refuses(RunNode({"Split"}, {List({1, 2, 3})}, 2), "equal parts"));
+  EXPECT_TRUE(GivesBits(RunNode({"Split", {{"num_outputs", 2}}}, {List({1, 2, 3})}, 2),
+                        {List({1, 2}), List({3})}));
+  EXPECT_TRUE(IsRefused(RunNode({"Split"}, {List({1, 2, 3})}, 2), "equal parts"));
 }
 
 TEST(Pad, MatchesReference) {
-  Dice dice(6);
+  TensorDice dice(6);
   for (int trial = 0; trial < 400; ++trial) {
     const Shape shape = dice.ShapeOfRank(dice.Between(1, 3), trial % 20 == 0 ? 50'000 : 300);
-    const std::string mode = dice.OneOf({"constant", "edge", "reflect", "wrap"});
+    const std::string mode = dice.Pick({"constant", "edge", "reflect", "wrap"});
     const Tensor input = dice.Bytes(dice.Type(), shape);
     const Tensor value = dice.Bytes(input.type(), {});
     Ints pads;
     for (size_t i = 0; i < 2 * shape.size(); ++i) {
       const int64_t crop = dice.Between(0, (shape[i % shape.size()] - 1) / 2);
-      pads.push_back(dice.OneOf<int64_t>({0, 1, -crop, dice.Between(0, 13)}));
+      pads.push_back(dice.Pick<int64_t>({0, 1, -crop, dice.Between(0, 13)}));
     }
-    ASSERT_TRUE(Gives(RunNode({"Pad", {{"mode", mode}}}, {input, List(pads), value}),
-                      {reference::Pad(input, pads, mode, value)}))
+    ASSERT_TRUE(GivesBits(RunNode({"Pad", {{"mode", mode}}}, {input, List(pads), value}),
+                          {reference::Pad(input, pads, mode, value)}))
         << mode << ToString(shape) << ToString(pads);
   }
 }
@@ -152,39 +154,39 @@ TEST(Pad, AxesOldFormsAndCropsPastTheEnd) {
   const Tensor row = Tensor::Of<float>({1, 2}, {1, 2});
   const Tensor padded = Tensor::Of<float>({1, 3}, {7, 1, 2});
   EXPECT_TRUE(
-      Gives(RunNode({"Pad"}, {row, List({1, 0}), Tensor::Scalar(7.0F), List({-1})}), {padded}));
-  EXPECT_TRUE(Gives(RunNode({"Pad", {{"pads", Ints{0, 1, 0, 0}}, {"value", 7.0F}}, "", 2}, {row}),
-                    {padded}));
-  EXPECT_TRUE(Gives(RunNode({"Pad"}, {List({1, 2}), List({-3, 4})}), {List({0, 0, 0})}));
-  EXPECT_TRUE(Gives(RunNode({"Pad"}, {List({}), List({1, 1})}), {List({0, 0})}));
+      GivesBits(RunNode({"Pad"}, {row, List({1, 0}), Tensor::Scalar(7.0F), List({-1})}), {padded}));
+  EXPECT_TRUE(GivesBits(
+      RunNode({"Pad", {{"pads", Ints{0, 1, 0, 0}}, {"value", 7.0F}}, "", 2}, {row}), {padded}));
+  EXPECT_TRUE(GivesBits(RunNode({"Pad"}, {List({1, 2}), List({-3, 4})}), {List({0, 0, 0})}));
+  EXPECT_TRUE(GivesBits(RunNode({"Pad"}, {List({}), List({1, 1})}), {List({0, 0})}));
 }
 
 TEST(CenterCropPad, PutsTheOddElementAtTheEnd) {
   EXPECT_TRUE(
-      Gives(RunNode({"CenterCropPad"}, {List({1, 2, 3, 4, 5}), List({2})}), {List({2, 3})}));
-  EXPECT_TRUE(Gives(RunNode({"CenterCropPad", {{"axes", Ints{-1}}}},
-                            {Tensor::Of<int64_t>({1, 2}, {1, 2}), List({5})}),
-                    {Tensor::Of<int64_t>({1, 5}, {0, 1, 2, 0, 0})}));
+      GivesBits(RunNode({"CenterCropPad"}, {List({1, 2, 3, 4, 5}), List({2})}), {List({2, 3})}));
+  EXPECT_TRUE(GivesBits(RunNode({"CenterCropPad", {{"axes", Ints{-1}}}},
+                                {Tensor::Of<int64_t>({1, 2}, {1, 2}), List({5})}),
+                        {Tensor::Of<int64_t>({1, 5}, {0, 1, 2, 0, 0})}));
 }
 
 TEST(Repeating, TileAndExpandMatchReference) {
   ForEachSimdTarget([] {
-    Dice dice(7);
+    TensorDice dice(7);
     for (int trial = 0; trial < 60; ++trial) {
       const Shape shape = dice.ShapeOfRank(dice.Between(0, 4), trial % 10 == 0 ? 100'000 : 3000);
       Shape part;
       Ints repeats;
-      for (const int64_t extent : shape) part.push_back(dice.OneOf<int64_t>({1, extent}));
+      for (const int64_t extent : shape) part.push_back(dice.Pick<int64_t>({1, extent}));
       Tensor input = dice.Bytes(dice.Type(), part);
       ASSERT_TRUE(
-          Gives(RunNode({"Expand"}, {input, List(shape)}), {reference::Repeat(input, shape)}));
+          GivesBits(RunNode({"Expand"}, {input, List(shape)}), {reference::Repeat(input, shape)}));
       for (size_t axis = 0; axis < shape.size(); ++axis) {
         part[axis] = std::gcd(shape[axis], dice.Between(1, 12));
         repeats.push_back(shape[axis] / part[axis]);
       }
       input = dice.Bytes(dice.Type(), part);
       ASSERT_TRUE(
-          Gives(RunNode({"Tile"}, {input, List(repeats)}), {reference::Repeat(input, shape)}));
+          GivesBits(RunNode({"Tile"}, {input, List(repeats)}), {reference::Repeat(input, shape)}));
     }
   });
 }
@@ -196,50 +198,52 @@ TEST(DepthToSpace, BothModesAndTheirInverses) {
       {"CRD", deep.Reshaped({1, 2, 2, 2})}};
   for (const auto& [mode, wide] : cases) {
     const Attributes attributes = {{"blocksize", 2}, {"mode", mode}};
-    EXPECT_TRUE(Gives(RunNode({"DepthToSpace", attributes}, {deep}), {wide}));
-    EXPECT_TRUE(Gives(RunNode({"SpaceToDepth", attributes}, {wide}), {deep}));
+    EXPECT_TRUE(GivesBits(RunNode({"DepthToSpace", attributes}, {deep}), {wide}));
+    EXPECT_TRUE(GivesBits(RunNode({"SpaceToDepth", attributes}, {wide}), {deep}));
   }
 }
 
 TEST(Reshapes, GiveTheirShapes) {
-  const Tensor x = Dice(8).Bytes(kFloat32, {2, 1, 3});
-  EXPECT_TRUE(Gives(RunNode({"Reshape"}, {x, List({0, -1})}), {x.Reshaped({2, 3})}));
-  EXPECT_TRUE(Gives(RunNode({"Flatten", {{"axis", 3}}}, {x}), {x.Reshaped({6, 1})}));
-  EXPECT_TRUE(Gives(RunNode({"Squeeze"}, {x}), {x.Reshaped({2, 3})}));
-  EXPECT_TRUE(Gives(RunNode({"Unsqueeze"}, {x, List({-1, 0})}), {x.Reshaped({1, 2, 1, 3, 1})}));
-  EXPECT_TRUE(Gives(RunNode({"Shape", {{"start", -2}}}, {x}), {List({1, 3})}));
-  EXPECT_TRUE(Gives(RunNode({"Size"}, {x}), {Tensor::Scalar<int64_t>(6)}));
+  const Tensor x = TensorDice(8).Bytes(kFloat32, {2, 1, 3});
+  EXPECT_TRUE(GivesBits(RunNode({"Reshape"}, {x, List({0, -1})}), {x.Reshaped({2, 3})}));
+  EXPECT_TRUE(GivesBits(RunNode({"Flatten", {{"axis", 3}}}, {x}), {x.Reshaped({6, 1})}));
+  EXPECT_TRUE(GivesBits(RunNode({"Squeeze"}, {x}), {x.Reshaped({2, 3})}));
+  EXPECT_TRUE(GivesBits(RunNode({"Unsqueeze"}, {x, List({-1, 0})}), {x.Reshaped({1, 2, 1, 3, 1})}));
+  EXPECT_TRUE(GivesBits(RunNode({"Shape", {{"start", -2}}}, {x}), {List({1, 3})}));
+  EXPECT_TRUE(GivesBits(RunNode({"Size"}, {x}), {Tensor::Scalar<int64_t>(6)}));
   const Tensor yes = Tensor::Scalar(kBool, 1);
-  EXPECT_TRUE(Gives(RunNode({"Dropout"}, {x, Tensor::Scalar(0.0F), yes}, 2),
-                    {x, reference::Repeat(yes.Reshaped({1, 1, 1}), x.shape())}));
-  EXPECT_TRUE(Refuses(RunNode({"Dropout"}, {x, Tensor::Scalar(0.5F), yes}), "training mode"));
+  EXPECT_TRUE(GivesBits(RunNode({"Dropout"}, {x, Tensor::Scalar(0.0F), yes}, 2),
+                        {x, reference::Repeat(yes.Reshaped({1, 1, 1}), x.shape())}));
+  EXPECT_TRUE(IsRefused(RunNode({"Dropout"}, {x, Tensor::Scalar(0.5F), yes}), "training mode"));
 }
 
 TEST(Copies, RefuseBadArguments) {
   const Tensor x = Zeros({2, 3});
-  EXPECT_TRUE(Refuses(RunNode({"Reshape"}, {x, List({4, -1})}), "cannot reshape [2,3] to [4,-1]"));
-  EXPECT_TRUE(Refuses(RunNode({"Reshape"}, {x, List({-1, -1})}), "but one -1"));
-  EXPECT_TRUE(Refuses(RunNode({"Reshape"}, {x, List({kHuge, kHuge, -1})}), "cannot reshape"));
-  EXPECT_TRUE(Refuses(RunNode({"Reshape"}, {x, List({6, 1, 0})}), "copies axis 2"));
-  EXPECT_TRUE(Refuses(RunNode({"Reshape"}, {Zeros({0, 3}), List({0, -1})}), "cannot reshape"));
-  EXPECT_TRUE(Refuses(RunNode({"Squeeze"}, {x, List({1})}), "extent 3, expected 1"));
-  EXPECT_TRUE(Refuses(RunNode({"Unsqueeze"}, {x, List({0, -4})}), "listed twice"));
-  EXPECT_TRUE(Refuses(RunNode({"Transpose", {{"perm", Ints{1, 1}}}}, {x}), "each axis once"));
-  EXPECT_TRUE(Refuses(RunNode({"Transpose", {{"perm", Ints{2, 1, 0}}}}, {x}), "the 2 axes"));
-  EXPECT_TRUE(Refuses(RunNode({"Concat", {{"axis", 0}}}, {x, Zeros({2, 4})}), "input 1 is [2,4]"));
-  EXPECT_TRUE(Refuses(RunNode({"Split"}, {x, List({3, -1})}, 2), "add up to 2"));
-  EXPECT_TRUE(Refuses(RunNode({"Slice"}, {x, List({0, 0}), List({1})}), "differ in length"));
-  EXPECT_TRUE(Refuses(RunNode({"Expand"}, {x, List({-1, 1, 1})}), "negative extent"));
-  EXPECT_TRUE(Refuses(RunNode({"Tile"}, {x, List({kHuge, kHuge})}), "over the limit"));
-  EXPECT_TRUE(Refuses(RunNode({"Pad"}, {x, List({kHuge, 0, kHuge, 0})}), "over the limit"));
-  EXPECT_TRUE(Refuses(RunNode({"Pad"}, {x, List({-2, 0, -1, 0})}), "more than all"));
   EXPECT_TRUE(
-      Refuses(RunNode({"Pad", {{"mode", "wrap"}}}, {List({}), List({1, 1})}), "empty axis"));
-  EXPECT_TRUE(Refuses(RunNode({"Pad", {{"mode", "edge"}}}, {Zeros(Shape(8, 2)), List(Ints(16, 1))}),
-                      "corners"));
-  EXPECT_TRUE(Refuses(RunNode({"DepthToSpace", {{"blocksize", 0}}}, {x}), "blocksize is 0"));
-  EXPECT_TRUE(Refuses(RunNode({"SpaceToDepth", {{"blocksize", 2}}}, {Zeros({1, 1, 3, 2})}),
-                      "multiples of 2"));
+      IsRefused(RunNode({"Reshape"}, {x, List({4, -1})}), "cannot reshape [2,3] to [4,-1]"));
+  EXPECT_TRUE(IsRefused(RunNode({"Reshape"}, {x, List({-1, -1})}), "but one -1"));
+  EXPECT_TRUE(IsRefused(RunNode({"Reshape"}, {x, List({kHuge, kHuge, -1})}), "cannot reshape"));
+  EXPECT_TRUE(IsRefused(RunNode({"Reshape"}, {x, List({6, 1, 0})}), "copies axis 2"));
+  EXPECT_TRUE(IsRefused(RunNode({"Reshape"}, {Zeros({0, 3}), List({0, -1})}), "cannot reshape"));
+  EXPECT_TRUE(IsRefused(RunNode({"Squeeze"}, {x, List({1})}), "extent 3, expected 1"));
+  EXPECT_TRUE(IsRefused(RunNode({"Unsqueeze"}, {x, List({0, -4})}), "listed twice"));
+  EXPECT_TRUE(IsRefused(RunNode({"Transpose", {{"perm", Ints{1, 1}}}}, {x}), "each axis once"));
+  EXPECT_TRUE(IsRefused(RunNode({"Transpose", {{"perm", Ints{2, 1, 0}}}}, {x}), "the 2 axes"));
+  EXPECT_TRUE(
+      IsRefused(RunNode({"Concat", {{"axis", 0}}}, {x, Zeros({2, 4})}), "input 1 is [2,4]"));
+  EXPECT_TRUE(IsRefused(RunNode({"Split"}, {x, List({3, -1})}, 2), "add up to 2"));
+  EXPECT_TRUE(IsRefused(RunNode({"Slice"}, {x, List({0, 0}), List({1})}), "differ in length"));
+  EXPECT_TRUE(IsRefused(RunNode({"Expand"}, {x, List({-1, 1, 1})}), "negative extent"));
+  EXPECT_TRUE(IsRefused(RunNode({"Tile"}, {x, List({kHuge, kHuge})}), "over the limit"));
+  EXPECT_TRUE(IsRefused(RunNode({"Pad"}, {x, List({kHuge, 0, kHuge, 0})}), "over the limit"));
+  EXPECT_TRUE(IsRefused(RunNode({"Pad"}, {x, List({-2, 0, -1, 0})}), "more than all"));
+  EXPECT_TRUE(
+      IsRefused(RunNode({"Pad", {{"mode", "wrap"}}}, {List({}), List({1, 1})}), "empty axis"));
+  EXPECT_TRUE(IsRefused(
+      RunNode({"Pad", {{"mode", "edge"}}}, {Zeros(Shape(8, 2)), List(Ints(16, 1))}), "corners"));
+  EXPECT_TRUE(IsRefused(RunNode({"DepthToSpace", {{"blocksize", 0}}}, {x}), "blocksize is 0"));
+  EXPECT_TRUE(IsRefused(RunNode({"SpaceToDepth", {{"blocksize", 2}}}, {Zeros({1, 1, 3, 2})}),
+                        "multiples of 2"));
 }
 
 TEST(StridedCopy, RefusesRegionsOutsideItsTensors) {
@@ -250,11 +254,11 @@ TEST(StridedCopy, RefusesRegionsOutsideItsTensors) {
         },
         {List({1, 2, 3})});
   };
-  EXPECT_TRUE(Gives(copy({.from = 2, .axes = {{2, -2, 1}}}), {List({3, 1})}));
-  EXPECT_TRUE(Refuses(copy({.from = 1, .axes = {{2, -2, 1}}}), "outside"));
-  EXPECT_TRUE(Refuses(copy({.to = 1, .axes = {{2, 1, 1}}}), "outside"));
-  EXPECT_TRUE(Refuses(copy({.input = -1, .axes = {{2, 1, 1}}}), "outside"));
-  EXPECT_TRUE(Refuses(copy({}), "hold 1 elements, expected 2"));
+  EXPECT_TRUE(GivesBits(copy({.from = 2, .axes = {{2, -2, 1}}}), {List({3, 1})}));
+  EXPECT_TRUE(IsRefused(copy({.from = 1, .axes = {{2, -2, 1}}}), "outside"));
+  EXPECT_TRUE(IsRefused(copy({.to = 1, .axes = {{2, 1, 1}}}), "outside"));
+  EXPECT_TRUE(IsRefused(copy({.input = -1, .axes = {{2, 1, 1}}}), "outside"));
+  EXPECT_TRUE(IsRefused(copy({}), "hold 1 elements, expected 2"));
 }
 
 }  // namespace
