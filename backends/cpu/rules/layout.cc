@@ -54,12 +54,17 @@ Ints ChoosePermutation(const Values& inputs, size_t rank) {
   const Ints permutation = PermutationOf(largest);
   const Ints inverse = Inverse(permutation);
   int64_t saved = 0;
+  int64_t majority = 0;
   for (const Value* input : inputs) {
     if (input == nullptr) continue;
     if (input->packed) return {};
     if (PermutationOf(input) == permutation) saved += input->count();
     if (!TransposesForFree(input, inverse)) saved -= input->count();
+    if (input->constant || MovesNothing(WithRank(*input->shape, rank), inverse)) continue;
+    majority += PermutationOf(input) == permutation ? input->count() : -input->count();
   }
+  // The other inputs come out transposed the other way, and must not win the node back.
+  if (majority < 0 || (majority == 0 && permutation <= inverse)) return {};
   return saved >= 0 ? permutation : Ints();
 }
 
