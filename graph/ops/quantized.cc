@@ -152,6 +152,8 @@ void AddQuantizedOperators(std::vector<Operator>& operators) {
                        .since = 11,
                        .outputs = {1, 3},
                        .lower = LowerDynamicQuantize});
+  AddFoldedQuantizedOperators(operators);
+  AddIntegerProductOperators(operators);
   AddQLinearOperators(operators);
 }
 

@@ -21,6 +21,12 @@ struct ScaleLayout {
 // Checks the scale's and the zero point's shapes against the input's.
 absl::StatusOr<ScaleLayout> ResolveScaleLayout(const Node& node);
 
+// ConvInteger and MatMulInteger.
+void AddIntegerProductOperators(std::vector<Operator>& operators);
+
+// The operators of quantized_folded.h.
+void AddFoldedQuantizedOperators(std::vector<Operator>& operators);
+
 // ONNX's and ONNX Runtime's operators that stand for DequantizeLinear, a float operator and
 // QuantizeLinear.
 void AddQLinearOperators(std::vector<Operator>& operators);

@@ -12,7 +12,7 @@
 
 #ifndef NNMUX_QUANTIZE_RUN
 #define NNMUX_QUANTIZE_RUN
-namespace nnmux {
+namespace nnmux::quantized {
 namespace {
 
 // Consecutive elements that share one scale and zero point or, if `varies`, have consecutive ones.
@@ -26,11 +26,11 @@ struct Run {
 using ConvertRun = void (*)(const Task& task, const Run& run);
 
 }  // namespace
-}  // namespace nnmux
+}  // namespace nnmux::quantized
 #endif
 
 HWY_BEFORE_NAMESPACE();
-namespace nnmux::HWY_NAMESPACE {
+namespace nnmux::quantized::HWY_NAMESPACE {
 namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
@@ -98,11 +98,11 @@ ConvertRun FindConverter(bool quantize, ElementType type) {
 }
 
 }  // namespace
-}  // namespace nnmux::HWY_NAMESPACE
+}  // namespace nnmux::quantized::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace nnmux {
+namespace nnmux::quantized {
 namespace {
 
 HWY_EXPORT(FindConverter);
@@ -152,5 +152,5 @@ void AddQuantizeKernels(Registry& registry) {
   registry.Add({.op = "nnmux::DequantizeConstant", .resize = ResizeConversion});
 }
 
-}  // namespace nnmux
+}  // namespace nnmux::quantized
 #endif

@@ -3,9 +3,16 @@
 
 #include "kernels/registry.h"
 
-namespace nnmux {
+namespace nnmux::quantized {
 
+void AddAveragePoolKernel(Registry& registry);
+void AddBinaryKernel(Registry& registry);
+void AddConvIntegerKernel(Registry& registry);
+void AddDepthwiseKernel(Registry& registry);
+void AddLookupKernel(Registry& registry);
+// Convolutions and matrix products.
+void AddProductKernels(Registry& registry);
 // QuantizeLinear and DequantizeLinear.
 void AddQuantizeKernels(Registry& registry);
 
-}  // namespace nnmux
+}  // namespace nnmux::quantized

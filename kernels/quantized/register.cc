@@ -2,6 +2,14 @@
 
 namespace nnmux {
 
-void AddQuantizedKernels(Registry& registry) { AddQuantizeKernels(registry); }
+void AddQuantizedKernels(Registry& registry) {
+  quantized::AddAveragePoolKernel(registry);
+  quantized::AddBinaryKernel(registry);
+  quantized::AddConvIntegerKernel(registry);
+  quantized::AddDepthwiseKernel(registry);  // Before the product, which takes any convolution.
+  quantized::AddLookupKernel(registry);
+  quantized::AddProductKernels(registry);
+  quantized::AddQuantizeKernels(registry);
+}
 
 }  // namespace nnmux

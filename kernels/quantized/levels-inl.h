@@ -1,0 +1,92 @@
+// Conversions between one vector of levels and four vectors of 32-bit lanes. Compiled once for each
+// target.
+#if defined(NNMUX_QUANTIZED_LEVELS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef NNMUX_QUANTIZED_LEVELS_INL_H
+#undef NNMUX_QUANTIZED_LEVELS_INL_H
+#else
+#define NNMUX_QUANTIZED_LEVELS_INL_H
+#endif
+
+#include <array>
+
+#include "kernels/quantized/dot-inl.h"
+#include "kernels/quantized/levels.h"
+#include "kernels/simd/partial-inl.h"
+
+// For loops over arrays of vectors, which stay in registers only when every index is a constant.
+#define NNMUX_UNROLLED _Pragma("GCC unroll 8")
+
+HWY_BEFORE_NAMESPACE();
+namespace nnmux::quantized::HWY_NAMESPACE {
+
+using nnmux::HWY_NAMESPACE::kHasMaskedMemory;
+using nnmux::HWY_NAMESPACE::LoadUpTo;
+using nnmux::HWY_NAMESPACE::StoreFirst;
+using nnmux::HWY_NAMESPACE::StoreUpTo;
+
+// Treats the 32-bit lanes as a matrix of `kRows` rows, and transposes it. Instructions that widen
+// and narrow work within 128-bit blocks, and this puts their results in order.
+template <int64_t kRows>
+HWY_INLINE ByteVector TransposeLanes(ByteVector v) {
+  if constexpr (kLanes == 4) {
+    return v;
+  } else {
+    static constexpr std::array<int32_t, kLanes> kFrom = [] {
+      std::array<int32_t, kLanes> from{};
+      for (int64_t to = 0; to < kLanes; ++to) from[to] = to % kRows * (kLanes / kRows) + to / kRows;
+      return from;
+    }();
+    return hn::BitCast(kBytes, hn::TableLookupLanes(hn::BitCast(kInts, v),
+                                                    hn::SetTableIndices(kInts, kFrom.data())));
+  }
+}
+
+// Unsigned levels from the first `readable` bytes at `from`, ready for Interleave().
+HWY_INLINE ByteVector LoadForWidening(const uint8_t* from, int64_t readable, ByteVector flip) {
+  return TransposeLanes<4>(hn::Xor(LoadUpTo(kBytes, from, readable), flip));
+}
+
+// Lane i of the four vectors in turn gets byte i of a, b, c and d, with a's lowest.
+HWY_INLINE void Interleave(ByteVector a, ByteVector b, ByteVector c, ByteVector d,
+                           IntVector (&lanes)[4]) {
+  const auto low_ab = hn::BitCast(kWords, hn::InterleaveLower(kBytes, a, b));
+  const auto low_cd = hn::BitCast(kWords, hn::InterleaveLower(kBytes, c, d));
+  const auto high_ab = hn::BitCast(kWords, hn::InterleaveUpper(kBytes, a, b));
+  const auto high_cd = hn::BitCast(kWords, hn::InterleaveUpper(kBytes, c, d));
+  lanes[0] = hn::BitCast(kInts, hn::InterleaveLower(kWords, low_ab, low_cd));
+  lanes[1] = hn::BitCast(kInts, hn::InterleaveUpper(kWords, low_ab, low_cd));
+  lanes[2] = hn::BitCast(kInts, hn::InterleaveLower(kWords, high_ab, high_cd));
+  lanes[3] = hn::BitCast(kInts, hn::InterleaveUpper(kWords, high_ab, high_cd));
+}
+
+// One unsigned level for each lane.
+HWY_INLINE void LoadWidened(const uint8_t* from, int64_t readable, ByteVector flip,
+                            IntVector (&lanes)[4]) {
+  const ByteVector zero = hn::Zero(kBytes);
+  Interleave(LoadForWidening(from, readable, flip), zero, zero, zero, lanes);
+}
+
+// The unrounded output levels of a product, for the channels whose kWeightSums are at `terms`.
+HWY_INLINE FloatVector Rescale(IntVector sums, const int32_t* terms, int64_t stride) {
+  return hn::MulAdd(hn::ConvertTo(kFloats, sums),
+                    hn::BitCast(kFloats, hn::LoadU(kInts, terms + kMultipliers * stride)),
+                    hn::BitCast(kFloats, hn::LoadU(kInts, terms + kOffsets * stride)));
+}
+
+// Keeps a value that may be huge within what Narrow() takes.
+HWY_INLINE FloatVector Bounded(FloatVector level) {
+  return hn::Clamp(level, hn::Zero(kFloats), hn::Set(kFloats, 255));
+}
+
+// Rounds and clamps unsigned levels, which must be within int32, to the output's bytes.
+HWY_INLINE ByteVector Narrow(const FloatVector (&levels)[4], const OutputLevels& output) {
+  ByteVector bytes = NarrowBlocks(RoundInRange(levels[0]), RoundInRange(levels[1]),
+                                  RoundInRange(levels[2]), RoundInRange(levels[3]));
+  bytes = hn::Min(hn::Max(bytes, hn::Set(kBytes, output.least)), hn::Set(kBytes, output.most));
+  return TransposeLanes<kLanes / 4>(hn::Xor(bytes, hn::Set(kBytes, output.flip)));
+}
+
+}  // namespace nnmux::quantized::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
