@@ -5,17 +5,13 @@
 #include "base/checked.h"
 #include "graph/builder.h"
 #include "graph/ops/families.h"
+#include "graph/ops/math.h"
 
 namespace nnmux {
 namespace {
 
 using enum ElementType;
 constexpr AttributeKind kInt = AttributeKind::kInt;
-
-Value* CastTo(Builder& builder, Value* value, ElementType type) {
-  if (value->type == type) return value;
-  return builder.Op("Cast", {value}, {{"to", static_cast<int64_t>(type)}});
-}
 
 absl::StatusOr<ElementType> OutputType(const Attributes& attributes, ElementType fallback) {
   const int64_t number = attributes.Int("output_dtype");

@@ -1,4 +1,5 @@
 // ConvInteger and MatMulInteger. With constant weights they become nnmux's quantised products.
+#include "graph/ops/math.h"
 #include "graph/ops/quantized.h"
 #include "graph/ops/quantized_folded.h"
 
@@ -66,8 +67,7 @@ absl::Status InferConvIntegerShape(Node& node) {
 
 // Input `index` less its zero point, in int32.
 Value* Centered(Builder& builder, const Draft& draft, size_t index) {
-  const Attributes to_int32{{"to", static_cast<int64_t>(kInt32)}};
-  Value* levels = builder.Op("Cast", {draft.inputs[index]}, to_int32);
+  Value* levels = CastTo(builder, draft.inputs[index], kInt32);
   Value* zero_point = draft.input(index + 2);
   if (zero_point == nullptr) return levels;
   // A vector for the first matrix runs down its rows, which broadcasting would not do. One whose
@@ -77,7 +77,7 @@ Value* Centered(Builder& builder, const Draft& draft, size_t index) {
   } else if (index == 0 && zero_point->rank() == 1) {
     zero_point = builder.Reshape(zero_point, {zero_point->count(), 1});
   }
-  return builder.Op("Sub", {levels, builder.Op("Cast", {zero_point}, to_int32)});
+  return builder.Op("Sub", {levels, CastTo(builder, zero_point, kInt32)});
 }
 
 void LowerMatMulInteger(Builder& builder, Draft& draft) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/checked.h"
+#include "graph/ops/math.h"
 #include "graph/rewrite/neutral.h"
 
 namespace nnmux {
@@ -50,10 +51,7 @@ bool SuitsQuantizedPool(const Ints& kernel) {
 // Empty if it keeps more or fewer.
 Ints KeptAndReducedAxes(const Node& mean) {
   const int rank = mean.inputs[0]->rank();
-  std::vector<bool> reduced(rank);
-  if (const Tensor* axes = mean.constant(1)) {
-    for (const int64_t axis : axes->ToInts()) reduced[axis < 0 ? axis + rank : axis] = true;
-  }
+  const std::vector<bool> reduced = ReducedAxes(mean).value_or(std::vector<bool>());
   if (std::count(reduced.begin(), reduced.end(), false) != 2) return {};
   Ints order;
   for (const bool wanted : {false, true}) {
