@@ -134,6 +134,19 @@ absl::StatusOr<ConvGeometry> ResolvePool(const Node& node) {
   return pool;
 }
 
+// Lowerings cannot count on an evaluator to fold a Transpose.
+Tensor TransposedBytes(const Tensor& matrix) {
+  const int64_t rows = matrix.shape()[0];
+  const int64_t columns = matrix.shape()[1];
+  std::vector<std::byte> bytes(matrix.count());
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) {
+      bytes[column * rows + row] = matrix.data()[row * columns + column];
+    }
+  }
+  return Tensor::Copy(matrix.type(), {columns, rows}, bytes.data());
+}
+
 }  // namespace
 
 int32_t Quantization::Level(float real) const {
@@ -177,7 +190,9 @@ Attributes QuantizedForm::With(Attributes attributes) const {
 }
 
 Values ProductWeights::Inputs(Builder& builder, Value* input) const {
-  return {input, levels, builder.Constant(Tensor::Vector(scales)),
+  Value* by_channel =
+      channel_axis == 0 ? levels : builder.Constant(TransposedBytes(*levels->constant));
+  return {input, by_channel, builder.Constant(Tensor::Vector(scales)),
           builder.Constant(Tensor::Vector(zero_points)), builder.Constant(Tensor::Vector(bias))};
 }
 

@@ -70,11 +70,13 @@ struct QuantizedForm {
   int32_t most = 0;
 };
 
-// The constant inputs of a product, with output channels on axis 0 of `levels`.
+// The constant inputs of a product.
 struct ProductWeights {
   Values Inputs(Builder& builder, Value* input) const;
 
   Value* levels = nullptr;
+  // Of the output channels: 0, or 1 for a matrix that Inputs() is to transpose.
+  size_t channel_axis = 0;
   std::vector<float> scales;
   std::vector<int32_t> zero_points;
   std::vector<float> bias;

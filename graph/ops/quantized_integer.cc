@@ -23,14 +23,15 @@ absl::Status CheckTypes(const Values& inputs) {
 void LowerToProduct(Builder& builder, Draft& draft, std::string_view op, size_t channel_axis) {
   Value* levels = draft.inputs[1];
   Value* zero_point = draft.input(2);
-  if (!SuitsQuantizedProduct(*levels, channel_axis) ||
+  if (!builder.ok() || !SuitsQuantizedProduct(*levels, channel_axis) ||
       (zero_point != nullptr && zero_point->shape && zero_point->count() != 1)) {
     return;
   }
   const int64_t channels = (*levels->shape)[channel_axis];
   const std::vector<float> zero_points = ConstantPerChannel(draft.input(3), channels);
   if (zero_points.empty() || (draft.input(3) != nullptr && draft.inputs[3]->rank() > 1)) return;
-  const ProductWeights weights{channel_axis == 0 ? levels : builder.Transpose(levels, {1, 0}),
+  const ProductWeights weights{levels,
+                               channel_axis,
                                std::vector<float>(channels, 1),
                                {zero_points.begin(), zero_points.end()},
                                std::vector<float>(channels)};

@@ -77,6 +77,7 @@ std::optional<ProductWeights> FindWeights(const Product& product) {
   const int64_t channels = (*levels->shape)[product.channel_axis];
   const std::vector<float> zero_points = ConstantPerChannel(dequantize->input(2), channels);
   ProductWeights weights{levels,
+                         product.channel_axis,
                          ConstantPerChannel(dequantize->inputs[1], channels),
                          {zero_points.begin(), zero_points.end()},
                          RealBias(product.bias, channels, product.node->op == "Gemm" ? 2 : 1)};
@@ -88,10 +89,10 @@ std::optional<ProductWeights> FindWeights(const Product& product) {
 
 // Kernels sum in int32, and scale to output levels in float32 without a check for overflow. The
 // product stays in float unless that is safe for every input.
-bool StaysInRange(const ProductWeights& weights, size_t channel_axis, const QuantizedForm& form) {
+bool StaysInRange(const ProductWeights& weights, const QuantizedForm& form) {
   const Tensor& levels = *weights.levels->constant;
   const int64_t channels = std::ssize(weights.scales);
-  const int64_t run = channel_axis == 0 ? levels.count() / channels : 1;
+  const int64_t run = weights.channel_axis == 0 ? levels.count() / channels : 1;
   const int flip = levels.type() == ElementType::kInt8 ? 0x80 : 0;
   std::vector<int32_t> magnitudes(channels);
   const uint8_t* next = levels.data<uint8_t>();
@@ -125,9 +126,8 @@ bool FoldQuantizedProduct(Builder& builder, Node& quantize) {
   std::optional<ProductWeights> weights = FindWeights(*product);
   if (!input || !weights) return false;
   result->form.inputs = {input->quantization};
-  if (!StaysInRange(*weights, product->channel_axis, result->form)) return false;
+  if (!StaysInRange(*weights, result->form)) return false;
 
-  if (product->channel_axis == 1) weights->levels = builder.Transpose(weights->levels, {1, 0});
   const bool is_conv = product->node->op == "Conv";
   const Attributes attributes =
       result->form.With(is_conv ? product->node->attributes : Attributes{});
