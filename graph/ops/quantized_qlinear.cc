@@ -12,10 +12,18 @@ using enum AttributeKind;
 
 constexpr std::string_view kVendorPrefix = "com.microsoft::QLinear";
 
+// Zero points in the middle of ONNX Runtime's input lists are optional, so an operator's arity
+// cannot say which inputs must be there.
+Value* Required(Builder& builder, const Draft& draft, size_t index) {
+  if (draft.input(index) == nullptr) builder.Fail(Invalid("input ", index, " is missing"));
+  return draft.input(index);
+}
+
 // The real value of input `first`, which is followed by its scale and zero point.
 Value* Real(Builder& builder, const Draft& draft, size_t first, int64_t axis = 0) {
   return builder.Op("DequantizeLinear",
-                    {draft.input(first), draft.input(first + 1), draft.input(first + 2)},
+                    {Required(builder, draft, first), Required(builder, draft, first + 1),
+                     draft.input(first + 2)},
                     {{"axis", axis}, {"output_dtype", static_cast<int64_t>(kTypeOf<float>)}});
 }
 
@@ -25,8 +33,9 @@ void Finish(Builder& builder, Draft& draft, Value* real, size_t scale, int64_t a
   if (draft.input(scale + 1) == nullptr) {
     attributes.Set("output_dtype", static_cast<int64_t>(draft.inputs[0]->type));
   }
-  draft.results = {
-      builder.Op("QuantizeLinear", {real, draft.input(scale), draft.input(scale + 1)}, attributes)};
+  draft.results = {builder.Op("QuantizeLinear",
+                              {real, Required(builder, draft, scale), draft.input(scale + 1)},
+                              attributes)};
 }
 
 // An int32 bias has the product of the scales of inputs 0 and 3.
@@ -106,8 +115,6 @@ void LowerToDefaultDomain(Builder& builder, Draft& draft) {
 }  // namespace
 
 void AddQLinearOperators(std::vector<Operator>& operators) {
-  // Zero points in the middle of ONNX Runtime's input lists are optional, so the operators that
-  // these become check that the rest are there.
   const auto add = [&](std::string_view name, Operator::Arity inputs,
                        decltype(Operator::lower) lower,
                        std::vector<Operator::AttributeSpec> attributes = {}) {
