@@ -86,7 +86,7 @@ class Pool::Impl {
     if (!HasWork(/*ignored=*/MustPickAgain(self) ? nullptr : self.slot)) return false;
     const bool starting = Pick(self);
     if (HasWork(/*ignored=*/self.slot)) sleepers_->WakeOne();
-    if (!starting) return self.slot != nullptr && RunTasks(self);
+    if (!starting) return self.slot != nullptr && RunTasks(self, /*just_picked=*/true);
     between_jobs = false;
     Advance(self);
     between_jobs = true;
@@ -121,11 +121,13 @@ class Pool::Impl {
   }
 
   // Runs this thread's lane, or else one stolen task. Returns false if there was nothing to claim.
-  bool RunTasks(Thread& self) {
+  bool RunTasks(Thread& self, bool just_picked = false) {
     Slot& slot = *self.slot;
     std::optional<int64_t> task = slot.ClaimOwn(self.index);
     if (!task) task = slot.Steal(self.index);
     if (!task) return false;
+    // A step wakes one thread, and each that joins wakes the next.
+    if (just_picked && slot.HasUnclaimedTasks()) sleepers_->WakeOne();
     between_jobs = false;
     int64_t finished = 0;
     for (; task; task = MustPickAgain(self) ? std::nullopt : slot.ClaimOwn(self.index)) {
