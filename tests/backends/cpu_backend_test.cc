@@ -215,6 +215,7 @@ TEST_F(CpuBackendTest, RefusesHugeConstantsWithoutMakingThem) {
     Values huge;
     for (int index = 0; index < 4; ++index)
       huge.push_back(b.Op("ConstantOfShape", {b.Int64s({(1 << 30) - index})}));
+    for (Value*& value : huge) value = b.Op("ReduceSum", {value});
     return huge;
   };
   EXPECT_THAT(std::string(RunBuilt(build, {}).status().message()),
