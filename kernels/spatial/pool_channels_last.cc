@@ -9,13 +9,12 @@
 // These come after foreach_target.h.
 #include <hwy/highway.h>
 
+#include "kernels/simd/partial-inl.h"
 #include "kernels/spatial/cover-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nnmux::HWY_NAMESPACE {
 namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
 
 // Computes output elements [begin, end).
 template <typename T, bool kAverage>
@@ -40,26 +39,42 @@ HWY_FLATTEN void Pool(const PoolGeometry& shared_geometry, int64_t channels, con
     const PoolTaps z(depth, plane % depth.output);
     const int64_t first_row =
         (plane / depth.output * depth.input + z.first) * height.input + y.first;
-    for (; column < width.output && begin < end; ++column, channel = 0) {
+    for (; column < width.output && begin < end; channel = 0) {
       const PoolTaps x(width, column);
       const int64_t corner = (first_row * width.input + x.first) * channels + channel;
-      const int64_t count = std::min(channels - channel, end - begin);
+      // At stride 1, all the whole windows of a row are one run, however few the channels.
+      const bool merges = width.stride == 1 && x.count == width.kernel;
+      const int64_t pixels = merges ? width.input - width.span() - x.first + 1 : 1;
+      const int64_t count = std::min(pixels * channels - channel, end - begin);
       const float share = kAverage ? 1 / geometry.Divisor(z, y, x) : 1;
-      CoverWithVectors<T>(count, [&](auto d, int64_t offset) HWY_ATTR {
-        auto result = hn::Set(d, kAverage ? T{0} : kLowest<T>);
-        for (int64_t k = 0; k < z.count; ++k) {
-          for (int64_t j = 0; j < y.count; ++j) {
-            const int64_t start = corner + offset + k * z_step + j * y_step;
-            for (int64_t i = 0; i < x.count; ++i) {
-              const auto tap = hn::LoadU(d, input + start + i * x_step);
-              result = kAverage ? hn::Add(tap, result) : hn::Max(tap, result);
+      const auto pool = [&](int64_t planes, int64_t rows, int64_t columns) NNMUX_SIMD_LAMBDA {
+        CoverWithVectors<T>(count, [&](auto d, int64_t offset) NNMUX_SIMD_LAMBDA {
+          auto result = hn::Set(d, kAverage ? T{0} : kLowest<T>);
+          for (int64_t k = 0; k < planes; ++k) {
+#pragma GCC unroll 3
+            for (int64_t j = 0; j < rows; ++j) {
+              const int64_t start = corner + offset + k * z_step + j * y_step;
+#pragma GCC unroll 3
+              for (int64_t i = 0; i < columns; ++i) {
+                const auto tap = hn::LoadU(d, input + start + i * x_step);
+                result = kAverage ? hn::Add(tap, result) : hn::Max(tap, result);
+              }
             }
           }
-        }
-        if constexpr (kAverage) result = hn::Mul(result, hn::Set(d, share));
-        hn::StoreU(result, d, output + begin + offset);
-      });
+          if constexpr (kAverage) result = hn::Mul(result, hn::Set(d, share));
+          hn::StoreU(result, d, output + begin + offset);
+        });
+      };
+      // The usual windows are unrolled.
+      if (z.count == 1 && y.count == 3 && x.count == 3) {
+        pool(1, 3, 3);
+      } else if (z.count == 1 && y.count == 2 && x.count == 2) {
+        pool(1, 2, 2);
+      } else {
+        pool(z.count, y.count, x.count);
+      }
       begin += count;
+      column += pixels;
     }
   }
 }

@@ -190,7 +190,7 @@ class Generator {
       case 0:
         return Epilogue(Conv(x, outputs, 1, SquareWindow(axes, 1, dice_.Pick({1, 1, 2}))));
       case 1:
-        return Epilogue(Conv(x, outputs, 1, SquareWindow(axes, 3, 1)));
+        return Epilogue(Conv(x, outputs, 1, SquareWindow(axes, axes == 1 ? 5 : 3, 1)));
       case 2:
         return Epilogue(Conv(x, outputs, 1, AnyWindow(x, 4)));
       case 3:
