@@ -1,6 +1,7 @@
 // Operators that read or write the elements that a tensor of indices names. The kernels check the
 // indices' values.
 #include "graph/ops/choice.h"
+#include "graph/ops/math.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/strided_copy.h"
 
@@ -82,6 +83,48 @@ absl::Status ScatterElementsShape(Node& node) {
 absl::Status ScatterNdShape(Node& node) {
   NNMUX_ASSIGN_OR_RETURN(const Shape updates, SelectedShape(node));
   return ScatterShape(node, updates);
+}
+
+// The reduction "mean" becomes sums and a division. The old value counts as one of the terms.
+void LowerScatteredMean(Builder& builder, Draft& draft) {
+  using enum ElementType;
+  if (draft.attributes.String("reduction") != "mean") return;
+  Value* indices = draft.inputs[1];
+  const ElementType type = draft.inputs[0]->type;
+  if (draft.inputs[2]->type != type || !(IsFloat(type) || IsInteger(type))) {
+    return builder.Fail(Invalid("data is ", Name(type), " and updates is ",
+                                Name(draft.inputs[2]->type),
+                                ", expected one float or integer type for the reduction 'mean'"));
+  }
+  const ElementType wide = IsFloat(type) ? kFloat64 : type == kUint64 ? kUint64 : kInt64;
+  Value* data = CastTo(builder, draft.inputs[0], wide);
+  Value* updates = CastTo(builder, draft.inputs[2], wide);
+  Attributes adding = draft.attributes;
+  adding.Set("reduction", "add");
+  const auto op = [&](std::string_view name, Value* a, Value* b) {
+    return builder.Op(name, {a, b});
+  };
+  const auto sum = [&](Value* a, Value* b) {
+    return builder.Op(draft.op, {a, indices, b}, adding);
+  };
+  const auto ones = [&](Value* like) {
+    return op("Expand", builder.Scalar(wide, 1), builder.Op("Shape", {like}));
+  };
+  Value* terms = sum(ones(data), ones(updates));
+  if (IsFloat(type)) {
+    draft.results = {CastTo(builder, op("Div", sum(data, updates), terms), type)};
+    return;
+  }
+  // Integers round down. Quotients and remainders are summed apart, so that nothing overflows.
+  draft.attributes.Erase("reduction");
+  Value* divisors = builder.Op(draft.op == "ScatterND" ? "GatherND" : "GatherElements",
+                               {terms, indices}, draft.attributes);
+  Value* data_shares = op("Div", data, terms);
+  Value* update_shares = op("Div", updates, divisors);
+  Value* rest = sum(op("Sub", data, op("Mul", data_shares, terms)),
+                    op("Sub", updates, op("Mul", update_shares, divisors)));
+  Value* carried = op("Div", op("Sub", rest, op("Mod", rest, terms)), terms);
+  draft.results = {CastTo(builder, op("Add", sum(data_shares, update_shares), carried), type)};
 }
 
 void LowerScatter(Builder& builder, Draft& draft) {
@@ -171,11 +214,13 @@ void AddIndexingOperators(std::vector<Operator>& operators) {
   operators.push_back({.name = "ScatterElements",
                        .inputs = {3},
                        .attributes = {{"axis", kInt}, {"reduction", kString}},
+                       .lower = LowerScatteredMean,
                        .infer_types = ScatterTypes,
                        .infer_shapes = ScatterElementsShape});
   operators.push_back({.name = "ScatterND",
                        .inputs = {3},
                        .attributes = {{"reduction", kString}},
+                       .lower = LowerScatteredMean,
                        .infer_types = ScatterTypes,
                        .infer_shapes = ScatterNdShape});
   operators.push_back({.name = "ReverseSequence",

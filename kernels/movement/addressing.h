@@ -32,12 +32,12 @@ class ElementAddressing {
       for (size_t axis = shape_.size() - 1; axis-- > 0; row /= shape_[axis]) {
         base += row % shape_[axis] * strides_[axis];
       }
-      for (int64_t column = offset; column < offset + count; ++column) {
-        const int64_t place = indices_.Place(task, first + column, extent_);
-        if (place < 0) return false;
-        body(base + column * strides_.back() + place * index_stride_, first + column, 1);
-      }
-      return true;
+      const int64_t along = strides_.back();
+      const int64_t across = index_stride_;
+      return indices_.ForEachPlace(task, first + offset, first + offset + count, extent_,
+                                   [=](int64_t at, int64_t place) {
+                                     body(base + (at - first) * along + place * across, at, 1);
+                                   });
     });
   }
 
@@ -69,9 +69,9 @@ class TupleAddressing {
       int64_t row = tuple / tuples_per_batch_;
       int64_t at = tuple * std::ssize(extents_);
       for (const int64_t extent : extents_) {
-        const int64_t place = indices_.Place(task, at++, extent);
-        if (place < 0) return false;
-        row = row * extent + place;
+        const auto descend = [&](int64_t /*at*/, int64_t place) { row = row * extent + place; };
+        if (!indices_.ForEachPlace(task, at, at + 1, extent, descend)) return false;
+        ++at;
       }
       body(row * row_length_ + offset, tuple * row_length_ + offset, count);
       return true;

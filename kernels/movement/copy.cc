@@ -85,8 +85,10 @@ Piece MakePiece(CopyRegion region, int64_t element_size, int64_t output_count) {
   return piece;
 }
 
-// Cuts `region` into about `wanted` parts, along the outermost axes from `first_axis` on.
-void Cut(const CopyRegion& region, size_t first_axis, int64_t wanted, CopyRegions& parts) {
+// Cuts `region` into about `wanted` parts, along the outermost axes from `first_axis` on. If these
+// would differ much in size and `may_refine`, it cuts several times as many.
+void Cut(const CopyRegion& region, size_t first_axis, int64_t wanted, bool may_refine,
+         CopyRegions& parts) {
   // Along an axis where either side is contiguous, parts stay whole vectors and cache lines.
   constexpr int64_t kContiguousGrain = 16;
   // With this many grains to a part, it matters little that parts differ by one.
@@ -95,8 +97,9 @@ void Cut(const CopyRegion& region, size_t first_axis, int64_t wanted, CopyRegion
   const CopyAxis axis = region.axes[first_axis];
   const int64_t grain = axis.from == 1 || axis.to == 1 ? kContiguousGrain : 1;
   const int64_t grains = std::max<int64_t>(axis.extent / grain, 1);
-  if (grains > wanted && grains % wanted != 0 && grains < kEvenEnough * wanted) {
+  if (may_refine && grains > wanted && grains % wanted != 0 && grains < kEvenEnough * wanted) {
     wanted *= kEvenEnough;
+    may_refine = false;
   }
   const TaskSplit split{grains, std::min(grains, wanted)};
   for (int64_t index = 0; index < split.tasks; ++index) {
@@ -106,7 +109,7 @@ void Cut(const CopyRegion& region, size_t first_axis, int64_t wanted, CopyRegion
     part.from += begin * axis.from;
     part.to += begin * axis.to;
     part.axes[first_axis].extent = end - begin;
-    Cut(part, first_axis + 1, DivideRoundingUp(wanted, split.tasks), parts);
+    Cut(part, first_axis + 1, DivideRoundingUp(wanted, split.tasks), may_refine, parts);
   }
 }
 
@@ -141,7 +144,7 @@ Step CopyStep(const Node& node, const CopyRegions& regions, const Environment& e
     const double cost = Nanoseconds(region, element_size) / total;
     const double share = std::clamp(crossed, cost, cost * kMostPiecesPerTask);
     CopyRegions parts;
-    Cut(region, 0, static_cast<int64_t>(std::ceil(share * tasks)), parts);
+    Cut(region, 0, static_cast<int64_t>(std::ceil(share * tasks)), /*may_refine=*/true, parts);
     for (CopyRegion& part : parts)
       pieces.push_back(MakePiece(std::move(part), element_size, count));
   }

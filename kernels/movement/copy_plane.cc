@@ -135,6 +135,7 @@ void Deinterleave(const CopyPlane& plane, const std::byte* from, std::byte* to) 
     hn::Vec<D> v[kWays];
     if constexpr (kWays == 2) hn::LoadInterleaved2(d, source, v[0], v[1]);
     if constexpr (kWays == 3) hn::LoadInterleaved3(d, source, v[0], v[1], v[2]);
+    if constexpr (kWays == 4) hn::LoadInterleaved4(d, source, v[0], v[1], v[2], v[3]);
     for (int way = 0; way < kWays; ++way) StoreAt(v[way], d, to + way * outer.to + at);
   }
 }
@@ -153,6 +154,7 @@ void Interleave(const CopyPlane& plane, const std::byte* from, std::byte* to) {
     for (int way = 0; way < kWays; ++way) v[way] = LoadAt(d, from + way * inner.from + at);
     if constexpr (kWays == 2) hn::StoreInterleaved2(v[0], v[1], d, target);
     if constexpr (kWays == 3) hn::StoreInterleaved3(v[0], v[1], v[2], d, target);
+    if constexpr (kWays == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], d, target);
   }
 }
 
@@ -221,6 +223,7 @@ PlaneCopier ChooseVectorCopier(const CopyPlane& plane) {
     return nullptr;
   } else {
     constexpr int64_t kLanes = kBytes / sizeof(T);
+    constexpr bool kFourIsNarrow = 4 * sizeof(T) < kBlockBytes;  // Else Transpose takes it.
     using D = hn::CappedTag<T, kLanes>;
     const auto [outer, inner, cell] = plane;
     const bool transposes = outer.from == cell;
@@ -229,6 +232,9 @@ PlaneCopier ChooseVectorCopier(const CopyPlane& plane) {
       if (transposes && inner.from == outer.extent * cell) {
         if (outer.extent == 2) return Deinterleave<D, 2>;
         if (outer.extent == 3) return Deinterleave<D, 3>;
+        if constexpr (kFourIsNarrow) {
+          if (outer.extent == 4) return Deinterleave<D, 4>;
+        }
       }
       if (inner.from == 2 * cell && inner.extent > kLanes) return TakeAlternate<D>;
       if (transposes && outer.extent * cell >= kBlockBytes) return Transpose<D>;
@@ -236,6 +242,9 @@ PlaneCopier ChooseVectorCopier(const CopyPlane& plane) {
     if (transposes && outer.extent >= kLanes && outer.to == inner.extent * cell) {
       if (inner.extent == 2) return Interleave<D, 2>;
       if (inner.extent == 3) return Interleave<D, 3>;
+      if constexpr (kFourIsNarrow) {
+        if (inner.extent == 4) return Interleave<D, 4>;
+      }
     }
     return ChooseVectorCopier<T, kBytes / 2>(plane);
   }

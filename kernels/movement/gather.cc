@@ -5,7 +5,7 @@
 namespace nnmux {
 namespace {
 
-// Gather. These have the interface of those in addressing.h.
+// Gather. This and the next have the interface of those in addressing.h.
 class AxisAddressing {
  public:
   explicit AxisAddressing(const Node& node)
@@ -18,18 +18,22 @@ class AxisAddressing {
   template <typename Body>
   void ForEach(const Task& task, int64_t begin, int64_t end, Body body) const {
     const int64_t inner = data_.inner;
-    int64_t outer = begin / inner / count_;
-    int64_t at = begin / inner % count_;
-    ForEachRowPart(begin, end, inner, [&](int64_t row, int64_t offset, int64_t count) {
-      const int64_t place = indices_.Place(task, at, data_.extent);
-      if (place < 0) return false;
-      body((outer * data_.extent + place) * data_.inner + offset, row * data_.inner + offset,
-           count);
-      if (++at == count_) {
-        at = 0;
-        ++outer;
+    const int64_t extent = data_.extent;
+    ForEachRowPart(begin, end, count_ * inner, [&](int64_t outer, int64_t offset, int64_t count) {
+      const int64_t from = outer * extent * inner;
+      const int64_t to = outer * count_ * inner;
+      const int64_t last = offset + count;
+      if (inner == 1) {
+        return indices_.ForEachPlace(task, offset, last, extent, [=](int64_t at, int64_t place) {
+          body(from + place, to + at, 1);
+        });
       }
-      return true;
+      return indices_.ForEachPlace(task, offset / inner, DivideRoundingUp(last, inner), extent,
+                                   [=](int64_t at, int64_t place) {
+                                     const int64_t low = std::max(at * inner, offset);
+                                     body(from + (place - at) * inner + low, to + low,
+                                          std::min((at + 1) * inner, last) - low);
+                                   });
     });
   }
 
@@ -83,9 +87,13 @@ absl::StatusOr<Work> ResizeGathering(const Node& node, const Environment& enviro
       node.output()->count(), nanoseconds, [=](const Task& task, int64_t begin, int64_t end) {
         const auto* data = task.input<std::byte>(0);
         auto* output = task.output<std::byte>();
-        addressing.ForEach(task, begin, end, [=](int64_t from, int64_t to, int64_t count) {
-          CopyBytes(data + from * size, count * size, output + to * size);
-        });
+        const auto copy = [&](auto bytes) {
+          addressing.ForEach(task, begin, end, [=](int64_t from, int64_t to, int64_t count) {
+            CopyBytes(data + from * bytes, count * bytes, output + to * bytes);
+          });
+        };
+        // The commonest size gets loops of its own, in which a lone element is one move.
+        size == 4 ? copy(std::integral_constant<int64_t, 4>()) : copy(size);
       });
   return Work{.steps = {std::move(step)}, .plain_inputs = {0}, .write_only_outputs = true};
 }

@@ -88,13 +88,24 @@ class IndexInput {
   int64_t Read(const Task& task, int64_t at) const {
     return wide_ ? task.input<int64_t>(position_)[at] : task.input<int32_t>(position_)[at];
   }
-  // Element `at` as a place on an axis of `extent`, where negative ones count from the end. If it
-  // is out of range, fails the task and returns -1.
-  int64_t Place(const Task& task, int64_t at, int64_t extent) const {
-    const int64_t index = Read(task, at);
-    if (index >= -extent && index < extent) return index < 0 ? index + extent : index;
-    FailOutOfRange(task, at, index, extent);
-    return -1;
+
+  // Calls body(at, place) for elements [begin, end), as places on an axis of `extent`, where
+  // negative ones count from the end. At one out of range, fails the task and returns false.
+  template <typename Body>
+  bool ForEachPlace(const Task& task, int64_t begin, int64_t end, int64_t extent, Body body) const {
+    const auto visit = [&](const auto* indices) {
+      for (int64_t at = begin; at < end; ++at) {
+        const int64_t index = indices[at];
+        const int64_t place = index < 0 ? index + extent : index;
+        if (place < 0 || place >= extent) {
+          FailOutOfRange(task, at, index, extent);
+          return false;
+        }
+        body(at, place);
+      }
+      return true;
+    };
+    return wide_ ? visit(task.input<int64_t>(position_)) : visit(task.input<int32_t>(position_));
   }
 
  private:

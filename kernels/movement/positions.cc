@@ -50,9 +50,13 @@ absl::StatusOr<Work> ResizeCoordinates(const Node& node, const Environment& envi
       [=](const Task& task, int64_t begin, int64_t end) {
         for (int64_t i = begin; i < end; ++i) {
           int64_t position = task.input<int64_t>(0)[i];
-          for (int64_t axis = rank; axis-- > 0; position /= shape[axis]) {
-            task.output<int64_t>()[i * rank + axis] = position % shape[axis];
+          int64_t* coordinates = task.output<int64_t>() + i * rank;
+          for (int64_t axis = rank - 1; axis > 0; --axis) {
+            const int64_t extent = shape[axis];
+            coordinates[axis] = position % extent;
+            position /= extent;
           }
+          coordinates[0] = position;
         }
       }));
 }

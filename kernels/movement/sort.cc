@@ -1,9 +1,13 @@
 #include "kernels/movement/sort.h"
 
+#include <limits>
 #include <numeric>
 
 namespace nnmux {
 namespace {
+
+constexpr int64_t kSmallestBatch = 128;  // Repays the call that fills it.
+constexpr int64_t kLargestBatch = 4096;  // Fills a first-level cache.
 
 // The lists at one stage of the sort, each as `runs` sorted runs.
 struct Stage {
@@ -39,29 +43,49 @@ void WithOrder(const SortSpec& spec, const Task& task, int64_t list, Body body) 
   body([&](uint64_t a, uint64_t b) { return spec.less(task, list, a, b); });
 }
 
-// A heap of the entries to keep rejects most others with one well-predicted comparison.
-bool KeepsFew(int64_t keep, int64_t count) { return 8 * keep < count; }
+// Moves the first `keep` of `count` entries to the front, with the last of them last.
+template <typename Less>
+void SelectFirst(uint64_t* entries, int64_t keep, int64_t count, Less less) {
+  if (keep == 1) {
+    uint64_t least = entries[0];
+    for (int64_t i = 1; i < count; ++i) least = std::min(least, entries[i], less);
+    entries[0] = least;
+  } else if (8 * keep < count) {
+    // A small heap rejects most entries with one well-predicted comparison.
+    std::partial_sort(entries, entries + keep, entries + count, less);
+  } else {
+    std::nth_element(entries, entries + keep - 1, entries + count, less);
+  }
+}
 
-void SortRun(const SortSpec& spec, const Stage& stage, const Task& task, int64_t list,
-             int64_t run) {
+// Takes the run in growing batches. Whenever it holds twice what it keeps, it drops the rest, and
+// the last entry kept then bars most of what follows.
+template <typename Less>
+void SortRun(const SortSpec& spec, const Stage& stage, const Task& task, int64_t list, int64_t run,
+             Less less) {
   auto* entries = task.local<uint64_t>();
   const int64_t begin = run * stage.width;
-  int64_t count = std::min(stage.width, spec.length - begin);
-  if (spec.fill) {
-    count = spec.fill(task, list, begin, begin + count, entries);
-  } else {
-    std::iota(entries, entries + count, begin);
-  }
-  const int64_t kept = std::min(count, spec.keep);
-  WithOrder(spec, task, list, [&](auto less) {
-    if (KeepsFew(kept, count)) {
-      std::partial_sort(entries, entries + kept, entries + count, less);
+  const int64_t end = std::min(begin + stage.width, spec.length);
+  int64_t count = 0;
+  uint64_t bound = std::numeric_limits<uint64_t>::max();
+  for (int64_t at = begin; at < end;) {
+    const int64_t batch = std::min(
+        std::clamp(std::max(at - begin, 2 * spec.keep), kSmallestBatch, kLargestBatch), end - at);
+    if (spec.fill) {
+      count += spec.fill(task, {list, at, at + batch, bound}, entries + count);
     } else {
-      std::sort(entries, entries + count, less);
+      std::iota(entries + count, entries + count + batch, at);
+      count += batch;
     }
-  });
-  std::copy_n(entries, kept, stage.Entries(task, list, run));
-  stage.Count(task, list, run) = kept;
+    at += batch;
+    if (count <= spec.keep || (count < 2 * spec.keep && at < end)) continue;
+    SelectFirst(entries, spec.keep, count, less);
+    count = spec.keep;
+    bound = entries[count - 1];
+  }
+  std::sort(entries, entries + count, less);
+  std::copy_n(entries, count, stage.Entries(task, list, run));
+  stage.Count(task, list, run) = count;
 }
 
 // Writes [begin, end) of the merge of `a` and `b`.
@@ -101,11 +125,14 @@ void MergeRuns(const SortSpec& spec, const Stage& from, const Stage& to, const T
   });
 }
 
+// For entries in random order.
 double RunNanoseconds(const SortSpec& spec, int64_t width) {
+  constexpr double kBarredEntryNanoseconds = 0.3;
   const auto count = static_cast<double>(width);
-  const auto kept = static_cast<double>(spec.keep);
-  const double sifted = KeepsFew(spec.keep, width) ? kept * (1 + std::log(count / kept)) : count;
-  return spec.comparison_nanoseconds * (count / 2 + sifted * std::log2(1 + std::min(count, kept)));
+  const double kept = std::min(count, static_cast<double>(spec.keep));
+  const double comparisons = kept * (std::log2(1 + kept) + 3 * std::log2(count / kept));
+  return spec.comparison_nanoseconds * comparisons +
+         count * (spec.less ? spec.comparison_nanoseconds : kBarredEntryNanoseconds);
 }
 
 }  // namespace
@@ -126,11 +153,13 @@ KeyReader ChooseKeyReader(ElementType type) {
 }
 
 SortedLists AppendSortSteps(SortSpec spec, const Environment& environment, Work& work) {
-  constexpr int64_t kWidestRun = 4096;  // Its entries fill a first-level cache.
-  constexpr double kLongestRunNanoseconds = 50'000;
+  // Bounds a task's time on ascending input, where no entry is barred.
+  constexpr int64_t kWidestRun = 1 << 16;
+  constexpr double kLongestRunNanoseconds = 70'000;
   int64_t width = std::min(spec.length, kWidestRun);
   while (width > 1 && RunNanoseconds(spec, width) > kLongestRunNanoseconds) width = (width + 1) / 2;
-  work.local_bytes = std::max(work.local_bytes, width * sizeof(uint64_t));
+  const int64_t most_held = std::min(width, 2 * spec.keep + kLargestBatch);
+  work.local_bytes = std::max(work.local_bytes, most_held * sizeof(uint64_t));
 
   // Stages never grow, so they can take turns in the memory of the first two.
   std::vector<Stage> stages;
@@ -146,13 +175,15 @@ SortedLists AppendSortSteps(SortSpec spec, const Environment& environment, Work&
 
   const auto shared = std::make_shared<const SortSpec>(std::move(spec));
   const Stage& first = stages.front();
-  work.steps.push_back(
-      environment.ParallelFor(shared->lists * first.runs, RunNanoseconds(*shared, first.width),
-                              [shared, first](const Task& task, int64_t begin, int64_t end) {
-                                for (int64_t at = begin; at < end; ++at) {
-                                  SortRun(*shared, first, task, at / first.runs, at % first.runs);
-                                }
-                              }));
+  work.steps.push_back(environment.ParallelFor(
+      shared->lists * first.runs, RunNanoseconds(*shared, first.width),
+      [shared, first](const Task& task, int64_t begin, int64_t end) {
+        for (int64_t at = begin; at < end; ++at) {
+          const int64_t list = at / first.runs;
+          WithOrder(*shared, task, list,
+                    [&](auto less) { SortRun(*shared, first, task, list, at % first.runs, less); });
+        }
+      }));
   for (size_t index = 1; index < stages.size(); ++index) {
     const Stage& to = stages[index];
     work.steps.push_back(environment.ParallelFor(

@@ -27,17 +27,16 @@ struct Progress {
   int64_t kept;  // The entries of these move to the front of the sorted list.
 };
 
-int64_t FillCandidates(const Task& task, const float* scores, int64_t begin, int64_t end,
+int64_t FillCandidates(const Task& task, const float* scores, const SortBatch& batch,
                        uint64_t* entries) {
+  const auto entry = [=](int64_t box) { return KeyedEntry(~OrderKey(scores[box]), box); };
   const auto* given = task.input<float>(kScoreThreshold);
-  const float threshold = given != nullptr ? *given : 0;
-  int64_t count = 0;
-  for (int64_t box = begin; box < end; ++box) {
-    if (given == nullptr || scores[box] > threshold) {
-      entries[count++] = KeyedEntry(~OrderKey(scores[box]), box);
-    }
-  }
-  return count;
+  if (given == nullptr)
+    return FillPassing(
+        batch, [](int64_t) { return true; }, entry, entries);
+  return FillPassing(
+      batch, [scores, threshold = *given](int64_t box) { return scores[box] > threshold; }, entry,
+      entries);
 }
 
 BoxEdges ReadBox(const float* box, bool centred) {
@@ -137,9 +136,8 @@ absl::StatusOr<Work> ResizeSuppress(const Node& node, const Environment& environ
   const int64_t boxes = scores[2];
   const int64_t most_kept = node.output()->count() / lists;
   SortSpec spec{.lists = lists, .length = boxes, .keep = boxes};
-  spec.fill = [boxes](const Task& task, int64_t list, int64_t begin, int64_t end,
-                      uint64_t* entries) {
-    return FillCandidates(task, task.input<float>(kScores) + list * boxes, begin, end, entries);
+  spec.fill = [boxes](const Task& task, const SortBatch& batch, uint64_t* entries) {
+    return FillCandidates(task, task.input<float>(kScores) + batch.list * boxes, batch, entries);
   };
   const Sifter sifter{.classes = scores[1],
                       .boxes = boxes,

@@ -13,13 +13,22 @@ int64_t FirstOfList(const AroundAxis& data, int64_t list) {
 template <typename T>
 void SortByPackedKeys(const AroundAxis& data, bool largest, SortSpec& spec) {
   const uint32_t flip = largest ? ~uint32_t{0} : 0;
-  spec.fill = [=](const Task& task, int64_t list, int64_t begin, int64_t end, uint64_t* entries) {
-    const T* values = task.input<T>(0) + FirstOfList(data, list);
+  spec.fill = [=](const Task& task, const SortBatch& batch, uint64_t* entries) {
+    const T* values = task.input<T>(0) + FirstOfList(data, batch.list);
     const int64_t stride = data.inner;
-    for (int64_t i = begin; i < end; ++i) {
-      entries[i - begin] = KeyedEntry(OrderKey(values[i * stride]) ^ flip, i);
+    const auto entry = [=](int64_t i) {
+      return KeyedEntry(OrderKey(values[i * stride]) ^ flip, i);
+    };
+    if (stride != 1 || batch.bound == ~uint64_t{0}) {
+      for (int64_t i = batch.begin; i < batch.end; ++i) entries[i - batch.begin] = entry(i);
+      return batch.end - batch.begin;
     }
-    return end - begin;
+    // Negated, so that NaNs pass and are judged by their keys.
+    const T bar = values[IndexOfEntry(batch.bound)];
+    return largest ? FillPassing(
+                         batch, [=](int64_t i) { return !(values[i] <= bar); }, entry, entries)
+                   : FillPassing(
+                         batch, [=](int64_t i) { return !(values[i] >= bar); }, entry, entries);
   };
 }
 

@@ -1,4 +1,6 @@
 // The operators that are strided copies, alone, and those that only change shapes.
+#include "kernels/movement/copy.h"
+
 #include <cstring>
 #include <limits>
 #include <numeric>
@@ -80,6 +82,17 @@ TEST(Transpose, PicturesAcrossManyTasks) {
       EXPECT_TRUE(GivesBits(RunNode({"Transpose", {{"perm", Ints{2, 0, 1}}}}, {packed}), {planar}));
     });
   }
+}
+
+// Cutting must stop at about one piece for each task, however unevenly the axes divide.
+TEST(Transpose, PlansManyOddAxesInFewPieces) {
+  Graph graph;
+  Builder builder(graph);
+  Value* input = graph.AddInput("", kUint8, Shape(13, 5));
+  const Node& node = *builder.Op("Transpose", {input})->producer;
+  const Step step = CopyStep(node, *RegionsOf(node), {.threads = 2});
+  EXPECT_GT(step.tasks, 1000);
+  EXPECT_LT(step.tasks, 100'000);
 }
 
 TEST(Slice, EverySecondElementUpToTheLastByte) {

@@ -87,6 +87,19 @@ TEST(Scatter, ReducesOtherTypes) {
       GivesBits(add(Tensor::Scalar(kFloat16, 1.5)), {Tensor::Scalar(kFloat16, 3).Reshaped({1})}));
 }
 
+TEST(Scatter, MeanCountsTheOldValueAndRoundsDown) {
+  const NodeSpec by_elements{"ScatterElements", {{"reduction", "mean"}}};
+  EXPECT_TRUE(GivesBits(
+      RunNode(by_elements, {List({kHuge, -1, 7}), List({0, 1, 0}), List({kHuge, -2, kHuge - 1})}),
+      {List({kHuge - 1, -2, 7})}));
+  EXPECT_TRUE(GivesBits(
+      RunNode({"ScatterND", {{"reduction", "mean"}}},
+              {Tensor::Vector<float>({1, 5}), Matrix(2, {0, -2}), Tensor::Vector<float>({2, 6})}),
+      {Tensor::Vector<float>({3, 5})}));
+  EXPECT_TRUE(IsRefused(RunNode(by_elements, {Zeros({1}, kBool), List({0}), Zeros({1}, kBool)}),
+                        "data is bool"));
+}
+
 TEST(Indices, OutOfRangeFailTheRun) {
   const Tensor data = List({1, 2, 3});
   for (const int64_t index : {int64_t{3}, int64_t{-4}, kHuge, -kHuge - 1}) {

@@ -1,6 +1,7 @@
 // The operators that select by value.
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "tests/reference/movement.h"
 #include "tests/support/movement_cases.h"
@@ -42,10 +43,34 @@ TEST(TopK, MatchesReference) {
   }
 }
 
+TEST(TopK, LongListsInAnyOrder) {
+  constexpr int64_t kLength = 150'000;
+  std::vector<float> ramp(kLength);
+  std::iota(ramp.begin(), ramp.end(), 0.0F);
+  for (const Tensor& input :
+       {Tensor::Vector(ramp), Zeros({kLength}), TensorDice(6).Bytes(kFloat32, {kLength})}) {
+    for (const int largest : {0, 1}) {
+      const Tensor indices = reference::TopK(input, 300, 0, largest != 0);
+      EXPECT_TRUE(GivesBits(RunNode({"TopK", {{"largest", largest}}}, {input, List({300})}, 2),
+                            {reference::GatherElements(input, indices, 0), indices}));
+    }
+  }
+}
+
 TEST(TopK, OldFormAndBadK) {
   EXPECT_TRUE(GivesBits(RunNode({"TopK", {{"k", 2}}, "", 9}, {List({1, 3, 2})}), {List({3, 2})}));
   EXPECT_TRUE(IsRefused(RunNode({"TopK"}, {List({1}), List({2})}, 2), "K is 2, expected 0 to 1"));
   EXPECT_TRUE(IsRefused(RunNode({"TopK"}, {List({1}), List({-1})}, 2), "K is -1"));
+}
+
+TEST(Selection, TakesHalfFloats) {
+  const Tensor halves =
+      Tensor::Copy(kFloat16, {3}, std::vector<uint16_t>{0x8000, 0x3c00, 0x3c00}.data());
+  EXPECT_TRUE(GivesBits(RunNode({"NonZero"}, {halves}), {Tensor::Of<int64_t>({1, 2}, {1, 2})}));
+  EXPECT_TRUE(
+      GivesBits(RunNode({"Unique"}, {halves}), {reference::Gather(halves, List({0, 1}), 0)}));
+  EXPECT_TRUE(GivesBits(RunNode({"TopK"}, {halves, List({1})}, 2),
+                        {reference::Gather(halves, List({1}), 0), List({1})}));
 }
 
 TEST(NonZero, MatchesReference) {
