@@ -1,0 +1,1 @@
+nnmux_library(nnmux_shm DIRS . USES nnmux_base)

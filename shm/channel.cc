@@ -1,0 +1,93 @@
+#include "shm/channel.h"
+
+#include <sys/socket.h>
+
+#include <cstring>
+
+namespace nnmux::channel {
+namespace {
+
+// One more than any message carries, so that too many fds can be told from no room for them.
+constexpr size_t kFdRoom = kWelcomeFds + 1;
+
+struct alignas(cmsghdr) Control {
+  char bytes[CMSG_SPACE(kFdRoom * sizeof(int))] = {};
+};
+
+std::vector<UniqueFd> TakeFds(msghdr& header) {
+  std::vector<UniqueFd> fds;
+  for (cmsghdr* part = CMSG_FIRSTHDR(&header); part != nullptr; part = CMSG_NXTHDR(&header, part)) {
+    if (part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS) continue;
+    for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= part->cmsg_len; at += sizeof(int)) {
+      int fd = -1;
+      std::memcpy(&fd, CMSG_DATA(part) + at, sizeof fd);
+      fds.emplace_back(fd);
+    }
+  }
+  return fds;
+}
+
+absl::Status HungUp() { return absl::UnavailableError("the peer hung up"); }
+
+}  // namespace
+
+Reply Reply::Failure(const absl::Status& status) {
+  Reply reply{.code = status.raw_code()};
+  reply.SetText({status.message().data(), status.message().size()});
+  return reply;
+}
+
+void Reply::SetText(std::string_view value) { value.copy(text, sizeof text - 1); }
+
+std::string_view Reply::Text() const { return {text, strnlen(text, sizeof text)}; }
+
+absl::Status Reply::ToStatus() const {
+  return {static_cast<absl::StatusCode>(code), ForAbseil(Text())};
+}
+
+absl::Status SendBytes(int socket, std::span<const std::byte> message, std::span<const int> fds) {
+  if (fds.size() > kWelcomeFds) return absl::InternalError("too many fds for one message");
+  iovec data = {const_cast<std::byte*>(message.data()), message.size()};
+  msghdr header = {.msg_iov = &data, .msg_iovlen = 1};
+  Control control;
+  if (!fds.empty()) {
+    header.msg_control = control.bytes;
+    header.msg_controllen = CMSG_SPACE(fds.size_bytes());
+    cmsghdr* part = CMSG_FIRSTHDR(&header);
+    part->cmsg_len = CMSG_LEN(fds.size_bytes());
+    part->cmsg_level = SOL_SOCKET;
+    part->cmsg_type = SCM_RIGHTS;
+    std::memcpy(CMSG_DATA(part), fds.data(), fds.size_bytes());
+  }
+  if (sendmsg(socket, &header, MSG_DONTWAIT | MSG_NOSIGNAL) == std::ssize(message)) {
+    return absl::OkStatus();
+  }
+  return errno == EPIPE || errno == ECONNRESET ? HungUp() : ErrnoStatus("sending");
+}
+
+absl::StatusOr<std::vector<UniqueFd>> ReceiveBytes(int socket, std::span<std::byte> message,
+                                                   size_t max_fds) {
+  iovec data = {message.data(), message.size()};
+  Control control;
+  msghdr header = {.msg_iov = &data,
+                   .msg_iovlen = 1,
+                   .msg_control = control.bytes,
+                   .msg_controllen = sizeof control.bytes};
+  const ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &header, MSG_CMSG_CLOEXEC));
+  if (size < 0) {
+    if (errno == EAGAIN) return absl::DeadlineExceededError("no message came");
+    return errno == ECONNRESET ? HungUp() : ErrnoStatus("receiving");
+  }
+  std::vector<UniqueFd> fds = TakeFds(header);
+  if (size == 0) return HungUp();
+  if (size != std::ssize(message) || (header.msg_flags & MSG_TRUNC) != 0) {
+    return Invalid("a message has the wrong size; expected ", message.size(), " bytes");
+  }
+  if (fds.size() > max_fds) {
+    return Invalid("a message has too many fds; expected at most ", max_fds);
+  }
+  if ((header.msg_flags & MSG_CTRUNC) != 0) return OverLimit("out of file descriptors");
+  return fds;
+}
+
+}  // namespace nnmux::channel

@@ -1,0 +1,92 @@
+// The fd channel, which carries what gRPC cannot. This header is its wire specification.
+//
+// The daemon has one socket. A connection that begins with HTTP/2's preface is plain gRPC. One that
+// begins with Hello opens a session first:
+//
+//   client                             daemon
+//     |-- Hello ------------------------>|   on the stream socket
+//     |<- Reply: token + three fds ------|   the channel, the ring (ring.h) and its doorbell
+//     |== gRPC, from here on ============|
+//
+//     |-- Request, with at most one fd ->|   on the channel, a SOCK_SEQPACKET socket
+//     |<- Reply, with at most one fd ----|   one for each request, in order
+//
+// The session ends when the channel hangs up or the process that connected exits. The daemon also
+// ends it for a malformed request, or if replies pile up unread. Integers have the machine's order.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "base/status.h"
+#include "base/unique_fd.h"
+
+namespace nnmux::channel {
+
+// Covers the ring's layout too.
+inline constexpr uint32_t kVersion = 1;
+
+struct Hello {
+  char magic[12] = "nnmux-local";
+  uint32_t version = kVersion;
+};
+
+// The positions of the fds that answer Hello.
+enum WelcomeFd { kChannelFd, kRingFd, kDoorbellFd, kWelcomeFds };
+
+enum class Kind : uint32_t {
+  // Carries a writable memfd sealed against shrinking. The reply has the buffer's handle.
+  kAddBuffer = 1,
+  // Carries a memfd sealed against all change. The reply has a handle for LoadModel.
+  kAddFile = 2,
+  // Names a binding. The reply carries a socket that gets one byte after each of the binding's runs
+  // that has ring::kNotify.
+  kOpenNotifier = 3,
+};
+
+struct Request {
+  Kind kind;
+  uint32_t reserved = 0;
+  uint64_t handle = 0;
+};
+
+struct Reply {
+  static Reply Failure(const absl::Status& status);
+  void SetText(std::string_view value);
+  std::string_view Text() const;
+  absl::Status ToStatus() const;
+
+  int32_t code = 0;  // A gRPC status code.
+  uint32_t reserved = 0;
+  uint64_t handle = 0;
+  char text[496] = {};  // The error, or after Hello the session's token. Padded with zeros.
+};
+
+static_assert(sizeof(Hello) == 16 && offsetof(Hello, version) == 12);
+static_assert(sizeof(Request) == 16 && offsetof(Request, handle) == 8);
+static_assert(sizeof(Reply) == 512 && offsetof(Reply, handle) == 8 && offsetof(Reply, text) == 16);
+
+// Never blocks and never raises SIGPIPE. Sends at most kWelcomeFds fds.
+absl::Status SendBytes(int socket, std::span<const std::byte> message, std::span<const int> fds);
+
+// Fills `message` from one packet, and returns the fds that came with it. Blocks if the socket
+// does. Fails with DEADLINE_EXCEEDED if nothing has come, UNAVAILABLE on a hang-up,
+// INVALID_ARGUMENT for the wrong size or more than `max_fds`, and RESOURCE_EXHAUSTED if the process
+// has no room for the fds.
+absl::StatusOr<std::vector<UniqueFd>> ReceiveBytes(int socket, std::span<std::byte> message,
+                                                   size_t max_fds);
+
+template <typename Message>
+absl::Status Send(int socket, const Message& message, std::span<const int> fds = {}) {
+  return SendBytes(socket, std::as_bytes(std::span(&message, 1)), fds);
+}
+
+template <typename Message>
+absl::StatusOr<std::vector<UniqueFd>> Receive(int socket, Message& message, size_t max_fds) {
+  return ReceiveBytes(socket, std::as_writable_bytes(std::span(&message, 1)), max_fds);
+}
+
+}  // namespace nnmux::channel

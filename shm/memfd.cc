@@ -1,0 +1,45 @@
+#include "shm/memfd.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+namespace nnmux {
+
+absl::StatusOr<Mapping> Mapping::Create(int fd, size_t size, Access access) {
+  if (size == 0) return Mapping(nullptr, 0);
+  void* memory = access == Access::kShare
+                     ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
+                     : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd, 0);
+  if (memory == MAP_FAILED) return ErrnoStatus(Cat("mapping ", size, " bytes"));
+  return Mapping(static_cast<std::byte*>(memory), size);
+}
+
+void Mapping::Unmapper::operator()(std::byte* memory) const { munmap(memory, size); }
+
+absl::StatusOr<UniqueFd> CreateMemfd(const char* name) {
+  UniqueFd fd(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!fd.valid()) return ErrnoStatus("creating a memfd");
+  return fd;
+}
+
+absl::StatusOr<MemfdInfo> InspectMemfd(int fd) {
+  // Seals come first: only after them does the size stay true.
+  const int seals = fcntl(fd, F_GET_SEALS);
+  if (seals < 0) return Invalid("the fd is not a memfd; expected one sealed with F_SEAL_SHRINK");
+  if ((seals & F_SEAL_SHRINK) == 0) {
+    return Invalid("the fd is not sealed; expected a memfd sealed with F_SEAL_SHRINK");
+  }
+  struct statfs file_system = {};
+  struct stat file = {};
+  if (fstatfs(fd, &file_system) != 0 || fstat(fd, &file) != 0) return ErrnoStatus("the fd");
+  // A hole punched in huge pages raises SIGBUS if none is free to fill it.
+  if (file_system.f_type != TMPFS_MAGIC) {
+    return Invalid("the fd is a MFD_HUGETLB memfd; expected an ordinary one");
+  }
+  return MemfdInfo{.size = static_cast<size_t>(file.st_size), .seals = seals, .inode = file.st_ino};
+}
+
+}  // namespace nnmux

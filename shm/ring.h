@@ -1,0 +1,172 @@
+// The ring: the memory through which one client starts runs and learns their results. This header
+// is its wire specification, under channel::kVersion. The daemon creates it, zero-filled.
+//
+//   0        Header    written by the daemon
+//   4096     Entry     x kSlots, written by the client: a queue of runs to start
+//   24576    Record    x kSlots, written by the daemon but for `state`: the result of a run
+//
+// A run:
+//   1. The client picks a slot that has no run outstanding, and sets its record's state to
+//   kPending.
+//      With one run a slot, the queue cannot overflow.
+//   2. It fills the entry at position p, which is entries[p % kSlots], and stores lap = p / kSlots
+//   + 1
+//      last. Positions count from 0, and each side keeps its own, privately.
+//   3. If `polling` is then 0, it writes to the doorbell, an eventfd. The daemon clears `polling`
+//      before its last look at the queue, so one of the two sees the other.
+//   4. To sleep, the client changes the state to kSleeping and waits on it as a futex.
+//   5. The daemon fills the record and sets the state to kDone, waking the futex if it was
+//   kSleeping.
+//
+// The client may write anything anywhere at any time. So the daemon copies an entry before checking
+// it, reads nothing else back but `state`, and ends the session for an entry that breaks the rules.
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "base/shape.h"
+#include "base/status.h"
+#include "shm/buffer.h"
+
+namespace nnmux::ring {
+
+inline constexpr uint32_t kSlots = 1024;
+
+struct Header {
+  std::atomic<uint32_t> polling;  // Non-zero while a thread of the daemon is watching the queue.
+  char reserved[3580];
+  char farewell[512];  // Why the daemon ended the session. Written before it hangs up.
+};
+
+// Also send a byte to the binding's notifier, after step 5.
+inline constexpr uint16_t kNotify = 1;
+
+struct Entry {
+  std::atomic<uint32_t> lap;
+  std::atomic<uint16_t> slot;
+  std::atomic<uint16_t> flags;
+  std::atomic<uint64_t> binding;
+};
+
+enum State : uint32_t { kDone = 0, kPending = 1, kSleeping = 2 };
+
+// A successful run touches only the first cache line, unless a shape depends on the data.
+struct Record {
+  absl::Status ToStatus() const;
+  // Writes a shape at word `at`, which it moves on. False if there is no room.
+  bool PutShape(std::span<const int64_t> shape, size_t& at);
+  // The shape at word `at`, which it moves on. Empty if there is none.
+  std::optional<std::span<const int64_t>> NextShape(size_t& at) const;
+
+  std::atomic<uint32_t> state;
+  int32_t code;  // A gRPC status code.
+  // On the daemon's CLOCK_MONOTONIC.
+  int64_t submitted_ns;
+  int64_t started_ns;
+  int64_t finished_ns;
+  // Hints for whether to spin during the next run: the CPU that finished this one, and whether
+  // there was a core that neither the daemon nor another client was likely to want.
+  int32_t cpu;
+  uint32_t core_is_free;
+  uint32_t message_size;
+  uint32_t shape_words;
+  char reserved[16];
+  char message[960];
+  // The rank and then the extents of each output whose shape depends on the data, in the model's
+  // order. Set if the code is OK, or OUT_OF_RANGE: an output did not fit.
+  int64_t shapes[896];
+};
+
+struct Layout {
+  Header header;
+  Entry entries[kSlots];
+  char reserved[4096];
+  Record records[kSlots];
+};
+
+static_assert(std::atomic<uint16_t>::is_always_lock_free &&
+              std::atomic<uint64_t>::is_always_lock_free);
+static_assert(sizeof(Header) == 4096 && offsetof(Header, farewell) == 3584);
+static_assert(sizeof(Entry) == 16 && offsetof(Entry, slot) == 4 && offsetof(Entry, binding) == 8);
+static_assert(sizeof(Record) == 8192 && offsetof(Record, cpu) == 32 &&
+              offsetof(Record, message) == 64 && offsetof(Record, shapes) == 1024);
+static_assert(offsetof(Layout, entries) == 4096 && offsetof(Layout, records) == 24576);
+
+// A private copy of an entry. One from Consumer::Pop() has a valid slot and flags.
+struct Submission {
+  uint64_t binding = 0;
+  uint16_t slot = 0;
+  uint16_t flags = 0;
+};
+
+// The client's side. Thread-safe.
+class Producer {
+ public:
+  static absl::StatusOr<std::unique_ptr<Producer>> Attach(UniqueFd memory, UniqueFd doorbell);
+
+  // Returns whether the daemon was awake, so that no system call was needed.
+  bool Push(const Submission& submission);
+  bool IsDone(uint16_t slot) const {
+    return record(slot).state.load(std::memory_order_acquire) == kDone;
+  }
+  // Returns IsDone(), and may do so early.
+  bool Sleep(uint16_t slot, std::chrono::milliseconds timeout);
+  const Record& record(uint16_t slot) const { return layout_.records[slot]; }
+  std::string Farewell() const;
+
+ private:
+  Producer(std::unique_ptr<Buffer> memory, UniqueFd doorbell);
+
+  std::unique_ptr<Buffer> memory_;
+  Layout& layout_;
+  UniqueFd doorbell_;
+  std::atomic<uint64_t> position_ = 0;
+};
+
+// The daemon's side. Thread-safe, and never blocks.
+class Consumer {
+ public:
+  static absl::StatusOr<std::unique_ptr<Consumer>> Create();
+
+  // The check for an idle queue: two loads.
+  bool IsEmpty() const {
+    const uint64_t position = position_.load(std::memory_order_relaxed);
+    return layout_.entries[position % kSlots].lap.load(std::memory_order_relaxed) ==
+           static_cast<uint32_t>(position / kSlots);
+  }
+  // Nothing if the queue is empty, and an error if it is damaged.
+  absl::StatusOr<std::optional<Submission>> Pop();
+
+  // Returns the slot's record with `status` and no shapes, to be filled in and then published.
+  Record& BeginRecord(uint16_t slot, const absl::Status& status);
+  void Publish(uint16_t slot);
+
+  // After clearing it, a sequentially consistent fence must precede the last look at the queue.
+  void SetPolling(bool polling) {
+    layout_.header.polling.store(polling ? 1 : 0, std::memory_order_relaxed);
+  }
+  // Only the first reason is kept.
+  void SetFarewell(std::string_view reason);
+
+  int memory_fd() const { return memory_->fd(); }
+  int doorbell_fd() const { return doorbell_.get(); }
+
+ private:
+  Consumer(std::unique_ptr<Buffer> memory, UniqueFd doorbell);
+
+  std::unique_ptr<Buffer> memory_;
+  Layout& layout_;
+  UniqueFd doorbell_;
+  std::atomic<uint64_t> position_ = 0;
+  std::atomic<bool> has_farewell_ = false;
+};
+
+}  // namespace nnmux::ring
