@@ -1,0 +1,211 @@
+#include "daemon/core/binding.h"
+
+#include <sched.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <tuple>
+
+#include "exec/spinner.h"
+#include "shm/unix_socket.h"
+
+namespace nnmux {
+namespace {
+
+// Bytes that a run may touch.
+struct Extent {
+  uint64_t memory;  // Buffer::identity()
+  uint64_t begin;
+  uint64_t end;
+  const Port* port;
+  bool written;
+
+  std::string Label() const { return PortLabel(written ? "output" : "input", *port); }
+};
+
+std::vector<Argument> TensorsOf(std::span<const RegionArgument> regions) {
+  std::vector<Argument> tensors;
+  for (const RegionArgument& region : regions) tensors.push_back(region.tensor);
+  return tensors;
+}
+
+absl::Status CheckRange(const RegionArgument& region, size_t buffer_size, ElementType type) {
+  if (region.offset > buffer_size || region.size > buffer_size - region.offset) {
+    return Invalid("offset ", region.offset, " and size ", region.size,
+                   " reach outside the buffer, which has ", buffer_size, " bytes");
+  }
+  if (region.offset % std::max<size_t>(SizeOf(type), 1) != 0) {
+    return Invalid("offset ", region.offset, " is misaligned; expected a multiple of ",
+                   SizeOf(type), " for ", Name(type));
+  }
+  return absl::OkStatus();
+}
+
+// Inputs may share bytes with each other, but an output with nothing.
+absl::Status CheckOverlaps(std::vector<Extent> extents) {
+  std::erase_if(extents, [](const Extent& extent) { return extent.begin == extent.end; });
+  std::sort(extents.begin(), extents.end(), [](const Extent& a, const Extent& b) {
+    return std::tie(a.memory, a.begin) < std::tie(b.memory, b.begin);
+  });
+  const Extent* furthest = nullptr;
+  for (const Extent& extent : extents) {
+    const bool same_memory = furthest != nullptr && furthest->memory == extent.memory;
+    if (same_memory && extent.begin < furthest->end && (extent.written || furthest->written)) {
+      return Invalid(extent.Label(), " overlaps ", furthest->Label(), " from byte ", extent.begin,
+                     " of their buffer; an output must share no byte with another tensor");
+    }
+    if (!same_memory || extent.end > furthest->end) furthest = &extent;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Binding>> Binding::Create(std::shared_ptr<Session> session,
+                                                         std::shared_ptr<const HeldModel> model,
+                                                         std::span<const RegionArgument> inputs,
+                                                         std::span<const RegionArgument> outputs,
+                                                         Activity& activity) {
+  Charge charge = session->NewCharge();
+  NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBindings));
+  std::unique_ptr<Binding> binding(
+      new Binding(std::move(charge), std::move(session), std::move(model), activity));
+  NNMUX_RETURN_IF_ERROR(binding->Place(inputs, outputs));
+  return binding;
+}
+
+Binding::Binding(Charge charge, std::shared_ptr<Session> session,
+                 std::shared_ptr<const HeldModel> model, Activity& activity)
+    : charge_(std::move(charge)),
+      session_(std::move(session)),
+      model_(std::move(model)),
+      activity_(activity) {
+  owner = session_.get();
+}
+
+absl::Status Binding::Place(std::span<const RegionArgument> input_regions,
+                            std::span<const RegionArgument> output_regions) {
+  const CompiledModel& model = *model_->model;
+  NNMUX_ASSIGN_OR_RETURN(const CheckedInputs given,
+                         CheckedInputs::Of(model, TensorsOf(input_regions)));
+  NNMUX_ASSIGN_OR_RETURN(const std::vector<size_t> output_positions,
+                         MatchPorts(model.outputs, TensorsOf(output_regions), "output"));
+  NNMUX_ASSIGN_OR_RETURN(plan_, model.executable->Specialize(given.shapes));
+
+  std::vector<Extent> extents;
+  // A tensor of known shape touches only the start of its room.
+  const auto locate = [&](const RegionArgument& region, const Port& port, bool written,
+                          const std::optional<Shape>& shape) -> absl::StatusOr<std::byte*> {
+    Extent extent{.begin = region.offset, .port = &port, .written = written};
+    const auto held = session_->Find<HeldBuffer>(region.buffer);
+    const absl::Status status =
+        held.ok() ? CheckRange(region, (*held)->buffer->bytes().size(), port.type) : held.status();
+    if (!status.ok()) return WithContext(status, extent.Label());
+    const Buffer& buffer = *buffers_.emplace_back(*held)->buffer;
+    extent.memory = buffer.identity();
+    extent.end =
+        region.offset + std::min(region.size, shape ? ByteSize(port.type, *shape) : SIZE_MAX);
+    extents.push_back(extent);
+    return buffer.bytes().data() + region.offset;
+  };
+
+  for (size_t index = 0; index < model.inputs.size(); ++index) {
+    const Port& port = model.inputs[index];
+    const RegionArgument& region = input_regions[given.positions[index]];
+    NNMUX_ASSIGN_OR_RETURN(inputs.emplace_back(), locate(region, port, false, given.shapes[index]));
+    if (region.size < given.bytes[index]) {
+      return Invalid(PortLabel("input", port), " is ", DescribeNeed(port.type, given.shapes[index]),
+                     ", but its region has ", region.size);
+    }
+  }
+  outputs.resize(model.outputs.size());
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const RegionArgument& region = output_regions[output_positions[index]];
+    const std::optional<Shape>& shape = plan_->output_shapes()[index];
+    Output& output = outputs[index];
+    NNMUX_ASSIGN_OR_RETURN(output.data, locate(region, model.outputs[index], true, shape));
+    output.capacity = region.size;
+    output.shape = shape.value_or(Shape{0});
+    output.shape.reserve(kMaxRank);
+    if (!shape) data_dependent_outputs_.push_back(index);
+  }
+  NNMUX_RETURN_IF_ERROR(CheckOutputRoom());
+  NNMUX_RETURN_IF_ERROR(CheckOverlaps(std::move(extents)));
+  execution_ = plan_->NewExecution();
+  return absl::OkStatus();
+}
+
+absl::Status Binding::CheckOutputRoom() const {
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const Port& port = model_->model->outputs[index];
+    const Output& output = outputs[index];
+    if (ByteSize(port.type, output.shape) > output.capacity) {
+      return absl::OutOfRangeError(Cat(PortLabel("output", port), " is ",
+                                       DescribeNeed(port.type, output.shape),
+                                       ", but its region has ", output.capacity));
+    }
+  }
+  return absl::OkStatus();
+}
+
+bool Binding::Run(const ring::Submission& submission, bool core_may_be_free) {
+  if (running_.exchange(true, std::memory_order_acquire)) return false;
+  self_ = shared_from_this();
+  submission_ = submission;
+  started_ns = submitted_ns_ = SteadyNanoseconds();
+  core_is_free_ = activity_.Enter() == 0 && core_may_be_free;
+  if (absl::Status refusal = activity_.Admit(); !refusal.ok()) {
+    Complete(std::move(refusal));
+  } else {
+    execution_->Start(*this);
+  }
+  return true;
+}
+
+void Binding::Complete(absl::Status status) {
+  const int64_t finished_ns = SteadyNanoseconds();
+  session_->totals.Add(submitted_ns_, started_ns, finished_ns);
+  if (absl::IsOutOfRange(status)) {
+    if (absl::Status named = CheckOutputRoom(); !named.ok()) status = std::move(named);
+  }
+  ring::Record& record = WriteRecord(status);
+  record.submitted_ns = submitted_ns_;
+  record.started_ns = started_ns;
+  record.finished_ns = finished_ns;
+  record.cpu = sched_getcpu();
+  record.core_is_free = core_is_free_ ? 1 : 0;
+
+  // The client may send its next entry the moment that this result is published.
+  Activity& activity = activity_;
+  std::shared_ptr<Binding> self = std::move(self_);
+  const ring::Submission submission = submission_;
+  running_.store(false, std::memory_order_release);
+  session_->ring()->Publish(submission.slot);
+  if ((submission.flags & ring::kNotify) != 0 && has_notifier_) {
+    send(notifier_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+  }
+  self.reset();
+  activity.Leave();
+}
+
+ring::Record& Binding::WriteRecord(const absl::Status& status) {
+  ring::Record& record = session_->ring()->BeginRecord(submission_.slot, status);
+  if (!status.ok() && !absl::IsOutOfRange(status)) return record;
+  size_t words = 0;
+  for (const size_t index : data_dependent_outputs_) {
+    if (record.PutShape(outputs[index].shape, words)) continue;
+    return WriteRecord(OverLimit("the shapes that depend on the data total more than ",
+                                 std::size(record.shapes), " ranks and extents; run it inline"));
+  }
+  return record;
+}
+
+absl::StatusOr<UniqueFd> Binding::OpenNotifier() {
+  if (has_notifier_) return absl::FailedPreconditionError("the binding already has a notifier");
+  NNMUX_ASSIGN_OR_RETURN(SocketPair pair, SocketPair::Create());
+  notifier_ = std::move(pair.ours);
+  has_notifier_ = true;
+  return std::move(pair.theirs);
+}
+
+}  // namespace nnmux

@@ -1,0 +1,88 @@
+#include "daemon/core/session.h"
+
+#include <sys/random.h>
+
+#include "absl/strings/escaping.h"
+#include "daemon/core/binding.h"
+
+namespace nnmux {
+namespace {
+
+std::atomic<uint64_t> next_session = 1;
+std::atomic<Handle> next_handle = 1;
+
+void CancelIfBinding(const Held& held) {
+  if (const auto* binding = std::get_if<std::shared_ptr<Binding>>(&held)) (*binding)->Cancel();
+}
+
+}  // namespace
+
+void RunTotals::Add(int64_t submitted_ns, int64_t started_ns, int64_t finished_ns) {
+  runs.fetch_add(1, std::memory_order_relaxed);
+  wait_ns.fetch_add(started_ns - submitted_ns, std::memory_order_relaxed);
+  busy_ns.fetch_add(finished_ns - started_ns, std::memory_order_relaxed);
+}
+
+absl::StatusOr<std::shared_ptr<Session>> Session::Create(Peer peer, std::shared_ptr<Account> user,
+                                                         std::unique_ptr<ring::Consumer> ring) {
+  Charge charge(user);
+  NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kSessions));
+  char secret[16];
+  if (getrandom(secret, sizeof secret, 0) != sizeof secret) return ErrnoStatus("making a token");
+  return std::shared_ptr<Session>(new Session(peer, absl::BytesToHexString({secret, sizeof secret}),
+                                              std::move(user), std::move(charge), std::move(ring)));
+}
+
+Session::Session(Peer peer, std::string token, std::shared_ptr<Account> user, Charge charge,
+                 std::unique_ptr<ring::Consumer> ring)
+    : id_(next_session++),
+      peer_(peer),
+      token_(std::move(token)),
+      account_(std::make_shared<Account>(std::move(user))),
+      charge_(std::move(charge)),
+      ring_(std::move(ring)) {}
+
+absl::StatusOr<Handle> Session::Add(Held held) {
+  const std::lock_guard lock(mutex_);
+  if (closed_) return absl::CancelledError("the session has ended");
+  return held_.emplace(next_handle++, std::move(held)).first->first;
+}
+
+absl::Status Session::Release(Handle handle) {
+  std::unique_lock lock(mutex_);
+  const auto entry = held_.extract(handle);
+  lock.unlock();
+  if (entry.empty()) return UnknownHandle("object", handle);
+  CancelIfBinding(entry.mapped());
+  refused_entries = 0;
+  return absl::OkStatus();
+}
+
+std::vector<Held> Session::Close() {
+  const std::lock_guard lock(mutex_);
+  closed_ = true;
+  std::vector<Held> all;
+  for (auto& [handle, held] : held_) {
+    CancelIfBinding(held);
+    all.push_back(std::move(held));
+  }
+  held_.clear();
+  return all;
+}
+
+std::vector<std::shared_ptr<const HeldModel>> Session::Models() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<std::shared_ptr<const HeldModel>> models;
+  for (const auto& [handle, held] : held_) {
+    if (const auto* model = std::get_if<std::shared_ptr<HeldModel>>(&held)) {
+      models.push_back(*model);
+    }
+  }
+  return models;
+}
+
+absl::Status Session::UnknownHandle(std::string_view kind, Handle handle) {
+  return absl::NotFoundError(Cat("this session holds no ", kind, " with handle ", handle));
+}
+
+}  // namespace nnmux

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "daemon/core/model_store.h"
+#include "daemon/core/peer.h"
+#include "daemon/core/quota.h"
+#include "shm/buffer.h"
+#include "shm/ring.h"
+
+namespace nnmux {
+
+// Never 0, and never used twice in the daemon's life, so a stale or foreign one names nothing.
+using Handle = uint64_t;
+
+struct HeldModel {
+  static constexpr char kKind[] = "model";
+
+  Charge charge;
+  std::shared_ptr<const CompiledModel> model;
+  std::string label;
+};
+
+struct HeldBuffer {
+  static constexpr char kKind[] = "buffer";
+
+  Charge charge;
+  std::unique_ptr<Buffer> buffer;
+};
+
+// A model's file, between the fd channel and LoadModel.
+struct HeldFile {
+  static constexpr char kKind[] = "file";
+
+  Charge charge;
+  SealedFile file;
+};
+
+class Binding;
+
+using Held = std::variant<std::shared_ptr<HeldModel>, std::shared_ptr<HeldBuffer>,
+                          std::shared_ptr<HeldFile>, std::shared_ptr<Binding>>;
+
+// Totals over a session's finished runs.
+struct RunTotals {
+  void Add(int64_t submitted_ns, int64_t started_ns, int64_t finished_ns);
+
+  std::atomic<int64_t> runs = 0;
+  std::atomic<int64_t> wait_ns = 0;
+  std::atomic<int64_t> busy_ns = 0;
+};
+
+// One client: the owner of its handles. Thread-safe.
+class Session {
+ public:
+  // `ring` is null for a session that gRPC opened.
+  static absl::StatusOr<std::shared_ptr<Session>> Create(Peer peer, std::shared_ptr<Account> user,
+                                                         std::unique_ptr<ring::Consumer> ring);
+
+  absl::StatusOr<Handle> Add(Held held);
+
+  template <typename T>
+  absl::StatusOr<std::shared_ptr<T>> Find(Handle handle) const {
+    const std::lock_guard lock(mutex_);
+    const auto found = held_.find(handle);
+    if (found == held_.end() || !std::holds_alternative<std::shared_ptr<T>>(found->second)) {
+      return UnknownHandle(T::kKind, handle);
+    }
+    return std::get<std::shared_ptr<T>>(found->second);
+  }
+
+  // Cancels a binding's run. The object lives on while a binding or a run uses it.
+  absl::Status Release(Handle handle);
+  // Cancels every run and refuses new handles. Returns the old ones, which can be slow to destroy.
+  std::vector<Held> Close();
+  bool closed() const { return closed_; }
+
+  std::vector<std::shared_ptr<const HeldModel>> Models() const;
+
+  Charge NewCharge() const { return Charge(account_); }
+  const Account& account() const { return *account_; }
+  uint64_t id() const { return id_; }
+  const Peer& peer() const { return peer_; }
+  const std::string& token() const { return token_; }
+  ring::Consumer* ring() const { return ring_.get(); }
+
+  RunTotals totals;
+  // Ring entries refused since the last release. A release can race with one honest entry.
+  std::atomic<uint32_t> refused_entries = 0;
+
+ private:
+  Session(Peer peer, std::string token, std::shared_ptr<Account> user, Charge charge,
+          std::unique_ptr<ring::Consumer> ring);
+
+  static absl::Status UnknownHandle(std::string_view kind, Handle handle);
+
+  const uint64_t id_;
+  const Peer peer_;
+  const std::string token_;
+  const std::shared_ptr<Account> account_;
+  const Charge charge_;
+  const std::unique_ptr<ring::Consumer> ring_;
+
+  mutable std::mutex mutex_;
+  absl::flat_hash_map<Handle, Held> held_;
+  std::atomic<bool> closed_ = false;
+};
+
+}  // namespace nnmux

@@ -1,0 +1,44 @@
+#include "daemon/core/session_table.h"
+
+#include <algorithm>
+
+namespace nnmux {
+
+absl::StatusOr<std::shared_ptr<Session>> SessionTable::Open(Peer peer,
+                                                            std::unique_ptr<ring::Consumer> ring) {
+  NNMUX_ASSIGN_OR_RETURN(std::shared_ptr<Session> session,
+                         Session::Create(peer, users_.Of(peer.uid), std::move(ring)));
+  const std::lock_guard lock(mutex_);
+  by_token_[session->token()] = session;
+  return session;
+}
+
+void SessionTable::Close(Session& session) {
+  reaper_.Drop(std::make_shared<std::vector<Held>>(session.Close()));
+  const std::lock_guard lock(mutex_);
+  by_token_.erase(session.token());
+}
+
+absl::StatusOr<std::shared_ptr<Session>> SessionTable::Find(const std::string& token,
+                                                            uid_t caller) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_token_.find(token);
+  if (found == by_token_.end() || found->second->peer().uid != caller) {
+    return absl::UnauthenticatedError(Cat("the token names no open session of uid ", caller));
+  }
+  return found->second;
+}
+
+std::vector<std::shared_ptr<const Session>> SessionTable::VisibleTo(uid_t caller) const {
+  const bool sees_all = caller == geteuid();
+  std::vector<std::shared_ptr<const Session>> sessions;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [token, session] : by_token_) {
+    if (sees_all || session->peer().uid == caller) sessions.push_back(session);
+  }
+  std::sort(sessions.begin(), sessions.end(),
+            [](const auto& a, const auto& b) { return a->id() < b->id(); });
+  return sessions;
+}
+
+}  // namespace nnmux

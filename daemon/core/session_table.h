@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "daemon/core/reaper.h"
+#include "daemon/core/session.h"
+
+namespace nnmux {
+
+// The open sessions. Thread-safe, and nothing here takes long.
+class SessionTable {
+ public:
+  SessionTable(UserAccounts& users, Reaper& reaper) : users_(users), reaper_(reaper) {}
+
+  absl::StatusOr<std::shared_ptr<Session>> Open(Peer peer,
+                                                std::unique_ptr<ring::Consumer> ring = nullptr);
+  // Cancels its runs and frees what it holds.
+  void Close(Session& session);
+
+  // A token works only for the user that it was given to.
+  absl::StatusOr<std::shared_ptr<Session>> Find(const std::string& token, uid_t caller) const;
+  // Oldest first. The daemon's own user sees all, and any other only its own.
+  std::vector<std::shared_ptr<const Session>> VisibleTo(uid_t caller) const;
+
+ private:
+  UserAccounts& users_;
+  Reaper& reaper_;
+  mutable std::mutex mutex_;
+  absl::flat_hash_map<std::string, std::shared_ptr<Session>> by_token_;
+};
+
+}  // namespace nnmux

@@ -1,0 +1,51 @@
+#include "daemon/grpc/caller.h"
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
+#include "proto/protocol.h"
+
+namespace nnmux {
+
+grpc::Status ToGrpc(const absl::Status& status) {
+  // Clients drop a call whose metadata passes 8 KiB, and each byte may be sent as three.
+  constexpr size_t kLongestMessage = 2000;
+  const std::string message(status.message().substr(0, kLongestMessage));
+  return {static_cast<grpc::StatusCode>(status.code()),
+          Printable(message).substr(0, kLongestMessage + 100)};
+}
+
+absl::StatusOr<Peer> PeerOf(const grpc::ServerContext& context) {
+  // Asking the socket itself leaves no table of fd numbers to go stale.
+  const std::string name = context.peer();
+  absl::string_view number = name;
+  int fd = -1;
+  if (!absl::ConsumePrefix(&number, "fd:") || !absl::SimpleAtoi(number, &fd)) {
+    return absl::UnauthenticatedError("the call did not come through the daemon's socket");
+  }
+  return Peer::Of(fd);
+}
+
+absl::StatusOr<Caller> Caller::Identify(Core& core, const grpc::ServerContext& context) {
+  NNMUX_ASSIGN_OR_RETURN(const Peer peer, PeerOf(context));
+  // gRPC cancels a connection's calls before it closes the fd. So if the call is live now, the
+  // number had not passed to another connection when it was read.
+  if (context.IsCancelled()) return absl::CancelledError("the call was cancelled");
+  Caller caller(context, peer.uid, core.users.Of(peer.uid));
+  const auto token = context.client_metadata().find(kSessionKey);
+  if (token != context.client_metadata().end()) {
+    NNMUX_ASSIGN_OR_RETURN(
+        caller.session_,
+        core.sessions.Find({token->second.data(), token->second.size()}, peer.uid));
+  }
+  return caller;
+}
+
+absl::StatusOr<std::shared_ptr<Session>> Caller::session() const {
+  if (session_) return session_;
+  return absl::UnauthenticatedError(
+      Cat("this call needs a session: send the token from "
+          "OpenSession as the metadata entry '",
+          kSessionKey, "'"));
+}
+
+}  // namespace nnmux

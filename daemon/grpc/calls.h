@@ -1,0 +1,33 @@
+// The blocking calls of nnmux.v1.Inference. Each runs on a thread of gRPC's, and may take long.
+#pragma once
+
+#include "daemon/core/core.h"
+#include "daemon/grpc/caller.h"
+#include "nnmux/v1/nnmux.pb.h"
+
+namespace nnmux::calls {
+
+// The two directions of a LoadModel call. Each returns false at the stream's end.
+struct LoadStream {
+  std::function<bool(v1::LoadModelRequest&)> read;
+  std::function<bool(const v1::LoadModelResponse&)> write;
+};
+
+absl::Status LoadModel(Core& core, const Caller& caller, const LoadStream& stream,
+                       v1::ModelDescription& response);
+absl::Status DescribeModel(Core& core, const Caller& caller, const v1::ModelReference& request,
+                           v1::ModelDescription& response);
+absl::Status Plan(Core& core, const Caller& caller, const v1::PlanRequest& request,
+                  v1::PlanResponse& response);
+absl::Status Infer(Core& core, const Caller& caller, const v1::InferRequest& request,
+                   v1::InferResponse& response);
+absl::Status Explain(Core& core, const Caller& caller, const v1::ExplainRequest& request,
+                     v1::Report& response);
+absl::Status Bind(Core& core, const Caller& caller, const v1::BindRequest& request,
+                  v1::BindResponse& response);
+absl::Status Release(Core& core, const Caller& caller, const v1::ReleaseRequest& request,
+                     v1::ReleaseResponse& response);
+absl::Status GetStatus(Core& core, const Caller& caller, const v1::GetStatusRequest& request,
+                       v1::Report& response);
+
+}  // namespace nnmux::calls

@@ -1,0 +1,146 @@
+#include "daemon/local/local_client.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include <cstring>
+
+#include "daemon/core/binding.h"
+#include "shm/unix_socket.h"
+
+namespace nnmux {
+namespace {
+
+constexpr int kSoPeerPidfd = 77;  // Linux 6.5; Debian 12's headers lack it.
+
+// An fd that becomes readable when the process that connected exits, even if a child of it keeps
+// the sockets open. Invalid if the kernel cannot give one.
+absl::StatusOr<UniqueFd> OpenProcess(int connection, pid_t pid) {
+  int fd = -1;
+  socklen_t size = sizeof fd;
+  if (getsockopt(connection, SOL_SOCKET, kSoPeerPidfd, &fd, &size) == 0) return UniqueFd(fd);
+  fd = static_cast<int>(syscall(SYS_pidfd_open, pid, 0));
+  if (fd < 0 && (errno == ESRCH || errno == EMFILE || errno == ENFILE)) {
+    return ErrnoStatus("watching the client's process");
+  }
+  return UniqueFd(fd);
+}
+
+absl::Status ReadHello(int connection) {
+  const channel::Hello expected;
+  channel::Hello hello;
+  NNMUX_RETURN_IF_ERROR(channel::Receive(connection, hello, 0).status());
+  if (std::memcmp(hello.magic, expected.magic, sizeof hello.magic) != 0) {
+    return Invalid("the greeting is neither gRPC's nor nnmux's");
+  }
+  if (hello.version != expected.version) {
+    return absl::FailedPreconditionError(Cat("the library speaks protocol version ", hello.version,
+                                             ", but the daemon speaks ", expected.version));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+LocalClient::~LocalClient() {
+  if (!session_) return;
+  core_.inbox->Remove(*session_);
+  core_.pool->RemoveDoorbell(session_->ring()->doorbell_fd());
+  core_.sessions.Close(*session_);
+  // Cancels the client's gRPC calls, whoever else holds its end of the socket.
+  shutdown(connection_.get(), SHUT_RDWR);
+}
+
+absl::Status LocalClient::Greet(EventLoop& loop, int connection, Peer peer) {
+  absl::Status status = OpenSession(loop, connection, peer);
+  if (!status.ok()) channel::Send(connection, channel::Reply::Failure(status)).IgnoreError();
+  return status;
+}
+
+absl::Status LocalClient::OpenSession(EventLoop& loop, int connection, Peer peer) {
+  NNMUX_RETURN_IF_ERROR(ReadHello(connection));
+  NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<ring::Consumer> new_ring, ring::Consumer::Create());
+  NNMUX_ASSIGN_OR_RETURN(session_, core_.sessions.Open(peer, std::move(new_ring)));
+  const ring::Consumer& ring = *session_->ring();
+
+  connection_.Reset(fcntl(connection, F_DUPFD_CLOEXEC, 0));
+  if (!connection_.valid()) return ErrnoStatus("copying the connection");
+  NNMUX_ASSIGN_OR_RETURN(process_, OpenProcess(connection, peer.pid));
+  if (process_.valid()) {
+    NNMUX_ASSIGN_OR_RETURN(process_watch_, loop.OnReadable(process_.get(), on_end_));
+  }
+  NNMUX_ASSIGN_OR_RETURN(SocketPair pair, SocketPair::Create());
+  channel_ = std::move(pair.ours);
+  NNMUX_ASSIGN_OR_RETURN(channel_watch_, loop.OnReadable(channel_.get(), [this, end = on_end_] {
+    const absl::Status status = ServeRequest();
+    if (status.ok()) return;
+    SayFarewell(std::string(status.message()));
+    end();
+  }));
+  NNMUX_RETURN_IF_ERROR(core_.pool->AddDoorbell(ring.doorbell_fd()));
+  core_.inbox->Add(*session_, channel_.get());
+
+  channel::Reply welcome;
+  welcome.SetText(session_->token());
+  const int fds[channel::kWelcomeFds] = {pair.theirs.get(), ring.memory_fd(), ring.doorbell_fd()};
+  return channel::Send(connection, welcome, fds);
+}
+
+absl::Status LocalClient::ServeRequest() {
+  channel::Request request = {};
+  absl::StatusOr<std::vector<UniqueFd>> fds = channel::Receive(channel_.get(), request, 1);
+  if (absl::IsDeadlineExceeded(fds.status())) return absl::OkStatus();
+  if (absl::IsResourceExhausted(fds.status())) {
+    return channel::Send(channel_.get(),
+                         channel::Reply::Failure(WithContext(fds.status(), "the daemon")));
+  }
+  NNMUX_RETURN_IF_ERROR(fds.status());
+
+  channel::Reply reply;
+  UniqueFd result;
+  const absl::Status status =
+      Serve(request, fds->empty() ? UniqueFd() : std::move(fds->front()), reply.handle, result);
+  const int fd = result.get();
+  return channel::Send(channel_.get(), status.ok() ? reply : channel::Reply::Failure(status),
+                       std::span(&fd, result.valid() ? 1 : 0));
+}
+
+absl::Status LocalClient::Serve(const channel::Request& request, UniqueFd fd, Handle& handle,
+                                UniqueFd& result) {
+  switch (request.kind) {
+    case channel::Kind::kAddBuffer: {
+      NNMUX_ASSIGN_OR_RETURN(handle, AddBuffer(std::move(fd)));
+      return absl::OkStatus();
+    }
+    case channel::Kind::kAddFile: {
+      NNMUX_ASSIGN_OR_RETURN(handle, AddFile(std::move(fd)));
+      return absl::OkStatus();
+    }
+    case channel::Kind::kOpenNotifier: {
+      NNMUX_ASSIGN_OR_RETURN(const auto binding, session_->Find<Binding>(request.handle));
+      NNMUX_ASSIGN_OR_RETURN(result, binding->OpenNotifier());
+      return absl::OkStatus();
+    }
+  }
+  return Invalid("unknown kind of request ", static_cast<uint32_t>(request.kind));
+}
+
+absl::StatusOr<Handle> LocalClient::AddBuffer(UniqueFd fd) {
+  Charge charge = session_->NewCharge();
+  NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBuffers));
+  const auto admit = [&](size_t size) { return charge.Add(Resource::kBufferBytes, size); };
+  NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> buffer, ImportBuffer(std::move(fd), admit));
+  return session_->Add(
+      std::make_shared<HeldBuffer>(HeldBuffer{std::move(charge), std::move(buffer)}));
+}
+
+absl::StatusOr<Handle> LocalClient::AddFile(UniqueFd fd) {
+  NNMUX_ASSIGN_OR_RETURN(SealedFile file, SealedFile::Adopt(std::move(fd)));
+  Charge charge = session_->NewCharge();
+  NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kModelFiles));
+  NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kModelBytes, file.size()));
+  return session_->Add(std::make_shared<HeldFile>(HeldFile{std::move(charge), std::move(file)}));
+}
+
+}  // namespace nnmux

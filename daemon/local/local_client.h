@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "daemon/core/core.h"
+#include "daemon/local/event_loop.h"
+#include "shm/channel.h"
+
+namespace nnmux {
+
+// The daemon's end of one fd channel, and the owner of that client's session. It lives on the event
+// loop. Destroying it ends the session.
+class LocalClient {
+ public:
+  // `on_end` is called when the client has gone or broken the protocol, and must destroy this.
+  LocalClient(Core& core, std::function<void()> on_end) : core_(core), on_end_(std::move(on_end)) {}
+  ~LocalClient();
+
+  // Reads Hello from `connection`, opens the session and answers.
+  absl::Status Greet(EventLoop& loop, int connection, Peer peer);
+
+  // Leaves the client a reason for the end that is about to come.
+  void SayFarewell(std::string_view reason) { session_->ring()->SetFarewell(reason); }
+
+ private:
+  absl::Status OpenSession(EventLoop& loop, int connection, Peer peer);
+  // An error is the end of the session.
+  absl::Status ServeRequest();
+  absl::StatusOr<Handle> AddBuffer(UniqueFd fd);
+  absl::StatusOr<Handle> AddFile(UniqueFd fd);
+  absl::Status Serve(const channel::Request& request, UniqueFd fd, Handle& handle,
+                     UniqueFd& result);
+
+  Core& core_;
+  const std::function<void()> on_end_;
+  std::shared_ptr<Session> session_;
+  UniqueFd connection_;  // A copy of the socket that gRPC has.
+  UniqueFd channel_;
+  UniqueFd process_;
+  EventLoop::Watch channel_watch_;
+  EventLoop::Watch process_watch_;
+};
+
+}  // namespace nnmux
