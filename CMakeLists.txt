@@ -12,7 +12,7 @@ find_package(Threads REQUIRED)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
 
 # Each folder may use only those before it.
-foreach(folder base proto shm graph exec kernels backends daemon client client/cli)
+foreach(folder base proto shm graph exec kernels backends daemon client)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -33,3 +33,12 @@ nnmux_tests(kernels USES nnmux_test_support)
 nnmux_tests(backends USES nnmux_test_support)
 
 nnmux_tests(cli USES nnmux_cli_data GTest::gmock)
+
+nnmux_tests(shm USES nnmux_shm GTest::gmock)
+
+# Tests and benchmarks that start a real nnmuxd.
+add_library(nnmux_test_daemon STATIC daemon/test_daemon.cc daemon/test_models.cc)
+target_compile_options(nnmux_test_daemon PRIVATE -O0)
+target_compile_definitions(nnmux_test_daemon PRIVATE NNMUX_DAEMON="$<TARGET_FILE:nnmuxd>")
+target_link_libraries(nnmux_test_daemon PUBLIC nnmux_test_support)
+add_dependencies(nnmux_test_daemon nnmuxd)

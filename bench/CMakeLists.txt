@@ -1,0 +1,2 @@
+add_executable(round_trip round_trip.cc)
+target_link_libraries(round_trip PRIVATE nnmux_test_daemon nnmux_client)

@@ -1,0 +1,18 @@
+file(GLOB sources CONFIGURE_DEPENDS lib/*.cc)
+add_library(nnmux_client_objects OBJECT ${sources})
+target_include_directories(nnmux_client_objects PUBLIC include)
+target_compile_definitions(nnmux_client_objects PRIVATE NNMUX_VERSION="${PROJECT_VERSION}")
+target_link_libraries(nnmux_client_objects PUBLIC nnmux_shm nnmux_proto)
+set_source_files_properties(lib/control.cc PROPERTIES COMPILE_OPTIONS -O1)
+
+add_library(nnmux_client SHARED)
+target_include_directories(nnmux_client PUBLIC include)
+target_link_libraries(nnmux_client PRIVATE nnmux_client_objects)
+# It is never unloaded, as gRPC's threads and the fork handler cannot be taken back.
+target_link_options(nnmux_client PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/lib/exports.map LINKER:-z,nodelete)
+set_target_properties(nnmux_client PROPERTIES
+  OUTPUT_NAME nnmux VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/lib/exports.map)
+
+add_subdirectory(cli)

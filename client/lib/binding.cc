@@ -1,0 +1,185 @@
+#include "client/lib/binding.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <sys/socket.h>
+
+namespace nnmux::client {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Nothing wakes a futex when the daemon is killed, so a sleeper looks at the socket this often.
+constexpr std::chrono::milliseconds kLivenessCheck(200);
+
+void Relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+absl::StatusOr<std::vector<RegionSpec>> ToSpecs(std::span<const Region> regions,
+                                                const Remote& model, std::string_view list) {
+  std::vector<RegionSpec> specs;
+  for (const Region& region : regions) {
+    const Remote& buffer = region.buffer->remote();
+    if (buffer.connection() != model.connection()) {
+      return Invalid(list, "[", specs.size(), "].buffer belongs to another client than the model");
+    }
+    specs.push_back({region.tensor, buffer.handle(), region.offset, region.size});
+  }
+  return specs;
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Binding>> Binding::Create(std::shared_ptr<const Remote> model,
+                                                         std::span<const Region> inputs,
+                                                         std::span<const Region> outputs) {
+  Connection& connection = *model->connection();
+  NNMUX_ASSIGN_OR_RETURN(const auto input_specs, ToSpecs(inputs, *model, "inputs"));
+  NNMUX_ASSIGN_OR_RETURN(const auto output_specs, ToSpecs(outputs, *model, "outputs"));
+  NNMUX_ASSIGN_OR_RETURN(const uint16_t slot, connection.TakeSlot());
+  auto bound = connection.Call(&Control::Bind, model->handle(), input_specs, output_specs);
+  if (!bound.ok()) {
+    connection.ReturnSlot(slot);
+    return bound.status();
+  }
+  std::unique_ptr<Binding> binding(new Binding(std::move(model), slot, *std::move(bound)));
+  for (const std::span<const Region> regions : {inputs, outputs}) {
+    for (const Region& region : regions) binding->buffers_.push_back(region.buffer);
+  }
+  return binding;
+}
+
+Binding::Binding(std::shared_ptr<const Remote> model, uint16_t slot, Bound bound)
+    : model_(std::move(model)),
+      remote_(model_->connection(), bound.binding),
+      connection_(*model_->connection()),
+      slot_(slot),
+      outputs_(std::move(bound.outputs)) {
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    if (!outputs_[index].shape) data_dependent_outputs_.push_back(index);
+  }
+}
+
+Binding::~Binding() {
+  remote_.Release();
+  if (state_ == State::kSubmitted) SleepUntilDone();
+  connection_.ReturnSlot(slot_);
+}
+
+absl::Status Binding::Enter(State expected) {
+  State found = expected;
+  if (state_.compare_exchange_strong(found, State::kInCall)) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      found == State::kInCall ? "another thread is running or waiting on this binding"
+      : found == State::kIdle
+          ? "no run has been submitted on this binding"
+          : "this binding's submitted run has not been collected by nnmux_wait");
+}
+
+absl::Status Binding::Run() {
+  NNMUX_RETURN_IF_ERROR(Enter(State::kIdle));
+  if (connection_.lost()) return Collect(/*done=*/false);
+  const bool awake = connection_.ring().Push({.binding = remote_.handle(), .slot = slot_});
+  return Collect(SpinUntilDone(PlanSpin(last_run_, awake, sched_getcpu())) || SleepUntilDone());
+}
+
+absl::Status Binding::Submit() {
+  NNMUX_RETURN_IF_ERROR(NotifierFd().status());
+  NNMUX_RETURN_IF_ERROR(Enter(State::kIdle));
+  if (connection_.lost()) return Collect(/*done=*/false);
+  connection_.ring().Push({.binding = remote_.handle(), .slot = slot_, .flags = ring::kNotify});
+  state_ = State::kSubmitted;
+  return absl::OkStatus();
+}
+
+absl::Status Binding::Wait(int timeout_ms) {
+  if (state_ == State::kIdle && connection_.HasHungUp()) return connection_.MarkLost();
+  NNMUX_RETURN_IF_ERROR(Enter(State::kSubmitted));
+  const absl::StatusOr<bool> done = AwaitNotice(timeout_ms);
+  if (done.ok()) return Collect(*done);
+  state_ = State::kSubmitted;
+  return done.status();
+}
+
+absl::StatusOr<int> Binding::NotifierFd() {
+  const std::lock_guard lock(mutex_);
+  if (!notifier_.valid()) {
+    NNMUX_ASSIGN_OR_RETURN(notifier_, connection_.OpenNotifier(remote_.handle()));
+  }
+  return notifier_.get();
+}
+
+bool Binding::SpinUntilDone(Spin spin) const {
+  if (spin.nanoseconds == 0) return false;
+  const Clock::time_point deadline = Clock::now() + std::chrono::nanoseconds(spin.nanoseconds);
+  while (!connection_.ring().IsDone(slot_)) {
+    if (Clock::now() > deadline) return false;
+    spin.yielding ? void(sched_yield()) : Relax();
+  }
+  return true;
+}
+
+bool Binding::SleepUntilDone() {
+  while (!connection_.ring().Sleep(slot_, kLivenessCheck)) {
+    if (connection_.HasHungUp()) return connection_.ring().IsDone(slot_);
+  }
+  return true;
+}
+
+absl::StatusOr<bool> Binding::AwaitNotice(int timeout_ms) {
+  const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(timeout_ms);
+  char notice = 0;
+  while (recv(notifier_.get(), &notice, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
+    if (timeout_ms >= 0 && left <= 0) {
+      static const auto* const kRunning =
+          new absl::Status(absl::DeadlineExceededError("the run has not finished yet"));
+      return *kRunning;
+    }
+    pollfd readable = {.fd = notifier_.get(), .events = POLLIN};
+    poll(&readable, 1, timeout_ms < 0 ? -1 : static_cast<int>(left));
+  }
+  return connection_.ring().IsDone(slot_);
+}
+
+absl::Status Binding::Collect(bool done) {
+  const ring::Record& record = connection_.ring().record(slot_);
+  absl::Status status = done ? record.ToStatus() : absl::CancelledError();
+  // The daemon cancels a run, or forgets a live binding, only when it ends the session.
+  if (absl::IsCancelled(status) || absl::IsNotFound(status)) {
+    status = connection_.MarkLost();
+  } else {
+    last_run_ = {record.finished_ns - record.submitted_ns, record.cpu, record.core_is_free != 0};
+    const std::lock_guard lock(mutex_);
+    times_ = {record.submitted_ns, record.started_ns, record.finished_ns};
+    size_t word = 0;
+    for (const size_t index : data_dependent_outputs_) {
+      std::optional<Shape>& shape = outputs_[index].shape;
+      if (const auto extents = record.NextShape(word)) {
+        (shape ? *shape : shape.emplace()).assign(extents->begin(), extents->end());
+      } else {
+        shape.reset();
+      }
+    }
+  }
+  state_.store(State::kIdle, std::memory_order_release);
+  return status;
+}
+
+absl::StatusOr<PlannedOutput> Binding::output(size_t index) const {
+  const std::lock_guard lock(mutex_);
+  if (index < outputs_.size()) return outputs_[index];
+  return Invalid("there is no output ", index, "; the model has ", outputs_.size());
+}
+
+nnmux_times Binding::times() const {
+  const std::lock_guard lock(mutex_);
+  return times_;
+}
+
+}  // namespace nnmux::client

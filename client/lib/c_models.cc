@@ -1,0 +1,165 @@
+// The C API's functions for connecting, loading models and running them in one call.
+#include <filesystem>
+
+#include "client/lib/c_support.h"
+
+using namespace nnmux;
+using namespace nnmux::client;
+
+namespace {
+
+struct NamedOutputs {
+  std::vector<Output> outputs;
+  const nnmux_model_info& model;
+};
+
+using ModelOr = absl::StatusOr<std::unique_ptr<LoadedModel>>;
+
+absl::StatusOr<LoadSpec> ReadLoadOptions(const nnmux_load_options* given, std::string label) {
+  NNMUX_ASSIGN_OR_RETURN(const nnmux_load_options options, ReadOptions(given));
+  if (options.label != nullptr && *options.label != '\0') label = options.label;
+  return LoadSpec{.device = options.device == nullptr ? "" : options.device,
+                  .label = std::move(label)};
+}
+
+absl::StatusOr<Inputs> ReadInputs(const nnmux_tensor* first, size_t count) {
+  NNMUX_ASSIGN_OR_RETURN(const auto tensors, ReadList(first, count, "inputs"));
+  Inputs inputs;
+  for (const nnmux_tensor& tensor : tensors) {
+    const size_t index = inputs.specs.size();
+    NNMUX_ASSIGN_OR_RETURN(inputs.specs.emplace_back(),
+                           ReadSpec(tensor.name, tensor.type, tensor.shape, "inputs", index));
+    if (tensor.data == nullptr && tensor.size > 0)
+      return Invalid("inputs[", index, "].data is null");
+    inputs.data.emplace_back(static_cast<const std::byte*>(tensor.data), tensor.size);
+  }
+  return inputs;
+}
+
+template <typename Runner>
+nnmux_code InferWith(nnmux_model* model, const nnmux_tensor* tensors, size_t count,
+                     nnmux_result** result, Runner run) {
+  return Produce(result, {{model, "model"}}, [&]() -> absl::StatusOr<NamedOutputs> {
+    NNMUX_ASSIGN_OR_RETURN(const Inputs inputs, ReadInputs(tensors, count));
+    NNMUX_ASSIGN_OR_RETURN(std::vector<Output> outputs, run(inputs));
+    return NamedOutputs{std::move(outputs), model->loaded->info()};
+  });
+}
+
+}  // namespace
+
+struct nnmux_result {
+  explicit nnmux_result(NamedOutputs named) : outputs(std::move(named.outputs)) {
+    const size_t count = std::min(outputs.size(), named.model.output_count);
+    names.reserve(count);
+    for (size_t index = 0; index < count; ++index) {
+      const Output& output = outputs[index];
+      tensors.push_back({names.emplace_back(named.model.outputs[index]->name).c_str(),
+                         static_cast<nnmux_type>(output.type), ToC(output.shape),
+                         output.data.data(), output.data.size()});
+    }
+  }
+
+  const std::vector<Output> outputs;
+  std::vector<std::string> names;
+  std::vector<nnmux_tensor> tensors;
+};
+
+const char* nnmux_version() { return NNMUX_VERSION; }
+
+const char* nnmux_last_error() { return LastError(); }
+
+const char* nnmux_type_name(nnmux_type type) {
+  // The names are string literals.
+  return Name(ElementTypeFromNumber(type).value_or(ElementType::kUndefined)).data();
+}
+
+size_t nnmux_type_size(nnmux_type type) {
+  return SizeOf(ElementTypeFromNumber(type).value_or(ElementType::kUndefined));
+}
+
+void nnmux_free_string(char* text) { free(text); }
+
+nnmux_code nnmux_connect(const char* address, nnmux_client** client) {
+  return Produce(client, {}, [&] { return Connection::Open(address == nullptr ? "" : address); });
+}
+
+void nnmux_disconnect(nnmux_client* client) { Free(client); }
+
+nnmux_code nnmux_status(nnmux_client* client, char** json) {
+  return Produce(json, {{client, "client"}},
+                 [&] { return client->connection->Call(&Control::GetStatus); });
+}
+
+nnmux_code nnmux_load_file(nnmux_client* client, const char* path,
+                           const nnmux_load_options* options, nnmux_model** model) {
+  return Produce(model, {{client, "client"}, {path, "path"}}, [&]() -> ModelOr {
+    NNMUX_ASSIGN_OR_RETURN(LoadSpec spec,
+                           ReadLoadOptions(options, std::filesystem::path(path).filename()));
+    NNMUX_ASSIGN_OR_RETURN(const SealedFile file, SealedFile::CopyFile(path));
+    ModelOr loaded = LoadedModel::FromFile(client->connection, std::move(spec), file, path);
+    if (!loaded.ok()) return WithContext(loaded.status(), Quoted(path));
+    return loaded;
+  });
+}
+
+nnmux_code nnmux_load_bytes(nnmux_client* client, const void* bytes, size_t size,
+                            const nnmux_load_options* options, nnmux_model** model) {
+  return Produce(model, {{client, "client"}}, [&]() -> ModelOr {
+    NNMUX_ASSIGN_OR_RETURN(LoadSpec spec, ReadLoadOptions(options, ""));
+    NNMUX_ASSIGN_OR_RETURN(const auto contents,
+                           ReadList(static_cast<const std::byte*>(bytes), size, "bytes"));
+    NNMUX_ASSIGN_OR_RETURN(const SealedFile file, SealedFile::CopyBytes(contents));
+    return LoadedModel::FromFile(client->connection, std::move(spec), file, "");
+  });
+}
+
+nnmux_code nnmux_load_named(nnmux_client* client, const char* name,
+                            const nnmux_load_options* options, nnmux_model** model) {
+  return Produce(model, {{client, "client"}, {name, "name"}}, [&]() -> ModelOr {
+    if (*name == '\0') return Invalid("name is empty");
+    NNMUX_ASSIGN_OR_RETURN(LoadSpec spec, ReadLoadOptions(options, name));
+    spec.name = name;
+    return LoadedModel::Load(client->connection, spec);
+  });
+}
+
+void nnmux_unload(nnmux_model* model) { Free(model); }
+
+const nnmux_model_info* nnmux_describe(const nnmux_model* model) {
+  return model == nullptr ? nullptr : &model->loaded->info();
+}
+
+nnmux_code nnmux_infer(nnmux_model* model, const nnmux_tensor* inputs, size_t input_count,
+                       nnmux_result** result) {
+  return InferWith(model, inputs, input_count, result,
+                   [&](const Inputs& given) { return model->loaded->Infer(given); });
+}
+
+nnmux_code nnmux_infer_inline(nnmux_model* model, const nnmux_tensor* inputs, size_t input_count,
+                              nnmux_result** result) {
+  return InferWith(model, inputs, input_count, result, [&](const Inputs& given) {
+    return model->loaded->Call(&Control::Infer, given);
+  });
+}
+
+size_t nnmux_result_count(const nnmux_result* result) {
+  return result == nullptr ? 0 : result->tensors.size();
+}
+
+const nnmux_tensor* nnmux_result_output(const nnmux_result* result, size_t index) {
+  const size_t count = nnmux_result_count(result);
+  if (index < count) return &result->tensors[index];
+  Fail(Invalid("there is no output ", index, "; the result has ", count));
+  return nullptr;
+}
+
+void nnmux_result_free(nnmux_result* result) { delete result; }
+
+nnmux_code nnmux_explain(nnmux_model* model, const nnmux_tensor* inputs, size_t input_count,
+                         uint32_t runs, char** json) {
+  return Produce(json, {{model, "model"}}, [&]() -> absl::StatusOr<std::string> {
+    NNMUX_ASSIGN_OR_RETURN(const Inputs given, ReadInputs(inputs, input_count));
+    return model->loaded->Call(&Control::Explain, given, runs);
+  });
+}

@@ -1,0 +1,198 @@
+#include "client/lib/control.h"
+
+#include <fcntl.h>
+#include <grpc/grpc.h>
+#include <grpcpp/create_channel_posix.h>
+
+#include "nnmux/v1/nnmux.grpc.pb.h"
+#include "proto/protocol.h"
+
+namespace nnmux::client {
+namespace {
+
+using google::protobuf::RepeatedPtrField;
+using Service = v1::Inference::Stub;
+
+absl::Status FromGrpc(const grpc::Status& status) {
+  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+}
+
+// Strings in messages must be UTF-8, and the daemon escapes the model's names in the same way.
+void Fill(const TensorSpec& spec, v1::Tensor& tensor) {
+  tensor.set_name(Printable(spec.name));
+  tensor.set_type(static_cast<v1::ElementType>(spec.type));
+  tensor.mutable_shape()->Add(spec.shape.begin(), spec.shape.end());
+}
+
+void Fill(std::span<const RegionSpec> specs, RepeatedPtrField<v1::Region>& regions) {
+  for (const RegionSpec& spec : specs) {
+    v1::Region& region = *regions.Add();
+    Fill(spec.tensor, *region.mutable_tensor());
+    region.set_buffer(spec.buffer);
+    region.set_offset(spec.offset);
+    region.set_size(spec.size);
+  }
+}
+
+template <typename Request>
+absl::Status FillInline(Handle model, const Inputs& inputs, Request& request) {
+  request.mutable_model()->set_handle(model);
+  for (const TensorSpec& spec : inputs.specs) Fill(spec, *request.add_inputs());
+  // Each tensor's data adds a tag and a length, and lengthens the tensor's own length.
+  constexpr size_t kFraming = 10;
+  size_t bytes = request.ByteSizeLong();
+  for (size_t index = 0; index < inputs.data.size(); ++index) {
+    const std::span<const std::byte> data = inputs.data[index];
+    bytes += std::min<size_t>(data.size(), kMaxMessageBytes) + kFraming;
+    if (bytes > kMaxMessageBytes) {
+      return OverLimit("inline inputs may total only ", kMaxMessageBytes,
+                       " bytes, names and shapes included; use shared memory");
+    }
+    request.mutable_inputs(static_cast<int>(index))->set_data(data.data(), data.size());
+  }
+  return absl::OkStatus();
+}
+
+std::vector<PlannedOutput> ToOutputs(const RepeatedPtrField<v1::PlannedOutput>& messages) {
+  std::vector<PlannedOutput> outputs;
+  for (const v1::PlannedOutput& message : messages) {
+    outputs.push_back({static_cast<ElementType>(message.type())});
+    if (message.depends_on_data()) continue;
+    outputs.back().shape.emplace(message.shape().begin(), message.shape().end());
+  }
+  return outputs;
+}
+
+nnmux_port ToPort(const v1::Port& message, ModelInfo& info) {
+  const bool has_rank = !message.rank_unknown() && message.dimensions_size() <= NNMUX_MAX_RANK;
+  nnmux_port port = {.name = info.Keep(message.name()),
+                     .type = message.type(),
+                     .shape = {.rank = has_rank ? message.dimensions_size() : NNMUX_UNKNOWN},
+                     .scale = message.scale(),
+                     .zero_point = message.zero_point()};
+  std::fill(std::begin(port.dim_names), std::end(port.dim_names), "");
+  for (int axis = 0; axis < port.shape.rank; ++axis) {
+    port.shape.dims[axis] = message.dimensions(axis).extent();
+    port.dim_names[axis] = info.Keep(message.dimensions(axis).name());
+  }
+  return port;
+}
+
+std::unique_ptr<ModelInfo> ToInfo(const v1::ModelDescription& message) {
+  auto info = std::make_unique<ModelInfo>(message.format(), message.device(), message.digest(),
+                                          message.weight_bytes());
+  for (const v1::Port& port : message.inputs()) info->AddInput(ToPort(port, *info));
+  for (const v1::Port& port : message.outputs()) info->AddOutput(ToPort(port, *info));
+  for (const v1::Property& entry : message.metadata())
+    info->AddMetadata(entry.key(), entry.value());
+  return info;
+}
+
+}  // namespace
+
+struct Control::Stub {
+  template <typename Request, typename Response>
+  absl::StatusOr<Response> Call(grpc::Status (Service::*method)(grpc::ClientContext*,
+                                                                const Request&, Response*),
+                                const Request& request) {
+    grpc::ClientContext context;
+    context.AddMetadata(kSessionKey, token);
+    Response response;
+    NNMUX_RETURN_IF_ERROR(FromGrpc((service.*method)(&context, request, &response)));
+    return response;
+  }
+
+  Service service;
+  std::string token;
+};
+
+Control::Control(UniqueFd connection, std::string token) {
+  // gRPC stays up: it would shut down on a thread of its own, which races with exit().
+  static std::once_flag started;
+  std::call_once(started, grpc_init);
+  fcntl(connection.get(), F_SETFL, O_NONBLOCK);
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(-1);
+  const auto channel =
+      grpc::CreateCustomInsecureChannelFromFd("nnmuxd", connection.Release(), arguments);
+  stub_.reset(new Stub{Service(channel), std::move(token)});
+}
+
+Control::~Control() = default;
+
+absl::StatusOr<Loaded> Control::Load(const LoadSpec& spec) {
+  grpc::ClientContext context;
+  context.AddMetadata(kSessionKey, stub_->token);
+  const auto stream = stub_->service.LoadModel(&context);
+  v1::LoadModelRequest request;
+  request.set_device(Printable(spec.device));
+  request.set_label(Printable(spec.label));
+  request.set_name(Printable(spec.name));
+  request.set_file(spec.file);
+  v1::LoadModelResponse response;
+  absl::Status refusal;
+  while (stream->Write(request) && stream->Read(&response) && response.has_wanted_file()) {
+    const absl::StatusOr<Handle> file = spec.send_file(response.wanted_file());
+    refusal = file.status();
+    request.set_file(file.value_or(0));
+    request.set_refusal(std::string(refusal.message()));
+  }
+  const absl::Status status = FromGrpc(stream->Finish());
+  // The daemon's message adds which tensor wanted the file.
+  if (!status.ok()) return refusal.ok() ? status : absl::Status(refusal.code(), status.message());
+  return Loaded{response.model().handle(), ToInfo(response.model())};
+}
+
+absl::StatusOr<Planned> Control::Plan(Handle model, std::span<const TensorSpec> inputs) {
+  v1::PlanRequest request;
+  request.mutable_model()->set_handle(model);
+  for (const TensorSpec& spec : inputs) Fill(spec, *request.add_inputs());
+  NNMUX_ASSIGN_OR_RETURN(const auto response, stub_->Call(&Service::Plan, request));
+  return Planned{{response.input_bytes().begin(), response.input_bytes().end()},
+                 ToOutputs(response.outputs())};
+}
+
+absl::StatusOr<Bound> Control::Bind(Handle model, std::span<const RegionSpec> inputs,
+                                    std::span<const RegionSpec> outputs) {
+  v1::BindRequest request;
+  request.mutable_model()->set_handle(model);
+  Fill(inputs, *request.mutable_inputs());
+  Fill(outputs, *request.mutable_outputs());
+  NNMUX_ASSIGN_OR_RETURN(const auto response, stub_->Call(&Service::Bind, request));
+  return Bound{response.binding(), ToOutputs(response.outputs())};
+}
+
+absl::StatusOr<std::vector<Output>> Control::Infer(Handle model, const Inputs& inputs) {
+  v1::InferRequest request;
+  NNMUX_RETURN_IF_ERROR(FillInline(model, inputs, request));
+  NNMUX_ASSIGN_OR_RETURN(auto response, stub_->Call(&Service::Infer, request));
+  std::vector<Output> outputs;
+  for (v1::Tensor& tensor : *response.mutable_outputs()) {
+    outputs.push_back({static_cast<ElementType>(tensor.type()),
+                       Shape(tensor.shape().begin(), tensor.shape().end()),
+                       std::move(*tensor.mutable_data())});
+  }
+  return outputs;
+}
+
+absl::StatusOr<std::string> Control::Explain(Handle model, const Inputs& inputs, uint32_t runs) {
+  v1::ExplainRequest request;
+  request.set_runs(runs);
+  NNMUX_RETURN_IF_ERROR(FillInline(model, inputs, request));
+  NNMUX_ASSIGN_OR_RETURN(const auto report, stub_->Call(&Service::Explain, request));
+  return report.json();
+}
+
+absl::StatusOr<std::string> Control::GetStatus() {
+  NNMUX_ASSIGN_OR_RETURN(const auto report,
+                         stub_->Call(&Service::GetStatus, v1::GetStatusRequest()));
+  return report.json();
+}
+
+absl::Status Control::Release(Handle handle) {
+  v1::ReleaseRequest request;
+  request.set_handle(handle);
+  return stub_->Call(&Service::Release, request).status();
+}
+
+}  // namespace nnmux::client

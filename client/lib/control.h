@@ -1,0 +1,97 @@
+// The library's gRPC calls, in plain types, so that one file alone includes gRPC and protobuf.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/shape.h"
+#include "base/unique_fd.h"
+#include "client/lib/model_info.h"
+
+namespace nnmux::client {
+
+using Handle = uint64_t;
+
+// What the application says of a tensor. The daemon checks it.
+struct TensorSpec {
+  bool operator==(const TensorSpec&) const = default;
+
+  std::string name;
+  int32_t type = 0;
+  Shape shape;
+};
+
+struct Inputs {
+  std::vector<TensorSpec> specs;
+  std::vector<std::span<const std::byte>> data;
+};
+
+struct RegionSpec {
+  TensorSpec tensor;
+  Handle buffer = 0;
+  size_t offset = 0;
+  size_t size = 0;
+};
+
+struct PlannedOutput {
+  ElementType type;
+  std::optional<Shape> shape;  // Empty if it depends on the data.
+};
+
+struct Planned {
+  std::vector<size_t> input_bytes;     // In the order given.
+  std::vector<PlannedOutput> outputs;  // In the model's order.
+};
+
+struct Bound {
+  Handle binding;
+  std::vector<PlannedOutput> outputs;
+};
+
+struct Output {
+  ElementType type;
+  Shape shape;
+  std::string data;
+};
+
+struct LoadSpec {
+  std::string device;
+  std::string label;
+  // One of these two.
+  std::string name;
+  Handle file = 0;
+  // Sends an external weights file through the fd channel.
+  std::function<absl::StatusOr<Handle>(const std::string& location)> send_file;
+};
+
+struct Loaded {
+  Handle model;
+  std::unique_ptr<ModelInfo> info;
+};
+
+// Thread-safe. Each call blocks until the daemon answers or goes.
+class Control {
+ public:
+  // Starts gRPC's threads.
+  Control(UniqueFd connection, std::string token);
+  ~Control();
+
+  absl::StatusOr<Loaded> Load(const LoadSpec& spec);
+  absl::StatusOr<Planned> Plan(Handle model, std::span<const TensorSpec> inputs);
+  absl::StatusOr<Bound> Bind(Handle model, std::span<const RegionSpec> inputs,
+                             std::span<const RegionSpec> outputs);
+  absl::StatusOr<std::vector<Output>> Infer(Handle model, const Inputs& inputs);
+  absl::StatusOr<std::string> Explain(Handle model, const Inputs& inputs, uint32_t runs);
+  absl::StatusOr<std::string> GetStatus();
+  absl::Status Release(Handle handle);
+
+ private:
+  struct Stub;
+  std::unique_ptr<Stub> stub_;
+};
+
+}  // namespace nnmux::client

@@ -1,0 +1,47 @@
+#include "client/lib/loaded_model.h"
+
+namespace nnmux::client {
+
+absl::StatusOr<std::unique_ptr<LoadedModel>> LoadedModel::FromFile(
+    const std::shared_ptr<Connection>& connection, LoadSpec options, const SealedFile& file,
+    const std::string& path) {
+  Handle last_sent = 0;
+  const auto send = [&](const SealedFile& sealed) -> absl::StatusOr<Handle> {
+    NNMUX_ASSIGN_OR_RETURN(last_sent, connection->SendFd(channel::Kind::kAddFile, sealed.fd()));
+    return last_sent;
+  };
+  NNMUX_ASSIGN_OR_RETURN(options.file, send(file));
+  options.send_file = [&](const std::string& location) -> absl::StatusOr<Handle> {
+    if (path.empty()) {
+      return Invalid("a model loaded from bytes has no folder for ", Quoted(location),
+                     " to be in; load it from its file");
+    }
+    NNMUX_ASSIGN_OR_RETURN(const SealedFile weights, SealedFile::CopyExternalFile(path, location));
+    return send(weights);
+  };
+  auto model = Load(connection, options);
+  // A call that was refused at the door has not used the handle up.
+  if (!model.ok()) connection->Call(&Control::Release, last_sent).IgnoreError();
+  return model;
+}
+
+absl::StatusOr<std::unique_ptr<LoadedModel>> LoadedModel::Load(
+    const std::shared_ptr<Connection>& connection, const LoadSpec& spec) {
+  NNMUX_ASSIGN_OR_RETURN(Loaded loaded, connection->Call(&Control::Load, spec));
+  return std::unique_ptr<LoadedModel>(new LoadedModel(connection, std::move(loaded)));
+}
+
+absl::StatusOr<std::vector<Output>> LoadedModel::Infer(const Inputs& inputs) {
+  std::unique_ptr<Workspace> workspace;
+  if (const std::lock_guard lock(mutex_); !idle_workspaces_.empty()) {
+    workspace = std::move(idle_workspaces_.back());
+    idle_workspaces_.pop_back();
+  }
+  if (!workspace) workspace = std::make_unique<Workspace>(remote_);
+  absl::StatusOr<std::vector<Output>> outputs = workspace->Infer(inputs);
+  const std::lock_guard lock(mutex_);
+  idle_workspaces_.push_back(std::move(workspace));
+  return outputs;
+}
+
+}  // namespace nnmux::client

@@ -1,0 +1,113 @@
+#include "client/lib/workspace.h"
+
+#include <algorithm>
+
+#include "base/aligned_bytes.h"
+#include "base/checked.h"
+
+namespace nnmux::client {
+namespace {
+
+// Each pins a plan in the daemon. Rebinding costs three gRPC calls.
+constexpr size_t kMostPlacements = 8;
+// For an output whose size depends on the data. Pages cost nothing until they are written, and too
+// little room costs a second run.
+constexpr size_t kFirstRoom = size_t{1} << 20;
+
+}  // namespace
+
+absl::StatusOr<std::vector<Output>> Workspace::Infer(const Inputs& inputs) {
+  NNMUX_ASSIGN_OR_RETURN(Placement* const placement, FindOrPlan(inputs.specs));
+  for (size_t index = 0; index < inputs.data.size(); ++index) {
+    if (inputs.data[index].size() == placement->sizes[index]) continue;
+    const TensorSpec& spec = inputs.specs[index];
+    return Invalid("input ", spec.name.empty() ? Cat(index) : Quoted(spec.name), " has shape ",
+                   ToString(spec.shape), ", which needs ", placement->sizes[index],
+                   " bytes, but its data has ", inputs.data[index].size());
+  }
+  absl::Status status;
+  do {
+    if (!placement->binding) NNMUX_RETURN_IF_ERROR(Bind(*placement));
+    for (size_t index = 0; index < inputs.data.size(); ++index) {
+      std::copy(inputs.data[index].begin(), inputs.data[index].end(),
+                buffer_->bytes().data() + placement->offsets[index]);
+    }
+    status = placement->binding->Run();
+  } while (absl::IsOutOfRange(status) && MakeRoom(*placement));
+  NNMUX_RETURN_IF_ERROR(status);
+  return CopyOutputs(*placement);
+}
+
+absl::StatusOr<Workspace::Placement*> Workspace::FindOrPlan(const std::vector<TensorSpec>& inputs) {
+  const auto found = std::find_if(placements_.begin(), placements_.end(),
+                                  [&](const Placement& known) { return known.inputs == inputs; });
+  if (found != placements_.end()) {
+    placements_.splice(placements_.begin(), placements_, found);
+    return &placements_.front();
+  }
+  NNMUX_ASSIGN_OR_RETURN(const Planned plan,
+                         model_->connection()->Call(&Control::Plan, model_->handle(), inputs));
+  if (placements_.size() == kMostPlacements) placements_.pop_back();
+  Placement& placement = placements_.emplace_front(Placement{inputs, plan.input_bytes});
+  for (const PlannedOutput& output : plan.outputs) {
+    placement.sizes.push_back(output.shape ? ByteSize(output.type, *output.shape) : kFirstRoom);
+  }
+  return &placement;
+}
+
+absl::Status Workspace::Bind(Placement& placement) {
+  placement.offsets.clear();
+  size_t total = 0;
+  for (const size_t size : placement.sizes) {
+    placement.offsets.push_back(total);
+    total += RoundUp(size, kAlignment);
+  }
+  if (!buffer_ || buffer_->bytes().size() < total) {
+    for (Placement& other : placements_) other.binding.reset();
+    // Spare room keeps inputs that grow a little each time from needing a new buffer each time.
+    if (std::exchange(buffer_, nullptr)) total += total / 2;
+    NNMUX_ASSIGN_OR_RETURN(buffer_, SharedBuffer::Share(model_->connection(), CreateBuffer(total)));
+  }
+
+  const size_t input_count = placement.inputs.size();
+  std::vector<Region> regions;
+  for (size_t index = 0; index < placement.sizes.size(); ++index) {
+    regions.push_back({index < input_count ? placement.inputs[index] : TensorSpec(), buffer_,
+                       placement.offsets[index], placement.sizes[index]});
+  }
+  NNMUX_ASSIGN_OR_RETURN(placement.binding,
+                         Binding::Create(model_, std::span(regions).first(input_count),
+                                         std::span(regions).subspan(input_count)));
+  return absl::OkStatus();
+}
+
+bool Workspace::MakeRoom(Placement& placement) {
+  bool changed = false;
+  for (size_t index = placement.inputs.size(); index < placement.sizes.size(); ++index) {
+    const auto output = placement.binding->output(index - placement.inputs.size());
+    const size_t needed = output.ok() && output->shape ? ByteSize(output->type, *output->shape) : 0;
+    if (needed <= placement.sizes[index]) continue;
+    placement.sizes[index] = needed + needed / 2;
+    changed = true;
+  }
+  if (changed) placement.binding.reset();
+  return changed;
+}
+
+absl::StatusOr<std::vector<Output>> Workspace::CopyOutputs(const Placement& placement) const {
+  std::vector<Output> outputs;
+  for (size_t index = placement.inputs.size(); index < placement.sizes.size(); ++index) {
+    NNMUX_ASSIGN_OR_RETURN(PlannedOutput output, placement.binding->output(outputs.size()));
+    const size_t size = output.shape ? ByteSize(output.type, *output.shape) : SIZE_MAX;
+    if (size > placement.sizes[index]) {
+      return absl::InternalError(
+          Cat("the daemon gave no usable shape for output ", outputs.size()));
+    }
+    const auto* data = reinterpret_cast<const char*>(buffer_->bytes().data());
+    outputs.push_back({output.type, *std::move(output.shape),
+                       std::string(data + placement.offsets[index], size)});
+  }
+  return outputs;
+}
+
+}  // namespace nnmux::client

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "client/lib/binding.h"
+
+namespace nnmux::client {
+
+// What one call of nnmux_infer() needs: a buffer that grows to fit, and bindings over it for the
+// input shapes seen lately. One thread uses it at a time.
+class Workspace {
+ public:
+  explicit Workspace(std::shared_ptr<const Remote> model) : model_(std::move(model)) {}
+
+  absl::StatusOr<std::vector<Output>> Infer(const Inputs& inputs);
+
+ private:
+  // Where the tensors lie for one set of input shapes.
+  struct Placement {
+    std::vector<TensorSpec> inputs;
+    std::vector<size_t> sizes;    // The inputs' and then the outputs'.
+    std::vector<size_t> offsets;  // Likewise.
+    std::unique_ptr<Binding> binding;
+  };
+
+  absl::StatusOr<Placement*> FindOrPlan(const std::vector<TensorSpec>& inputs);
+  absl::Status Bind(Placement& placement);
+  // After a run whose outputs did not fit. Returns whether that changed anything.
+  static bool MakeRoom(Placement& placement);
+  absl::StatusOr<std::vector<Output>> CopyOutputs(const Placement& placement) const;
+
+  const std::shared_ptr<const Remote> model_;
+  std::shared_ptr<const SharedBuffer> buffer_;
+  std::list<Placement> placements_;  // The last used comes first.
+};
+
+}  // namespace nnmux::client
