@@ -43,17 +43,22 @@ class Sums;
 
 #ifdef NNMUX_INTRINSIC
 
+// The intrinsics' vectors have 64-bit lanes. If a loop's sums are kept in those, GCC 12 holds each
+// in two registers, one for each lane size, and spills.
+using NativeInts [[gnu::vector_size(kVectorBytes)]] = int32_t;
+using RawInts = decltype(IntVector::raw);
+
 template <>
 class Sums<LaneForm::kPairs> {
  public:
-  HWY_INLINE void Start(IntVector start) { sums_ = start; }
+  HWY_INLINE void Start(IntVector start) { sums_ = NativeInts(start.raw); }
   HWY_INLINE void Add(IntVector levels, IntVector weights) {
-    sums_ += IntVector{NNMUX_INTRINSIC(madd_epi16)(levels.raw, weights.raw)};
+    sums_ += NativeInts(NNMUX_INTRINSIC(madd_epi16)(levels.raw, weights.raw));
   }
-  HWY_INLINE IntVector Total() const { return sums_; }
+  HWY_INLINE IntVector Total() const { return {RawInts(sums_)}; }
 
  private:
-  IntVector sums_;
+  NativeInts sums_;
 };
 
 // Rounds to the nearest integer. Unlike hn::NearestInt it costs one instruction, and needs values
@@ -116,20 +121,25 @@ inline bool HasQuads() {
 template <>
 class Sums<LaneForm::kQuads> {
  public:
-  HWY_INLINE void Start(IntVector start) { sums_ = start; }
+  HWY_INLINE void Start(IntVector start) { sums_ = NativeInts(start.raw); }
   HWY_INLINE void Add(IntVector levels, IntVector weights) {
-    auto sums = sums_.raw;
+    NativeInts sums = sums_;
 #if HWY_TARGET == HWY_AVX2
     asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(levels.raw), "x"(weights.raw));
 #else
     asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(levels.raw), "v"(weights.raw));
 #endif
-    sums_.raw = sums;
+    sums_ = sums;
   }
-  HWY_INLINE IntVector Total() const { return sums_; }
+  HWY_INLINE IntVector Total() const {
+    // Ends the sums' life in the loop. Otherwise GCC 12 copies each of them at every step.
+    NativeInts sums = sums_;
+    asm volatile("" : "+v"(sums));
+    return {RawInts(sums)};
+  }
 
  private:
-  IntVector sums_;
+  NativeInts sums_;
 };
 
 #else

@@ -60,8 +60,11 @@ class ProductKernel final : public PackedKernel {
     const int64_t tasks = environment.TaskCount(static_cast<double>(rows) * RowNanoseconds());
     const int64_t block_rows = BlockRows(rows, tasks);
     const int64_t units = DivideRoundingUp(rows, block_rows) * groups_ * panels();
-    const Plan plan{.gather = {Image(conv), conv.input_channels / groups_, depth_, input.flip,
-                               IsPointwise(conv), weight_shift_},
+    const GatherPlan gather{
+        Image(conv),  conv.input_channels / groups_, depth_, input.flip, IsPointwise(conv),
+        weight_shift_};
+    const Plan plan{.gather = gather,
+                    .gather_block = FindGatherRoutine(gather, routines_.form),
                     .zero = input.zero,
                     .output = {nullptr, conv.output_channels,
                                form.output.type == ElementType::kInt32, OutputLevels(form)},
@@ -80,6 +83,7 @@ class ProductKernel final : public PackedKernel {
     int64_t levels_offset() const { return RoundUp(block_rows * sizeof(int32_t), kAlignment); }
 
     GatherPlan gather;
+    GatherRoutine gather_block;
     uint8_t zero;
     BlockOutput output;
     int64_t rows;
@@ -146,7 +150,7 @@ class ProductKernel final : public PackedKernel {
       block.group = unit / panels() % groups_;
       block.first_row = unit / panels() / groups_ * plan.block_rows;
       block.rows = std::min(plan.block_rows, plan.rows - block.first_row);
-      routines_.gather(plan.gather, task.input<uint8_t>(kProductLevels), block);
+      plan.gather_block(plan.gather, task.input<uint8_t>(kProductLevels), block);
       const int64_t first = block.first_row * output.stride + block.group * group_columns_;
       for (int64_t column = unit % panels() * panel_width_; column < group_columns_ && unit < end;
            column += panel_width_, ++unit) {

@@ -4,10 +4,15 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "kernels/quantized/weights.h"
 
 namespace nnmux::quantized {
+
+// The type of a block's levels.
+template <LaneForm kForm>
+using LevelOf = std::conditional_t<kForm == LaneForm::kQuads, uint8_t, int16_t>;
 
 // Tiles have up to this many rows. They may read, and ignore, rows up to the next multiple.
 inline constexpr int64_t kTileRows = 6;
@@ -57,11 +62,15 @@ struct ProductRoutines {
   LaneForm form;
   int64_t lanes;
   int64_t panel_vectors;
-  void (*gather)(const GatherPlan& plan, const uint8_t* input, const Block& block);
+
   void (*multiply)(const Block& block, int64_t depth, const WeightPanel& panel,
                    const BlockOutput& output);
 };
 
 ProductRoutines FindProductRoutines(bool weights_fit_bytes);
+
+using GatherRoutine = void (*)(const GatherPlan& plan, const uint8_t* input, const Block& block);
+
+GatherRoutine FindGatherRoutine(const GatherPlan& plan, LaneForm form);
 
 }  // namespace nnmux::quantized
