@@ -18,6 +18,8 @@ foreach(folder base proto shm graph exec kernels backends daemon client)
   endif()
 endforeach()
 
+add_subdirectory(examples)
+
 if(NNMUX_TESTS)
   enable_testing()
   add_subdirectory(tests)

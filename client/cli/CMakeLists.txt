@@ -5,10 +5,6 @@ pkg_check_modules(stb REQUIRED IMPORTED_TARGET GLOBAL stb)
 # Turns the user's files into tensors and back; it needs no daemon.
 nnmux_library(nnmux_cli_data DIRS data USES nnmux_base PkgConfig::stb)
 
-if(NOT TARGET nnmux_client)
-  return()
-endif()
-
 add_executable(nnmux_cli bench.cc explain.cc main.cc print.cc run.cc session.cc status.cc)
 set_target_properties(nnmux_cli PROPERTIES OUTPUT_NAME nnmux)
 target_link_libraries(nnmux_cli PRIVATE

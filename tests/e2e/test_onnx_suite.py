@@ -93,7 +93,8 @@ def assert_matches(actual: Array, expected: Array) -> None:
     if expected.dtype.kind in "iub":
         np.testing.assert_array_equal(actual, expected)
     else:  # The tolerances of ONNX's own runner.
-        np.testing.assert_allclose(actual.astype(float), expected.astype(float), 1e-3, 1e-7)
+        relative = 2**-6 if expected.dtype.name == "bfloat16" else 1e-3
+        np.testing.assert_allclose(actual.astype(float), expected.astype(float), relative, 1e-7)
 
 
 def run_case(address: str, case: str) -> None:
