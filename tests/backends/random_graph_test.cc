@@ -13,11 +13,8 @@
 namespace nnmux::testing {
 namespace {
 
-// Of the largest value in an output, and absolute for outputs whose values cancel.
-constexpr double kTolerance = 1e-4;
-
-void CheckGraph(uint32_t seed) {
-  const Recipe recipe = RandomGraph(seed);
+// `tolerance` is of the largest value in an output, and also absolute, for values that cancel.
+void CheckGraph(const Recipe& recipe, uint32_t seed, double tolerance) {
   uint32_t turn = seed;
   bool failed = false;
   ForEachSimdTarget([&] {
@@ -31,7 +28,7 @@ void CheckGraph(uint32_t seed) {
                                 {.threads = threads, .repeats = with_shapes ? 2 : 1})
                      : graph.status();
       const ::testing::AssertionResult result =
-          Gives(outputs, recipe.ExpectedOutputs(), kTolerance, kTolerance);
+          Gives(outputs, recipe.ExpectedOutputs(), tolerance, tolerance);
       failed = !result;
       EXPECT_TRUE(result) << "seed " << seed << ", " << threads << " threads, shapes "
                           << (with_shapes ? "known" : "unknown") << " when compiling\n"
@@ -40,13 +37,18 @@ void CheckGraph(uint32_t seed) {
   });
 }
 
-TEST(RandomGraphTest, AgreesWithTheScalarReference) {
+void CheckGraphs(Recipe (*generate)(uint32_t), uint32_t last, double tolerance) {
   uint32_t first = 1;
-  uint32_t last = 600;
   if (const char* seeds = std::getenv("NNMUX_SEEDS")) {
     ASSERT_EQ(std::sscanf(seeds, "%u-%u", &first, &last), 2) << "NNMUX_SEEDS must be FIRST-LAST";
   }
-  for (uint32_t seed = first; seed <= last; ++seed) CheckGraph(seed);
+  for (uint32_t seed = first; seed <= last; ++seed) CheckGraph(generate(seed), seed, tolerance);
+}
+
+TEST(RandomGraphTest, FloatGraphsAgreeWithTheReference) { CheckGraphs(RandomGraph, 1000, 1e-4); }
+
+TEST(RandomGraphTest, QuantizedGraphsEqualTheReference) {
+  CheckGraphs(RandomQuantizedGraph, 400, 0);
 }
 
 }  // namespace

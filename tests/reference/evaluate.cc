@@ -99,6 +99,21 @@ Tensor Normalize(std::string_view op, Tensors inputs, const Attributes& attribut
                      [](const Doubles& values) { return values[0] * values[1] + values[2]; });
 }
 
+// QuantizeLinear or DequantizeLinear, with a zero point.
+Tensor Convert(bool quantize, Tensors inputs, int axis) {
+  if (!inputs[1].shape().empty()) {
+    Shape along(inputs[0].shape().size(), 1);
+    along[axis] = inputs[1].count();
+    for (const size_t which : {1, 2}) inputs[which] = inputs[which].Reshaped(along);
+  }
+  const ElementType type = quantize ? inputs[2].type() : ElementType::kFloat32;
+  const double lowest = type == ElementType::kInt8 ? -128 : 0;
+  return MapElements(inputs, type, [&](const Doubles& values) {
+    if (!quantize) return (values[0] - values[2]) * values[1];
+    return std::clamp(std::rint(values[0] / values[1]) + values[2], lowest, lowest + 255);
+  });
+}
+
 Tensor Reshape(const Tensor& input, Shape shape) {
   std::ranges::replace(shape, -1, input.count() / std::abs(ElementCount(shape)));
   return input.Reshaped(shape);
@@ -142,6 +157,8 @@ Tensor EvaluateSingle(std::string_view op, const Tensors& inputs, const Attribut
     return Reduce(op == "ReduceMax", x, list(1), attributes.Int("keepdims", 1) != 0);
   }
   if (op.ends_with("Normalization")) return Normalize(op, inputs, attributes);
+  if (op == "QuantizeLinear" || op == "DequantizeLinear")
+    return Convert(op == "QuantizeLinear", inputs, axis);
   if (op == "Softmax") return TransformAlong(x, {axis}, SoftmaxOf);
   if (op == "Concat") return Concat(inputs, axis);
   if (op == "Gather") return Gather(x, inputs[1], axis);

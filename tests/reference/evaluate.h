@@ -8,7 +8,7 @@
 
 namespace nnmux::reference {
 
-// Computes a valid float32 node, in the newest opset's form, with the operators and attributes that
+// Computes a valid node, in the newest opset's form, with the operators and attributes that
 // random graphs have. Sums are taken in double.
 std::vector<Tensor> Evaluate(std::string_view op, const std::vector<Tensor>& inputs,
                              const Attributes& attributes);

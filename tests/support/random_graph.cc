@@ -32,11 +32,7 @@ class Generator {
       const Id result = Tamed(AnyLayer(dice_.OneIn(5) ? AnyOf(tips_) : tips_.back()));
       if (recipe_.tensor(result).count() <= kMostElements) tips_.push_back(result);
     }
-    // In some graphs, intermediates that a fusion would swallow are outputs too.
-    const int64_t rarity = dice_.Pick({4, 10, 1000});
-    for (const Id id : recipe_.Computed()) {
-      if (!recipe_.IsUsed(id) || dice_.OneIn(rarity)) recipe_.Output(id);
-    }
+    recipe_.ChooseOutputs(dice_);
     if (dice_.OneIn(10)) recipe_.Output(AnyOf(tips_));
     return std::move(recipe_);
   }

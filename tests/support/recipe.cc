@@ -39,10 +39,13 @@ Recipe::Ids Recipe::Add(const std::string& op, const Ids& inputs, const Attribut
   return outputs;
 }
 
-Recipe::Ids Recipe::Computed() const {
-  Ids ids;
-  for (const Call& node : nodes_) ids.insert(ids.end(), node.outputs.begin(), node.outputs.end());
-  return ids;
+void Recipe::ChooseOutputs(Dice& dice) {
+  const int64_t rarity = dice.Pick({4, 10, 1000});
+  for (const Call& node : nodes_) {
+    for (const Id id : node.outputs) {
+      if (!entries_[static_cast<size_t>(id)].used || dice.OneIn(rarity)) Output(id);
+    }
+  }
 }
 
 std::vector<Tensor> Recipe::Inputs() const {

@@ -1,4 +1,4 @@
-// A float32 graph written down together with what the scalar reference makes of it.
+// A graph written down together with what the scalar reference makes of it.
 #pragma once
 
 #include <optional>
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "graph/graph.h"
+#include "tests/support/dice.h"
 
 namespace nnmux::testing {
 
@@ -24,11 +25,11 @@ class Recipe {
     return Add(op, inputs, attributes)[0];
   }
   void Output(Id id) { outputs_.push_back(id); }
+  // Makes outputs of all unused results and, in some graphs, of intermediates that a fusion would
+  // swallow.
+  void ChooseOutputs(Dice& dice);
 
   const Tensor& tensor(Id id) const { return entries_[static_cast<size_t>(id)].tensor; }
-  bool IsUsed(Id id) const { return entries_[static_cast<size_t>(id)].used; }
-  // The outputs of all nodes.
-  Ids Computed() const;
   size_t node_count() const { return nodes_.size(); }
 
   std::vector<Tensor> Inputs() const;
