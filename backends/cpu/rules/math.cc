@@ -1,8 +1,9 @@
 // Normalisations that have no kernel become reductions and element-wise nodes, which follow any
 // layout. All these rules wait for shapes, so that the operator's own shape rule has run.
-#include "graph/ops/math.h"
+#include "backends/cpu/rules/math.h"
 
 #include "backends/cpu/rules/rules.h"
+#include "graph/ops/math.h"
 #include "kernels/registry.h"
 
 namespace nnmux {
@@ -85,23 +86,6 @@ bool LowerSoftmax(Builder& builder, Node& node) {
                                   : builder.Op("Sub", {shifted, builder.Op("Log", {sum})})});
 }
 
-// The sum or mean of x * x needs no tensor of squares.
-bool SquareWhileReducing(Builder& builder, Node& node) {
-  const Node* square = node.inputs[0]->ProducerIf("Mul");
-  const ElementType type = node.output()->type;
-  if (square == nullptr || square->inputs[0] != square->inputs[1] || !node.HasShapes() ||
-      !IsFloat(type) || node.inputs[0]->count() == 0) {
-    return false;
-  }
-  Value* result =
-      builder.Op("ReduceSumSquare", {square->inputs[0], node.input(1)}, node.attributes);
-  if (node.op == "ReduceMean") {
-    const int64_t count = node.inputs[0]->count() / node.output()->count();
-    result = builder.Op("Div", {result, builder.Scalar(type, static_cast<double>(count))});
-  }
-  return builder.Replace(node, {result});
-}
-
 }  // namespace
 
 void AddMathLoweringRules(Rules& rules) {
@@ -111,9 +95,8 @@ void AddMathLoweringRules(Rules& rules) {
                              {"LayerNormalization", LowerRowNorm},
                              {"RMSNormalization", LowerRowNorm},
                              {"Softmax", LowerSoftmax},
-                             {"LogSoftmax", LowerSoftmax},
-                             {"ReduceSum", SquareWhileReducing},
-                             {"ReduceMean", SquareWhileReducing}});
+                             {"LogSoftmax", LowerSoftmax}});
+  AddShrinkingRules(rules);
 }
 
 }  // namespace nnmux
