@@ -1,5 +1,6 @@
 // Operators whose output elements each depend on one element of each input.
 #include <algorithm>
+#include <optional>
 
 #include "graph/ops/math.h"
 
@@ -162,9 +163,18 @@ void LowerMean(Builder& builder, Draft& draft) {
   draft.results = {builder.Op("Div", {Chain(builder, "Add", draft.inputs), count})};
 }
 
-void LowerCast(Builder& /*builder*/, Draft& draft) {
-  if (draft.attributes.Int("to") == static_cast<int64_t>(draft.inputs[0]->type)) {
+bool IsFloat8(ElementType type) {
+  return type >= ElementType::kFloat8E4M3Fn && type <= ElementType::kFloat8E5M2Fnuz;
+}
+
+// 8-bit floats are converted only to and from float32.
+void LowerCast(Builder& builder, Draft& draft) {
+  const ElementType from = draft.inputs[0]->type;
+  const std::optional<ElementType> to = ElementTypeFromNumber(draft.attributes.Int("to"));
+  if (to == from) {
     draft.results = draft.inputs;
+  } else if (to && to != ElementType::kFloat32 && (IsFloat8(from) || IsFloat8(*to))) {
+    draft.inputs[0] = CastTo(builder, draft.inputs[0], ElementType::kFloat32);
   }
 }
 

@@ -50,7 +50,7 @@ ElementFunction CastLoop() {
 
 }  // namespace
 
-ElementFunction FindCastFunction(ElementType from, ElementType to) {
+ElementFunction FindScalarCast(ElementType from, ElementType to) {
   ElementFunction function;
   VisitCastType(from, [&]<typename From>(From) {
     VisitCastType(to, [&]<typename To>(To) {
@@ -62,8 +62,9 @@ ElementFunction FindCastFunction(ElementType from, ElementType to) {
       }
     });
   });
-  // These are converted one at a time.
-  if (IsFloat(from) || (IsFloat(to) && SizeOf(to) == 2)) function.nanoseconds = 2;
+  // These cost a call for each element.
+  if ((IsFloat(from) && SizeOf(from) == 2) || (IsFloat(to) && SizeOf(to) == 2))
+    function.nanoseconds = 5;
   return function;
 }
 

@@ -22,11 +22,25 @@ ElementParameters ParametersOf(const Node& node) {
   if (op == "HardSigmoid") return {given.Float("alpha", 0.2f), given.Float("beta", 0.5f)};
   if (op == "Selu") return {given.Float("alpha", 1.67326324f), given.Float("gamma", 1.05070099f)};
   if (op == "Shrink") return {given.Float("lambd", 0.5f), given.Float("bias")};
+  if (op == "Cast") return {static_cast<float>(given.Int("saturate", 1))};
   if (op == "IsInf") {
     return {static_cast<float>(given.Int("detect_negative", 1)),
             static_cast<float>(given.Int("detect_positive", 1))};
   }
   return {given.Float("alpha", op == "LeakyRelu" ? 0.01f : 1)};
+}
+
+ElementFunction FindCast(ElementType from, ElementType to) {
+  for (const auto table : {FindVectorCast, FindScalarCast, FindFloat8Cast}) {
+    if (const ElementFunction function = table(from, to)) return function;
+  }
+  return {};
+}
+
+ElementFunction FindNamed(std::string_view name, ElementType type) {
+  const ElementFunction function =
+      type == ElementType::kFloat32 ? FindVectorFunction(name) : ElementFunction();
+  return function ? function : FindScalarFunction(name, type);
 }
 
 }  // namespace
@@ -35,11 +49,8 @@ ElementFunction FindElementFunction(const Node& node) {
   if (node.definition == nullptr || !node.definition->elementwise) return {};
   // The last input, since the first of Where is its condition.
   const ElementType type = node.inputs.back()->type;
-  if (node.op == "Cast") return FindCastFunction(type, node.output()->type);
-  const std::string_view name = VariantName(node);
-  ElementFunction function;
-  if (type == ElementType::kFloat32) function = FindVectorFunction(name);
-  if (!function) function = FindScalarFunction(name, type);
+  ElementFunction function =
+      node.op == "Cast" ? FindCast(type, node.output()->type) : FindNamed(VariantName(node), type);
   function.parameters = ParametersOf(node);
   return function;
 }

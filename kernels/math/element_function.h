@@ -40,6 +40,8 @@ ElementFunction FindElementFunction(const Node& node);
 // The tables behind it. `name` is the operator's, or that of a variant such as "GeluTanh".
 ElementFunction FindVectorFunction(std::string_view name);  // For float32.
 ElementFunction FindScalarFunction(std::string_view name, ElementType type);
-ElementFunction FindCastFunction(ElementType from, ElementType to);
+ElementFunction FindVectorCast(ElementType from, ElementType to);
+ElementFunction FindScalarCast(ElementType from, ElementType to);
+ElementFunction FindFloat8Cast(ElementType from, ElementType to);
 
 }  // namespace nnmux

@@ -247,11 +247,51 @@ TEST(Cast, SmallIntegersSurviveEveryPairOfTypes) {
 TEST(Cast, OutOfRangeValuesAreDefined) {
   using Limits = std::numeric_limits<int32_t>;
   const Tensor x = FromDoubles(kFloat32, {5}, {kNan, 1e20, -kInfinity, -2.9, 0});
-  EXPECT_TRUE(Gives(RunNode(CastSpec(kInt32), {x}),
-                    {Tensor::Vector<int32_t>({0, Limits::max(), Limits::min(), -2, 0})}, 0));
+  ForEachSimdTarget([&] {
+    EXPECT_TRUE(Gives(RunNode(CastSpec(kInt32), {x}),
+                      {Tensor::Vector<int32_t>({0, Limits::max(), Limits::min(), -2, 0})}, 0));
+  });
   EXPECT_TRUE(Gives(RunNode(CastSpec(kBool), {x}), {FromDoubles(kBool, {5}, {1, 1, 1, 1, 0})}));
   EXPECT_TRUE(Gives(RunNode(CastSpec(kInt8), {Tensor::Vector<int16_t>({200})}),
                     {Tensor::Vector<int8_t>({-56})}, 0));
+}
+
+TEST(Cast, Float16IsExactOnEveryTarget) {
+  std::vector<uint16_t> codes;
+  std::vector<float> exact;
+  std::vector<float> between;
+  std::vector<uint16_t> rounded;
+  for (uint16_t code = 0; code < 0xffff; ++code) {
+    codes.push_back(code);
+    exact.push_back(Float16ToFloat(code));
+    between.push_back((Float16ToFloat(code) + Float16ToFloat(code + 1)) / 2);
+    rounded.push_back(FloatToFloat16(between.back()));
+  }
+  const auto halves = [](const std::vector<uint16_t>& bits) {
+    return Tensor::Copy(kFloat16, {std::ssize(bits)}, bits.data());
+  };
+  ForEachSimdTarget([&] {
+    EXPECT_TRUE(Gives(RunNode(CastSpec(kFloat32), {halves(codes)}), {Tensor::Vector(exact)}, 0));
+    EXPECT_TRUE(
+        Gives(RunNode(CastSpec(kFloat16), {Tensor::Vector(between)}), {halves(rounded)}, 0));
+  });
+}
+
+TEST(Cast, Float8RoundsToEvenAndSaturatesIfAsked) {
+  const auto through = [](ElementType type, int saturate) {
+    const auto build = [&](Builder& builder, const Values& in) {
+      NodeSpec narrow = CastSpec(type);
+      narrow.attributes.Set("saturate", saturate);
+      return builder.Add(CastSpec(kFloat64), builder.Add(narrow, in, 1), 1);
+    };
+    return RunBuilt(build, {Tensor::Vector(Doubles{17, -19, 0x1p-10, 1e6, kNan})});
+  };
+  const auto of = [](const Doubles& values) { return Tensors{Tensor::Vector(values)}; };
+  EXPECT_TRUE(Gives(through(kFloat8E4M3Fn, 1), of({16, -20, 0, 448, kNan}), 0));
+  EXPECT_TRUE(Gives(through(kFloat8E4M3Fn, 0), of({16, -20, 0, kNan, kNan}), 0));
+  EXPECT_TRUE(Gives(through(kFloat8E4M3Fnuz, 1), of({16, -20, 0x1p-10, 240, kNan}), 0));
+  EXPECT_TRUE(Gives(through(kFloat8E5M2, 0), of({16, -20, 0x1p-10, kInfinity, kNan}), 0));
+  EXPECT_TRUE(Gives(through(kFloat8E5M2Fnuz, 1), of({16, -20, 0x1p-10, 57344, kNan}), 0));
 }
 
 TEST(Elementwise, OldFormsAlignWithAnAxis) {
