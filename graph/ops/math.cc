@@ -53,9 +53,13 @@ Value* CastTo(Builder& builder, Value* value, ElementType type) {
 }
 
 Value* AlignWithAxis(Builder& builder, Value* value, Value* other, int64_t axis) {
+  if (axis < 0 || axis > kMaxRank) {
+    builder.Fail(Invalid("axis is ", axis, ", expected 0 to ", kMaxRank));
+    return value;
+  }
   if (const std::optional<int64_t> rank = KnownRank(*other); rank && value->shape) {
     if (value->count() == 1 && value->rank() <= *rank) return value;
-    if (axis < 0 || axis > *rank - value->rank()) {
+    if (axis > *rank - value->rank()) {
       builder.Fail(Invalid("shape ", ToString(*value->shape), " does not fit at axis ", axis,
                            " of a tensor of rank ", *rank));
       return value;

@@ -23,7 +23,9 @@ int LeastRankWithin(const Value& value, int depth) {
     return LeastRankWithin(*node->inputs[0], depth - 1);
   if (!node->definition->elementwise) return 0;
   int rank = 0;
-  for (const Value* input : node->inputs) rank = std::max(rank, LeastRankWithin(*input, depth - 1));
+  for (const Value* input : node->inputs) {
+    if (input != nullptr) rank = std::max(rank, LeastRankWithin(*input, depth - 1));
+  }
   return rank;
 }
 

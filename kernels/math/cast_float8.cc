@@ -36,7 +36,7 @@ float Decode(Format format, uint8_t byte) {
 // Rounds to nearest even.
 uint8_t Encode(Format format, float x, bool saturate) {
   const uint8_t sign = std::signbit(x) ? kSign : 0;
-  const uint8_t nan = format.unsigned_zero ? kSign : sign | 0x7f;
+  const uint8_t nan = format.unsigned_zero ? kSign : sign | (format.has_infinity ? 0x7e : 0x7f);
   if (std::isnan(x)) return nan;
   const float size = std::min(std::abs(x), 0x1p20f);  // Past every format's range.
   const int lowest = 1 - format.bias;

@@ -19,7 +19,7 @@ void Spread(const void* from, BroadcastGrid::Axis rows, BroadcastGrid::Axis colu
   const T* source = static_cast<const T*>(from);
   T* target = static_cast<T*>(to);
   if (rows.stride == 0 && columns.stride != 0 && columns.extent <= lanes) {
-    // A partial load next to an unmapped page takes 100 ns, so it must not be repeated.
+    // Loaded once, since a partial load at the end of a mapping is slow.
     const auto pattern = LoadFirst(d, source, columns.extent);
     for (int64_t row = 0; row < rows.extent; ++row) {
       hn::StoreU(pattern, d, target + row * columns.extent);

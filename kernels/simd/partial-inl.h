@@ -1,4 +1,5 @@
-// Loads and stores of the first lanes of a vector, which touch no memory past those lanes.
+// Loads and stores of the first lanes of a vector, which touch no memory past those lanes. On x86
+// one whose other lanes fall on an unmapped page takes about 100 ns, so do not repeat it in a loop.
 // Compiled once for each target: include it after hwy/foreach_target.h.
 #if defined(NNMUX_SIMD_PARTIAL_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef NNMUX_SIMD_PARTIAL_INL_H

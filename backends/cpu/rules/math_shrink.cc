@@ -52,8 +52,9 @@ bool ActivateAfterMaximum(Builder& builder, Node& node) {
 bool ApplyToTable(Builder& builder, Node& node) {
   const Node* gather =
       node.definition->elementwise ? node.inputs[0]->ProducerIf("Gather") : nullptr;
-  if (gather == nullptr || !node.HasShapes() || !node.inputs[0]->HasOneUse() ||
-      node.inputs[0]->shape != node.output()->shape || gather->attributes.Int("axis") != 0) {
+  if (gather == nullptr || node.outputs.size() != 1 || !node.HasShapes() ||
+      !node.inputs[0]->HasOneUse() || node.inputs[0]->shape != node.output()->shape ||
+      gather->attributes.Int("axis") != 0) {
     return false;
   }
   Value* table = gather->inputs[0];
