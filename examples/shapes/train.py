@@ -20,14 +20,14 @@ Floats = NDArray[np.float32]
 LABELS = ("circle", "square", "triangle", "cross")
 SIZE = 32
 CHANNELS = (1, 8, 12, 16)  # Before and after each 3x3 convolution of stride 2.
-STEPS = 3000
+STEPS = 12000
 BATCH = 32
 
 
 def draw(label: str, size: int, noise: float, rng: np.random.Generator) -> Floats:
     """A filled shape at a random place, size and angle, lighter or darker than its ground."""
     y, x = (np.mgrid[:size, :size] + 0.5) / size - rng.uniform(0.4, 0.6, (2, 1, 1))
-    radius = rng.uniform(0.22, 0.38)
+    radius = rng.uniform(0.22, 0.4)
     turn = rng.uniform(0, 2 * np.pi)
 
     def along(sides: int) -> Floats:
@@ -98,7 +98,7 @@ class Network:
 
 def train(network: Network, rng: np.random.Generator) -> None:
     """Adam, with a learning rate that falls to zero."""
-    pictures, classes = examples(12000, rng)
+    pictures, classes = examples(30000, rng)
     parameters = network.weights + network.biases
     means = [np.zeros_like(p) for p in parameters]
     squares = [np.zeros_like(p) for p in parameters]

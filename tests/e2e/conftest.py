@@ -4,6 +4,8 @@ import pytest
 
 from tests.harness.daemon import Daemon, private_daemon
 
+pytest.register_assert_rewrite("tests.e2e.support")
+
 
 @pytest.fixture
 def daemon() -> Iterator[Daemon]:

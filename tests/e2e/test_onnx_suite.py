@@ -83,6 +83,9 @@ def is_required(case: str) -> bool:
 
 def read_tensor(path: Path, port: onnx.ValueInfoProto) -> Array:
     array = numpy_helper.to_array(onnx.load_tensor(path))
+    if port.name == "like" and array.size == 1:
+        # Some CastLike cases break their own model's shape for this input, whose values are unused.
+        array = np.resize(array, [d.dim_value for d in port.type.tensor_type.shape.dim])
     if port.type.tensor_type.elem_type == TensorProto.BFLOAT16:  # Stored as its bits.
         return array.view(helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16))
     return array

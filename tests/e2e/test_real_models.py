@@ -12,6 +12,7 @@ from tests.harness.libnnmux import Array, Feeds
 from tests.harness.peers import reference_outputs
 from tests.harness.real_models import (
     FEEDS,
+    QUANTISED,
     magika_feeds,
     minilm_feeds,
     resnet50_feeds,
@@ -20,13 +21,15 @@ from tests.harness.real_models import (
 
 # Of the reference output's largest magnitude.
 FLOAT_TOLERANCE = 1e-4
+# A quantised operator may be one step off, as test_quantised_operators.py checks. That adds up over
+# a whole model, as it does between LiteRT's own sets of kernels.
+QUANTISED_STEPS = 8
 
 
 def assert_close(actual: list[Array], expected: list[Array]) -> None:
     for ours, theirs in zip(actual, expected, strict=True):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
-        allowed = FLOAT_TOLERANCE * np.abs(theirs).max() if theirs.dtype.kind == "f" else 1
-        assert np.abs(ours.astype(float) - theirs).max() <= allowed
+        assert np.abs(ours - theirs).max() <= FLOAT_TOLERANCE * np.abs(theirs).max()
 
 
 def assert_agrees(daemon: Daemon, name: str, *all_feeds: Feeds) -> None:
@@ -40,12 +43,36 @@ def assert_agrees(daemon: Daemon, name: str, *all_feeds: Feeds) -> None:
 
 
 @pytest.mark.parametrize("threads", ["1", "3"])
-@pytest.mark.parametrize("name", FEEDS)
-def test_agrees_with_the_reference(name: str, threads: str) -> None:
-    if name.startswith("movenet"):
-        real_file("grace_hopper.bmp")  # It ends in an arg-max, which is a toss-up on noise.
+@pytest.mark.parametrize("name", [name for name in FEEDS if name not in QUANTISED])
+def test_float_model(name: str, threads: str) -> None:
     with private_daemon("--threads", threads) as daemon:
         assert_agrees(daemon, name, FEEDS[name]())
+
+
+def both_outputs(daemon: Daemon, name: str) -> tuple[Array, Array]:
+    """nnmux's and the reference's, for a model that has one."""
+    path, feeds = real_file(name), FEEDS[name]()
+    with libnnmux.load(daemon.address, path) as model:
+        (ours,), (theirs,) = model.infer(feeds), reference_outputs(path, feeds)
+    assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+    return ours, theirs
+
+
+@pytest.mark.parametrize("name", [name for name in QUANTISED if "movenet" not in name])
+def test_quantised_classifier(daemon: Daemon, name: str) -> None:
+    ours, theirs = both_outputs(daemon, name)
+    assert ours.argmax() == theirs.argmax()
+    assert np.abs(ours.astype(int) - theirs).max() <= QUANTISED_STEPS
+
+
+def test_movenet_finds_the_same_joints(daemon: Daemon) -> None:
+    real_file("grace_hopper.bmp")
+    ours, theirs = (output[0, 0] for output in both_outputs(daemon, "movenet_int8.tflite"))
+    # A joint's place is an arg-max, which is a toss-up for those that the picture does not show.
+    seen = theirs[:, 2] > 0.4
+    assert seen.sum() >= 5
+    # Two cells of its 48x48 grid. LiteRT's own sets of kernels are more than one apart here.
+    np.testing.assert_allclose(ours[seen, :2], theirs[seen, :2], atol=2 / 48)
 
 
 def test_minilm_at_any_batch_and_length(daemon: Daemon) -> None:

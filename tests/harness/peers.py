@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime as ort
@@ -26,20 +27,36 @@ def _session(path: Path, threads: int, optimise: bool) -> ort.InferenceSession:
     return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
-def _interpreter(path: Path, feeds: Feeds, threads: int, kernels: OpResolverType) -> Interpreter:
-    interpreter = Interpreter(str(path), num_threads=threads, experimental_op_resolver_type=kernels)
+def _interpreter(path: Path, feeds: Feeds, **settings: Any) -> Interpreter:
+    interpreter = Interpreter(str(path), **settings)
     interpreter.allocate_tensors()
     for port, array in zip(interpreter.get_input_details(), feeds.values(), strict=True):
         interpreter.set_tensor(port["index"], array)
     return interpreter
 
 
+def _run_reference_kernels(path: Path, feeds: Feeds) -> Interpreter:
+    interpreter = _interpreter(
+        path,
+        feeds,
+        experimental_op_resolver_type=OpResolverType.BUILTIN_REF,
+        experimental_preserve_all_tensors=True,
+    )
+    interpreter.invoke()
+    return interpreter
+
+
+def reference_tensors(path: Path, feeds: Feeds) -> Callable[[int], Array]:
+    """Every tensor of a TFLite model, by its index, after a run on the reference kernels."""
+    interpreter = _run_reference_kernels(path, feeds)
+    return lambda index: np.asarray(interpreter.get_tensor(int(index)))
+
+
 def reference_outputs(path: Path, feeds: Feeds) -> list[Array]:
     """From ONNX Runtime with no graph optimisation, or from LiteRT's reference kernels."""
     if path.suffix != ".tflite":
         return list(_session(path, 1, optimise=False).run(None, feeds))
-    interpreter = _interpreter(path, feeds, 1, OpResolverType.BUILTIN_REF)
-    interpreter.invoke()
+    interpreter = _run_reference_kernels(path, feeds)
     return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
 
 
@@ -51,7 +68,7 @@ def bound_peer(path: Path, feeds: Feeds, threads: int) -> Iterator[Callable[[], 
     peer's Python wrapper. So it costs what calling nnmux_run through ctypes does.
     """
     if path.suffix == ".tflite":
-        interpreter = _interpreter(path, feeds, threads, OpResolverType.AUTO)
+        interpreter = _interpreter(path, feeds, num_threads=threads)
         yield interpreter._interpreter.Invoke
         return
     session = _session(path, threads, optimise=True)

@@ -71,3 +71,4 @@ FEEDS: dict[str, Callable[[], Feeds]] = {
     "mobilenet_v2_uint8.tflite": lambda: {"": _pixels(224, 224)},
     "movenet_int8.tflite": lambda: {"": _pixels(192, 192)},
 }
+QUANTISED = [name for name in FEEDS if "int8" in name]

@@ -41,11 +41,10 @@ absl::StatusOr<Picture> Decode(std::string_view file, int channels) {
   Picture picture;
   picture.pixels.reset(stbi_load_from_callbacks(&kCallbacks, &source, &picture.width,
                                                 &picture.height, nullptr, channels));
-  if (source.overrun) return Invalid("the picture is cut short");
-  if (!picture.pixels) {
-    const char* reason = stbi_failure_reason();
-    return Invalid("the picture cannot be decoded: ", Printable(reason ? reason : "damaged data"));
-  }
+  const char* last_failure = stbi_failure_reason();
+  const std::string_view failure = picture.pixels ? "" : last_failure ? last_failure : "damaged";
+  if (source.overrun || failure == "outofdata") return Invalid("the picture is cut short");
+  if (!picture.pixels) return Invalid("the picture cannot be decoded: ", Printable(failure));
   if (picture.width <= 0 || picture.height <= 0) return Invalid("the picture has no pixels");
   return picture;
 }
