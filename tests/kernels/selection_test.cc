@@ -157,6 +157,14 @@ TEST(NonMaxSuppression, SurvivesAnyBits) {
   EXPECT_LT(*std::max_element(rows.begin(), rows.end()), 3000);
 }
 
+// Boxes with no area hide nothing, so each would meet all before it.
+TEST(NonMaxSuppression, GivesUpOnEndlessComparisons) {
+  constexpr int64_t kBoxes = 100'000;
+  EXPECT_TRUE(IsRefused(
+      RunNode({"NonMaxSuppression"}, {Zeros({1, kBoxes, 4}), Zeros({1, 1, kBoxes}), List({kHuge})}),
+      "comparisons of boxes"));
+}
+
 TEST(NonMaxSuppression, RefusesBadArguments) {
   const Tensor boxes = Zeros({1, 2, 4});
   const Tensor scores = Zeros({1, 1, 2});
