@@ -49,7 +49,7 @@ class Latencies {
 // Puts the inputs in shared memory. A first inference tells how much room the outputs need, also
 // those whose size depends on the data.
 Binding BindInputs(const Session& session) {
-  const Result result = session.model.Infer(session.InputViews());
+  const Result result = session.Infer();
   std::vector<Buffer> buffers;
   const auto allocate = [&](size_t size) -> const Buffer& {
     return buffers.emplace_back(session.client.CreateBuffer(std::max<size_t>(size, 1)));

@@ -66,6 +66,7 @@ void PrintSteps(const Json& steps) {
 
 absl::Status Explain(const ModelOptions& model, uint32_t runs, bool json) {
   NNMUX_ASSIGN_OR_RETURN(const Session session, Session::Open(model, MissingInputs::kMakeUp));
+  session.Infer();  // For its fuller account of a failure.
   const Json plan = Json::parse(session.model.Explain(session.InputViews(), runs));
   if (json) {
     PrintJson(plan);

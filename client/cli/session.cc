@@ -36,6 +36,7 @@ absl::StatusOr<Session> Session::Open(const ModelOptions& options, MissingInputs
   session.output_ports = ToPorts(session.model.outputs());
   NNMUX_ASSIGN_OR_RETURN(session.inputs,
                          GatherInputs(session.input_ports, options.inputs, missing));
+  session.made_up = options.inputs.files.size() < session.inputs.size();
   return session;
 }
 
@@ -49,6 +50,15 @@ std::vector<TensorView> Session::InputViews() const {
                      .size = input.bytes.size()});
   }
   return views;
+}
+
+Result Session::Infer() const try { return model.Infer(InputViews()); } catch (const Error& error) {
+  if (!made_up || error.code() != NNMUX_INVALID_ARGUMENT) throw;
+  std::string message = Cat(error.what(), "; the inputs were");
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    message += Cat(" ", Quoted(input_ports[i].name), " ", TypeAndShape(inputs[i]), ",");
+  }
+  throw Error(error.code(), message + " which --input, --shape, --dim and --fill can change");
 }
 
 }  // namespace nnmux::cli

@@ -13,11 +13,16 @@ struct Session {
 
   std::vector<TensorView> InputViews() const;
 
+  // The outputs for `inputs`. If the model refuses inputs that were made up, the error says what
+  // they were and how to choose others.
+  Result Infer() const;
+
   Client client;
   Model model;
   std::vector<Port> input_ports;
   std::vector<Port> output_ports;
   std::vector<Array> inputs;
+  bool made_up = false;  // Whether any of the inputs is.
 };
 
 }  // namespace nnmux::cli

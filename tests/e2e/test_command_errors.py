@@ -106,3 +106,10 @@ def test_wrong_labels_and_output_folder(daemon: Daemon, tmp_path: Path) -> None:
     run = ("run", MODEL, "--input", PICTURE)
     assert_failed(daemon.nnmux(*run, "--labels", file), 1, file, "3 labels", "4 classes")
     assert_failed(daemon.nnmux(*run, "--output-dir", file), 1, file)
+
+
+@pytest.mark.parametrize("command", ["bench", "explain"])
+def test_made_up_inputs_that_do_not_suit(daemon: Daemon, tmp_path: Path, command: str) -> None:
+    graph = "g (float[N] x) => (float[1] y) { i = Constant<value_ints=[5]>() y = Gather(x, i) }"
+    model = write_model(tmp_path / "m.onnx", graph)
+    assert_failed(daemon.nnmux(command, model), 1, "Gather", "'x' float32[1]", "--shape")

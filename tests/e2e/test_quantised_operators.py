@@ -1,7 +1,7 @@
 """Each operator of the real quantised models is within one step of LiteRT's reference kernel.
 
-Differences grow from layer to layer, so each operator is cut out as a model of its own and given the
-inputs that it had in the reference's run of the whole.
+Differences grow from layer to layer, so each operator is cut out as a model of its own and given
+the inputs that it had in the reference's run of the whole.
 """
 
 import copy
