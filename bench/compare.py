@@ -27,6 +27,8 @@ ROUNDS = 5
 # Of each turn, the share that is not timed: it refills the caches and wakes the threads.
 WARM_UP = 0.2
 LEAST_CALLS_PER_TURN = 3
+# Other work hurts a peer's spinning threads most, and so would flatter nnmux.
+QUIET_CORES = 0.2
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,12 @@ def cpu_seconds(pid: int) -> float:
     clock = ctypes.c_int()
     ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock))
     return time.clock_gettime(clock.value)
+
+
+def others_cpu_seconds() -> float:
+    """What the machine has spent on anything but this process and its ended children."""
+    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+    return (user + nice + system) / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
 
 
 def wait_until_idle(daemon: Daemon) -> None:
@@ -164,6 +172,7 @@ def main() -> int:
     options = parse_options()
     paths = find_models([n for n in FEEDS if any(part in n for part in options.models or [""])])
     results: dict[int, list[Medians]] = {threads: [] for threads in options.threads}
+    start, others_before = time.monotonic(), others_cpu_seconds()
     for threads, column in results.items():
         with private_daemon("--threads", str(threads), quiet=True) as daemon:
             for path in paths:
@@ -172,6 +181,11 @@ def main() -> int:
     if paths:
         print(f"\n{describe_machine()}\n")
         print_table(tabulate(paths, results), options.markdown)
+        others = (others_cpu_seconds() - others_before) / (time.monotonic() - start)
+        if others > QUIET_CORES:
+            print(
+                f"\nOther processes kept {others:.1f} cores busy, so do not rely on these figures."
+            )
     if options.models:
         return 0 if paths else 1
     print(flush=True)
