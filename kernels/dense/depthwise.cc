@@ -97,7 +97,10 @@ absl::StatusOr<Work> PlanLines(const Node& node, const ConvGeometry& conv,
                 {activation},
                 finishes_itself,
                 std::make_shared<AlignedBytes>(std::move(zeros))};
-  const double nanoseconds = static_cast<double>(x.output) * NanosecondsPerPixel(conv, 0.2);
+  // Starting a line costs about as much as this many pixels.
+  constexpr int64_t kStart = 8;
+  const double nanoseconds =
+      static_cast<double>(x.output + kStart) * NanosecondsPerPixel(conv, 0.2);
   return Work{.steps = {environment.ParallelFor(conv.batch * conv.window[0].output, nanoseconds,
                                                 std::move(step))},
               .local_bytes = finishes_itself ? 0 : 2 * x.output * pixel_bytes};

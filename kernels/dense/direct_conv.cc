@@ -33,7 +33,7 @@ class DirectConvStep {
         finder_(conv, planar_ ? 1 : input_channels_, conv.input_pixels() * input_channels_),
         // A few interior pixels are not worth a second pass over the weights.
         in_place_(finder_.interior_pixels() >= std::min(pixels_, panels.tile_rows())),
-        split_(panels, conv.groups, pixels_, environment, PatchNanoseconds()) {
+        split_(panels, conv.groups, pixels_, Cost(), environment) {
     if (in_place_ && !pointwise_) MakeDepthOffsets();
   }
 
@@ -53,11 +53,12 @@ class DirectConvStep {
     return in_place_ ? pixels_ - finder_.interior_pixels() : pixels_;
   }
 
-  // The mean, over all pixels, of the time to make a patch.
-  double PatchNanoseconds() const {
-    const double per_tap = 3 + static_cast<double>(group_channels_) * (planar_ ? 0.5 : 0.05);
-    return per_tap * static_cast<double>(taps_) * static_cast<double>(border_pixels()) /
-           static_cast<double>(pixels_);
+  ProductSplit::Cost Cost() const {
+    const double per_patch_tap = 3 + static_cast<double>(group_channels_) * (planar_ ? 0.5 : 0.05);
+    ProductSplit::Cost cost = ProductSplit::PlainCost(panels_, pixels_);
+    cost.nanoseconds +=
+        per_patch_tap * static_cast<double>(taps_) * static_cast<double>(border_pixels());
+    return cost;
   }
 
   void MakeDepthOffsets() {

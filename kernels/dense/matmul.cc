@@ -42,7 +42,8 @@ class PackedMatMul final : public Method {
       shape.rows *= ElementCount(shape.batch);
       shape.batch.clear();
     }
-    const ProductSplit split(panels_, ElementCount(shape.batch), shape.rows, environment);
+    const ProductSplit split(panels_, ElementCount(shape.batch), shape.rows,
+                             ProductSplit::PlainCost(panels_, shape.rows), environment);
     const auto run = [shape, split, weights, panels = panels_,
                       activation = Activation::Read(node.attributes)](const Task& task) {
       split.ForEachBlock(task, [&](const ProductSplit::Block& block) {

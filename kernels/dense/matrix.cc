@@ -7,18 +7,23 @@
 namespace nnmux {
 namespace {
 
-// Equal panels beat full ones and a sliver: six vectors become 3 + 3, not 4 + 2.
-int64_t PanelVectors(const TileFunctions& tiles, int64_t columns) {
+int64_t PanelVectors(const TileFunctions& tiles, int64_t depth, int64_t columns, bool narrow) {
   const int64_t vectors = std::max<int64_t>(DivideRoundingUp(columns, tiles.lanes), 1);
+  // In floats. Every tile reads the whole panel, which must stay in the second-level cache.
+  constexpr int64_t kLargestPanel = 128 << 10;
+  if (narrow || depth * tiles.usual_vectors * tiles.lanes > kLargestPanel) {
+    return std::min<int64_t>(vectors, 2);
+  }
   if (vectors <= tiles.most_vectors) return vectors;
+  // Equal panels beat full ones and a sliver: six vectors become 3 + 3, not 4 + 2.
   return DivideRoundingUp(vectors, DivideRoundingUp(vectors, tiles.usual_vectors));
 }
 
 }  // namespace
 
-Panels::Panels(int64_t depth, int64_t columns)
+Panels::Panels(int64_t depth, int64_t columns, bool narrow)
     : depth_(depth), columns_(columns), tiles_(&BestTileFunctions()) {
-  const int64_t vectors = PanelVectors(*tiles_, columns);
+  const int64_t vectors = PanelVectors(*tiles_, depth, columns, narrow);
   width_ = vectors * tiles_->lanes;
   tile_rows_ = tiles_->tile_rows[vectors];
 }
@@ -57,6 +62,7 @@ void Panels::Multiply(const Product& product, Range panels) const {
     const float* data = product.right + columns.begin * depth_;
     const float* upcoming =
         columns.end < columns_ ? data + width_ * depth_ : product.right + size();
+    if (panel + 1 == panels.end && product.upcoming != nullptr) upcoming = product.upcoming;
     tiles_->multiply(product, {data, depth_, columns, upcoming});
   }
 }

@@ -58,13 +58,16 @@ struct Product {
   // Optional. Laid out as the output, which it may be.
   const float* residual = nullptr;
   Activation activation;
+  // Optional. What this thread will multiply by next, if not the panel that follows in memory.
+  const float* upcoming = nullptr;
 };
 
 // The packed form of a [depth, columns] matrix, for the instruction set in use when this was made.
 // Nothing here allocates.
 class Panels {
  public:
-  Panels(int64_t depth, int64_t columns);
+  // Narrow panels are a little slower, but can be shared among more tasks.
+  Panels(int64_t depth, int64_t columns, bool narrow = false);
 
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }

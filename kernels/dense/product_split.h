@@ -5,7 +5,8 @@
 
 namespace nnmux {
 
-// Cuts `items` independent products of one size into tasks.
+// Cuts `items` independent products of one size into tasks. They follow the output's rows as far as
+// that is efficient, so that each thread finds its input where the layer before left it.
 class ProductSplit {
  public:
   struct Block {
@@ -14,11 +15,22 @@ class ProductSplit {
     Range panels;
   };
 
-  // `extra_nanoseconds` is what each row costs besides the product.
-  ProductSplit(const Panels& panels, int64_t items, int64_t rows, const Environment& environment,
-               double extra_nanoseconds = 0);
+  // Weights that are used for this many rows can come from memory, at about three bytes a cycle.
+  static constexpr int64_t kRowsToHideMemory = 48;
+
+  // What one product involves.
+  struct Cost {
+    double nanoseconds = 0;
+    // A block should have this many rows, to repay the fetching of its panels.
+    int64_t least_rows = 1;
+  };
+  static Cost PlainCost(const Panels& panels, int64_t rows);
+
+  ProductSplit(const Panels& panels, int64_t items, int64_t rows, Cost cost,
+               const Environment& environment);
 
   int64_t tasks() const { return split_.tasks; }
+  bool splits_columns() const { return panel_blocks_ > 1; }
   // Of any block.
   int64_t most_rows() const { return (rows_.size() + row_blocks_ - 1) / row_blocks_; }
 
@@ -36,8 +48,6 @@ class ProductSplit {
   Range panels_;
   int64_t row_blocks_ = 1;
   int64_t panel_blocks_ = 1;
-  // Whether neighbouring blocks share panels, and not rows.
-  bool panel_major_ = false;
   TaskSplit split_;
 };
 

@@ -43,9 +43,7 @@ class Tile {
   HWY_INLINE void Accumulate(const Product& product, int64_t first_row, const Panel& panel,
                              Prefetcher& prefetcher) {
     const float* rows[kRows];
-    NNMUX_UNROLL for (int r = 0; r < kRows; ++r) {
-      rows[r] = product.left.data + product.left.offset(first_row + r);
-    }
+    Locate(product.left, first_row, product.left.data, rows);
     const float* right = panel.data;
     const int64_t depth = panel.depth;
     if (const int32_t* offset = product.depth_offsets) {
@@ -60,23 +58,19 @@ class Tile {
   // Adds the residual, clamps and stores.
   HWY_INLINE void Store(const Product& product, int64_t first_row, Range columns) {
     const size_t last_lanes = columns.size() - (kVectors - 1) * kLanes;
-    const Rows<float> output = product.output;
-    const float* residual = product.residual;
+    int64_t starts[kRows];
+    Locate(product.output, first_row, columns.begin, starts);
+    if (const float* residual = product.residual) {
+      ForEachSum(last_lanes, [&](Floats& sum, int r, int at, size_t lanes) NNMUX_SIMD_LAMBDA {
+        sum += LoadUpTo(kFloats, residual + starts[r] + at, lanes);
+      });
+    }
+    float* output = product.output.data;
     const Floats low = hn::Set(kFloats, product.activation.alpha);
     const Floats high = hn::Set(kFloats, product.activation.beta);
-    NNMUX_UNROLL for (int r = 0; r < kRows; ++r) {
-      const int64_t start = output.offset(first_row + r) + columns.begin;
-      if (residual != nullptr) {
-        NNMUX_UNROLL for (int v = 0; v < kVectors; ++v) {
-          const size_t lanes = v == kVectors - 1 ? last_lanes : kLanes;
-          sums_[r][v] += LoadUpTo(kFloats, residual + start + v * kLanes, lanes);
-        }
-      }
-      NNMUX_UNROLL for (int v = 0; v < kVectors; ++v) {
-        StoreUpTo(AtMost(AtLeast(sums_[r][v], low), high), kFloats,
-                  output.data + start + v * kLanes, v == kVectors - 1 ? last_lanes : kLanes);
-      }
-    }
+    ForEachSum(last_lanes, [&](Floats& sum, int r, int at, size_t lanes) NNMUX_SIMD_LAMBDA {
+      StoreUpTo(AtMost(AtLeast(sum, low), high), kFloats, output + starts[r] + at, lanes);
+    });
   }
 
   HWY_INLINE void Spill(float* sums) const {
@@ -88,6 +82,30 @@ class Tile {
   }
 
  private:
+  template <typename T, typename Start>
+  HWY_INLINE static void Locate(const Rows<T>& matrix, int64_t first_row, Start base,
+                                Start (&starts)[kRows]) {
+    if (matrix.offsets != nullptr) {
+      NNMUX_UNROLL for (int r = 0; r < kRows; ++r) starts[r] = base + matrix.offsets[first_row + r];
+    } else {
+      NNMUX_UNROLL for (int r = 0; r < kRows; ++r) starts[r] =
+          base + (first_row + r) * matrix.stride;
+    }
+  }
+
+  // Calls body(sum, row, column, lanes), with constant lanes unless the last vector is partial.
+  template <typename Body>
+  HWY_INLINE void ForEachSum(size_t last_lanes, const Body& body) {
+    const auto visit = [&](size_t last) NNMUX_SIMD_LAMBDA {
+      NNMUX_UNROLL for (int r = 0; r < kRows; ++r) {
+        NNMUX_UNROLL for (int v = 0; v < kVectors; ++v) {
+          body(sums_[r][v], r, v * kLanes, v == kVectors - 1 ? last : kLanes);
+        }
+      }
+    };
+    last_lanes < kLanes ? visit(last_lanes) : visit(kLanes);
+  }
+
   HWY_INLINE void Step(const float* const (&rows)[kRows], int64_t at, const float*& right,
                        Prefetcher& prefetcher) {
     Floats weights[kVectors];

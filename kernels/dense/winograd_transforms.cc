@@ -94,57 +94,69 @@ HWY_INLINE void PointsToOutputs(const Floats* points, Floats* outputs) {
   }
 }
 
+HWY_INLINE bool HasBit(uint32_t bits, int index) { return (bits >> index & 1) != 0; }
+
 template <WinogradShape kShape>
-void TransformInput(const float* const* pixels, int64_t channels, float* values,
-                    int64_t point_step) {
+void TransformInput(const float* image, const TilePixels& tile, const TilePoints& values) {
   constexpr int kHeight = kShape.y.points();
   constexpr int kWidth = kShape.x.points();
-  ForEachVector(kFloats, channels, [&](size_t at, size_t lanes) NNMUX_SIMD_LAMBDA {
-    Floats columns[kWidth][kHeight];
-    NNMUX_UNROLL for (int x = 0; x < kWidth; ++x) {
-      Floats inputs[kHeight];
-      NNMUX_UNROLL for (int y = 0; y < kHeight; ++y) {
-        inputs[y] = LoadUpTo(kFloats, pixels[y * kWidth + x] + at, lanes);
-      }
-      InputsToPoints<kShape.y>(inputs, columns[x]);
-    }
-    float* to = values + at;
+  const TilePixels pixels = tile;
+  const int64_t point_step = values.point_step;
+  ForEachVector(kFloats, values.channels, [&](size_t at, size_t lanes) NNMUX_SIMD_LAMBDA {
+    Floats rows[kHeight][kWidth];
     NNMUX_UNROLL for (int y = 0; y < kHeight; ++y) {
-      Floats row[kWidth];
-      Floats points[kWidth];
-      NNMUX_UNROLL for (int x = 0; x < kWidth; ++x) row[x] = columns[x][y];
-      InputsToPoints<kShape.x>(row, points);
-      NNMUX_UNROLL for (int x = 0; x < kWidth; ++x, to += point_step) {
-        hn::Store(points[x], kFloats, to);
+      const uint32_t inside = HasBit(pixels.rows, y) ? pixels.columns : 0;
+      int64_t from = pixels.origin + y * pixels.row_step + at;
+      Floats inputs[kWidth];
+      NNMUX_UNROLL for (int x = 0; x < kWidth; ++x, from += pixels.column_step) {
+        inputs[x] = HWY_LIKELY(HasBit(inside, x)) ? LoadUpTo(kFloats, image + from, lanes)
+                                                  : hn::Zero(kFloats);
+      }
+      InputsToPoints<kShape.x>(inputs, rows[y]);
+    }
+    NNMUX_UNROLL for (int x = 0; x < kWidth; ++x) {
+      Floats column[kHeight];
+      Floats points[kHeight];
+      NNMUX_UNROLL for (int y = 0; y < kHeight; ++y) column[y] = rows[y][x];
+      InputsToPoints<kShape.y>(column, points);
+      NNMUX_UNROLL for (int y = 0; y < kHeight; ++y) {
+        hn::Store(points[y], kFloats, values.data + (y * kWidth + x) * point_step + at);
       }
     }
   });
 }
 
 template <WinogradShape kShape>
-void TransformOutput(const float* values, int64_t point_step, int64_t channels, const float* bias,
-                     float low, float high, float* const* pixels) {
+void TransformOutput(const TilePoints& values, const TilePixels& tile, const TileOutput& to) {
   constexpr int kHeight = kShape.y.points();
   constexpr int kWidth = kShape.x.points();
-  ForEachVector(kFloats, channels, [&](size_t at, size_t lanes) NNMUX_SIMD_LAMBDA {
+  const TilePixels pixels = tile;
+  const TileOutput output = to;
+  ForEachVector(kFloats, values.channels, [&](size_t at, size_t lanes) NNMUX_SIMD_LAMBDA {
     Floats rows[kHeight][kShape.x.outputs];
-    const float* from = values + at;
+    const float* from = values.data + at;
     NNMUX_UNROLL for (int y = 0; y < kHeight; ++y) {
       Floats points[kWidth];
-      NNMUX_UNROLL for (int x = 0; x < kWidth; ++x, from += point_step) {
+      NNMUX_UNROLL for (int x = 0; x < kWidth; ++x, from += values.point_step) {
         points[x] = LoadUpTo(kFloats, from, lanes);
       }
       PointsToOutputs<kShape.x>(points, rows[y]);
     }
-    const Floats offset = bias != nullptr ? LoadUpTo(kFloats, bias + at, lanes) : hn::Zero(kFloats);
+    const Floats bias =
+        output.bias != nullptr ? LoadUpTo(kFloats, output.bias + at, lanes) : hn::Zero(kFloats);
     NNMUX_UNROLL for (int x = 0; x < kShape.x.outputs; ++x) {
+      if (!HasBit(pixels.columns, x)) break;
       Floats column[kHeight];
-      Floats outputs[kShape.y.outputs];
+      Floats sums[kShape.y.outputs];
       NNMUX_UNROLL for (int y = 0; y < kHeight; ++y) column[y] = rows[y][x];
-      PointsToOutputs<kShape.y>(column, outputs);
+      PointsToOutputs<kShape.y>(column, sums);
       NNMUX_UNROLL for (int y = 0; y < kShape.y.outputs; ++y) {
-        StoreUpTo(Clamped(kFloats, outputs[y] + offset, low, high), kFloats,
-                  pixels[y * kShape.x.outputs + x] + at, lanes);
+        if (!HasBit(pixels.rows, y)) break;
+        const int64_t offset = pixels.origin + y * pixels.row_step + x * pixels.column_step + at;
+        Floats sum = sums[y] + bias;
+        if (output.residual != nullptr) sum += LoadUpTo(kFloats, output.residual + offset, lanes);
+        StoreUpTo(Clamped(kFloats, sum, output.low, output.high), kFloats, output.image + offset,
+                  lanes);
       }
     }
   });

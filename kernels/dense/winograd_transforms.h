@@ -9,8 +9,6 @@
 namespace nnmux {
 
 struct WinogradAxis {
-  static constexpr int kMostPoints = 8;
-
   constexpr int points() const { return outputs + kernel - 1; }
   constexpr int pairs() const { return (points() - 1) / 2; }
   // Points near 1, in pairs of near reciprocals, keep the rounding errors small.
@@ -25,9 +23,6 @@ struct WinogradAxis {
 };
 
 struct WinogradShape {
-  static constexpr int kMostPoints = 36;
-  static constexpr int kMostOutputs = 16;
-
   constexpr int points() const { return y.points() * x.points(); }
   constexpr int outputs() const { return y.outputs * x.outputs; }
 
@@ -38,14 +33,37 @@ struct WinogradShape {
 inline constexpr WinogradShape kWinogradShapes[] = {
     {{4, 3}, {4, 3}}, {{2, 3}, {2, 3}}, {{1, 1}, {4, 5}}};
 
-// Both work on one tile. Transformed values lie `point_step` floats apart, in whole vectors.
+// Where a tile's pixels lie in an image, in floats.
+struct TilePixels {
+  // Of the first pixel, which need not be inside the image.
+  int64_t origin = 0;
+  int64_t row_step = 0;
+  int64_t column_step = 0;
+  // A bit for each row and each column that is inside the image.
+  uint32_t rows = 0;
+  uint32_t columns = 0;
+};
+
+// Where a tile's transformed values lie: `point_step` floats apart, each padded to whole vectors.
+struct TilePoints {
+  float* data = nullptr;
+  int64_t point_step = 0;
+  int64_t channels = 0;
+};
+
+// image = clamp(sums + bias + residual). Both of those are optional.
+struct TileOutput {
+  float* image = nullptr;
+  const float* bias = nullptr;
+  const float* residual = nullptr;
+  float low = 0;
+  float high = 0;
+};
+
 struct WinogradFunctions {
-  // `pixels` has a pointer for each input of the tile.
-  void (*transform_input)(const float* const* pixels, int64_t channels, float* values,
-                          int64_t point_step);
-  // Adds the optional `bias`, clamps, and writes to `pixels`, one for each output.
-  void (*transform_output)(const float* values, int64_t point_step, int64_t channels,
-                           const float* bias, float low, float high, float* const* pixels);
+  void (*transform_input)(const float* image, const TilePixels& pixels, const TilePoints& points);
+  void (*transform_output)(const TilePoints& points, const TilePixels& pixels,
+                           const TileOutput& output);
 };
 
 // For kWinogradShapes[shape].

@@ -109,14 +109,16 @@ TEST(ConvTest, DepthwiseMatchesReferenceAroundEachVectorWidth) {
 TEST(ConvTest, WinogradMatchesReference) {
   Dice dice(3);
   for (const Ints& kernel : {Ints{3, 3}, Ints{5}, Ints{5, 1}, Ints{1, 5}}) {
-    for (int round = 0; round < 8; ++round) {
+    for (int round = 0; round < 12; ++round) {
       Shape input = {dice.Between(1, 2), dice.Pick({8, 13, 16, 40})};
       Shape weights = {dice.Pick({8, 19, 32, 70}), input[1]};
+      Ints dilations;
       for (const int64_t extent : kernel) {
         weights.push_back(extent);
-        input.push_back(dice.Between(extent, 18));
+        dilations.push_back(dice.Pick({1, 1, 2}));
+        input.push_back(dice.Between(extent * dilations.back(), 22));
       }
-      Check(dice, "Conv", input, weights, {{"pads", RandomPads(dice, 2 * kernel.size(), 2)}});
+      Check(dice, "Conv", input, weights, {{"pads", RandomPads(dice, 2 * kernel.size(), 3)}, {"dilations", dilations}});
     }
   }
 }
