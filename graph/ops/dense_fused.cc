@@ -1,10 +1,10 @@
 #include "graph/ops/dense_fused.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/checked.h"
 #include "graph/builder.h"
+#include "graph/ops/movement.h"
 
 namespace nnmux {
 namespace {
@@ -44,8 +44,7 @@ absl::Status AttentionShape(Node& node) {
 
 // The identity if the attribute is absent.
 absl::StatusOr<Ints> ReadPermutation(const Node& node, size_t index, size_t rank) {
-  Ints identity(rank);
-  std::iota(identity.begin(), identity.end(), 0);
+  const Ints identity = AllAxes(rank);
   const std::string_view name = kAttentionPermutations[index];
   const Ints order = node.attributes.IntList(name, identity);
   const bool may_move_columns = index == 1 || index == 2;

@@ -1,9 +1,9 @@
-// Folds constant arithmetic after a layer, and zero padding before one, into the layer.
+// Folds constant arithmetic into the layer before it, and zero padding into the window after it.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "graph/ops/dense.h"
+#include "graph/ops/movement.h"
 #include "graph/rewrite/neutral.h"
 
 namespace nnmux {
@@ -165,32 +165,28 @@ Ints ZeroPadding(const Node& pad, int64_t rank) {
     return {};
   }
   const Ints amounts = pad.constant(1)->ToInts();
-  Ints axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  if (pad.input(3) != nullptr) axes = pad.constant(3)->ToInts();
-  if (amounts.size() != 2 * axes.size()) return {};
+  const absl::StatusOr<Ints> axes =
+      DistinctAxes(pad.input(3) != nullptr ? pad.constant(3)->ToInts() : AllAxes(rank), rank);
+  if (!axes.ok() || amounts.size() != 2 * axes->size()) return {};
   Ints padding(2 * rank);
   for (size_t index = 0; index < amounts.size(); ++index) {
-    const absl::StatusOr<int> axis = NormalizeAxis(axes[index % axes.size()], rank);
-    if (!axis.ok() || amounts[index] < 0 || amounts[index] > kLargest) return {};
-    padding[*axis + (index < axes.size() ? 0 : rank)] = amounts[index];
+    if (amounts[index] < 0 || amounts[index] > kLargest) return {};
+    padding[(*axes)[index % axes->size()] + (index < axes->size() ? 0 : rank)] = amounts[index];
   }
   return padding;
 }
 
+// Moves a zero Pad into the window of `node`, whose input has `rank` and which becomes `spec`.
 // Channels-last models have a Transpose between the two.
-bool FoldPad(Builder& builder, Node& node) {
+bool FoldPad(Builder& builder, Node& node, NodeSpec spec, int64_t rank) {
   const Node* transpose = node.inputs[0]->ProducerIf("Transpose");
   const Node* pad = (transpose != nullptr ? transpose : &node)->inputs[0]->ProducerIf("Pad");
   const std::string_view auto_pad = node.attributes.String("auto_pad", "NOTSET");
-  if (pad == nullptr || !node.inputs[1]->shape || (auto_pad != "NOTSET" && auto_pad != "VALID")) {
+  if (pad == nullptr || (auto_pad != "NOTSET" && auto_pad != "VALID")) {
     return false;
   }
-  const int64_t rank = node.inputs[1]->rank();
-  Ints order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  const Ints identity = order;
-  if (transpose != nullptr) order = transpose->attributes.IntList("perm");
+  const Ints identity = AllAxes(rank);
+  const Ints order = transpose != nullptr ? transpose->attributes.IntList("perm") : identity;
   const Ints padding = ZeroPadding(*pad, rank);
   Ints pads = auto_pad == "VALID" ? Ints() : node.attributes.IntList("pads");
   if (rank < 3 || padding.empty() || (!pads.empty() && std::ssize(pads) != 2 * (rank - 2)) ||
@@ -206,7 +202,6 @@ bool FoldPad(Builder& builder, Node& node) {
       if (axis >= 2) pads[side * (rank - 2) + axis - 2] += amount;
     }
   }
-  NodeSpec spec = node;
   spec.attributes.Erase("auto_pad");
   spec.attributes.Set("pads", pads);
   Values inputs = node.inputs;
@@ -214,10 +209,28 @@ bool FoldPad(Builder& builder, Node& node) {
   return builder.Replace(node, builder.Add(std::move(spec), std::move(inputs), 1));
 }
 
+bool FoldPadIntoConv(Builder& builder, Node& node) {
+  if (!node.inputs[1]->shape) return false;
+  return FoldPad(builder, node, node, node.inputs[1]->rank());
+}
+
+bool FoldPadIntoAveragePool(Builder& builder, Node& node) {
+  const Ints pads = node.attributes.IntList("pads");
+  const bool counts_padding =
+      node.attributes.Int("count_include_pad") != 0 || pads == Ints(pads.size(), 0);
+  const int64_t rank = std::ssize(node.attributes.IntList("kernel_shape")) + 2;
+  if (!counts_padding || node.attributes.Int("ceil_mode") != 0 || rank > kMaxRank) return false;
+  NodeSpec spec = node;
+  spec.attributes.Set("count_include_pad", 1);
+  return FoldPad(builder, node, std::move(spec), rank);
+}
+
 }  // namespace
 
 void AddWeightFoldingRules(Rules& rules) {
-  rules.insert(rules.end(), {{"BatchNormalization", FoldBatchNorm}, {"Conv", FoldPad}});
+  rules.insert(rules.end(), {{"BatchNormalization", FoldBatchNorm},
+                             {"Conv", FoldPadIntoConv},
+                             {"AveragePool", FoldPadIntoAveragePool}});
   for (const std::string_view op : {"Add", "Sub", "Mul", "Div"}) {
     rules.push_back({op, FoldArithmetic});
   }

@@ -28,7 +28,8 @@ class DirectConvStep {
         output_channels_(conv.output_channels),
         pixels_(conv.batch * conv.output_pixels()),
         planar_(InputOrder(node) == ChannelOrder::kFirst),
-        pointwise_(!planar_ && IsPointwise(conv.window)),
+        // Without channels there is nothing to read, however large the window.
+        pointwise_(group_channels_ == 0 || (!planar_ && IsPointwise(conv.window))),
         channel_step_(planar_ ? conv.input_pixels() : 1),
         finder_(conv, planar_ ? 1 : input_channels_, conv.input_pixels() * input_channels_),
         // A few interior pixels are not worth a second pass over the weights.
@@ -50,6 +51,7 @@ class DirectConvStep {
 
  private:
   int64_t border_pixels() const {
+    if (pointwise_) return 0;
     return in_place_ ? pixels_ - finder_.interior_pixels() : pixels_;
   }
 

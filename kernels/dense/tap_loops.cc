@@ -14,14 +14,17 @@ namespace {
 
 void GatherTaps(const float* input, const int32_t* offsets, int64_t taps, int64_t channels,
                 int64_t channel_step, float* patch) {
+  if (channel_step != 1) {
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      const float* plane = input + channel * channel_step;
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        patch[tap * channels + channel] = offsets[tap] == kPaddingTap ? 0 : plane[offsets[tap]];
+      }
+    }
+    return;
+  }
   for (int64_t tap = 0; tap < taps; ++tap, patch += channels) {
     const int64_t offset = offsets[tap];
-    if (channel_step != 1) {
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        patch[channel] = offset == kPaddingTap ? 0 : input[offset + channel * channel_step];
-      }
-      continue;
-    }
     ForEachVector(kFloats, channels, [&](size_t at, size_t lanes) NNMUX_SIMD_LAMBDA {
       StoreUpTo(
           offset == kPaddingTap ? hn::Zero(kFloats) : LoadUpTo(kFloats, input + offset + at, lanes),

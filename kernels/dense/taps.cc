@@ -46,11 +46,12 @@ void TapFinder::Expand(int32_t* offsets, const Source& source) const {
     const Axis& axis = axes_[index];
     for (int64_t tap = axis.kernel; tap-- > 0;) {
       const int64_t at = source(index, tap);
-      const bool inside = at >= 0 && at < axis.input;
+      // All bits are set in kPaddingTap, so an OR with it needs no branch.
+      const int32_t outside = at >= 0 && at < axis.input ? 0 : kPaddingTap;
+      const auto shift = static_cast<int32_t>(at * axis.step);
+      int32_t* copy = offsets + tap * count;
       for (int64_t i = 0; i < count; ++i) {
-        offsets[tap * count + i] = inside && offsets[i] != kPaddingTap
-                                       ? static_cast<int32_t>(offsets[i] + at * axis.step)
-                                       : kPaddingTap;
+        copy[i] = (offsets[i] + shift) | outside | (offsets[i] >> 31);
       }
     }
     count *= axis.kernel;

@@ -44,14 +44,10 @@ class Tile {
                              Prefetcher& prefetcher) {
     const float* rows[kRows];
     Locate(product.left, first_row, product.left.data, rows);
-    const float* right = panel.data;
-    const int64_t depth = panel.depth;
-    if (const int32_t* offset = product.depth_offsets) {
-      for (const int32_t* end = offset + depth; offset != end; ++offset) {
-        Step(rows, *offset, right, prefetcher);
-      }
+    if (const int32_t* offsets = product.depth_offsets) {
+      Sweep(rows, panel, prefetcher, [offsets](int64_t k) NNMUX_SIMD_LAMBDA { return offsets[k]; });
     } else {
-      for (int64_t k = 0; k < depth; ++k) Step(rows, k, right, prefetcher);
+      Sweep(rows, panel, prefetcher, [](int64_t k) NNMUX_SIMD_LAMBDA { return k; });
     }
   }
 
@@ -104,6 +100,26 @@ class Tile {
       }
     };
     last_lanes < kLanes ? visit(last_lanes) : visit(kLanes);
+  }
+
+  template <typename Offset>
+  HWY_INLINE void Sweep(const float* const (&rows)[kRows], const Panel& panel,
+                        Prefetcher& prefetcher, const Offset& offset) {
+    const float* right = panel.data;
+    const int64_t depth = panel.depth;
+    int64_t k = 0;
+    // So few sums would wait on each other, so odd steps get sums of their own.
+    if constexpr (kRows * kVectors <= 4) {
+      HWY_ALIGN static constexpr float kZeros[kVectors * kLanes] = {};
+      Tile odd(kZeros);
+      for (; k + 1 < depth; k += 2) {
+        Step(rows, offset(k), right, prefetcher);
+        odd.Step(rows, offset(k + 1), right, prefetcher);
+      }
+      ForEachSum(kLanes, [&](Floats& sum, int r, int at, size_t)
+                             NNMUX_SIMD_LAMBDA { sum += odd.sums_[r][at / kLanes]; });
+    }
+    for (; k < depth; ++k) Step(rows, offset(k), right, prefetcher);
   }
 
   HWY_INLINE void Step(const float* const (&rows)[kRows], int64_t at, const float*& right,

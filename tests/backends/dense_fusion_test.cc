@@ -153,12 +153,12 @@ TEST_F(DenseFusionTest, OnlyZeroPaddingFolds) {
 }
 
 TEST_F(DenseFusionTest, AttentionReadsItsHeadsInPlace) {
-  for (int round = 0; round < 24; ++round) {
+  for (int round = 0; round < 48; ++round) {
     const int64_t queries = dice_.Pick({2, 7, 30, 50});
     const int64_t keys = dice_.Pick({2, 16, 37, 70});
     const int64_t depth = dice_.Pick({3, 8, 32});
     const int64_t key_heads = dice_.Pick({3, 3, 1});
-    const Shape mask = dice_.Pick<Shape>({{2, 1, 1, keys}, {queries, keys}, {2, 3, queries, keys}});
+    const Shape mask = dice_.Pick<Shape>({{2, 1, 1, keys}, {1, keys}, {queries, keys}, {2, 3, queries, keys}});
     SCOPED_TRACE(Cat("round ", round, ", mask ", ToString(mask)));
     const auto build = [&](Builder& b, const Values& in) {
       Value* scores = b.Op("MatMul", {b.Transpose(in[0], {0, 2, 1, 3}), b.Transpose(in[1], {0, 2, 3, 1})});

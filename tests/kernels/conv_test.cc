@@ -153,6 +153,12 @@ TEST(ConvTest, HugePaddingAndStridesCostNothing) {
         {{"pads", Ints(4, kHuge)}, {"dilations", Ints(2, kHuge)}, {"group", 8}});
 }
 
+TEST(ConvTest, AHugeWindowOverNoChannelsCostsNothing) {
+  const Shape empty = {1, 0, 1 << 15, 1 << 15};
+  const Tensor bias = Tensor::Vector<float>({3});
+  EXPECT_TRUE(Gives(RunNode({"Conv"}, {Zeros(empty), Zeros(empty), bias}), {bias.Reshaped({1, 1, 1, 1})}));
+}
+
 TEST(ConvTest, AutomaticPaddingOfTransposedFavoursTheNamedSide) {
   const Tensor input = Tensor::Of<float>({1, 1, 2}, {1, 10});
   const Tensor weights = Tensor::Of<float>({1, 1, 3}, {1, 2, 3});

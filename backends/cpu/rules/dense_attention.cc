@@ -39,11 +39,11 @@ Value* BeforeScaling(Value* value, float& scale) {
   }
 }
 
-// A product of matrices that are made at run time, with nothing fused but perhaps a residual.
+// A product of matrices that are made at run time, with no activation.
 bool IsBareProduct(const Node& node) {
   const Value* right = node.inputs[kWeightsInput];
-  return node.attributes.all().empty() && node.input(kBiasInput) == nullptr && !right->packed &&
-         !right->constant && right->rank() >= 2 && node.inputs[kDataInput]->rank() >= 2;
+  return node.attributes.all().empty() && !right->packed && !right->constant &&
+         right->rank() >= 2 && node.inputs[kDataInput]->rank() >= 2;
 }
 
 struct Scores {
@@ -56,10 +56,11 @@ Scores MatchScaledProduct(Value* value, Value* mask) {
   Scores scores{.mask = mask};
   const Node* product = SoleProducer(BeforeScaling(value, scores.scale), kFusedMatMul);
   if (product == nullptr || !IsBareProduct(*product)) return {};
-  // A mask of the scores' own shape has already become a residual.
-  if (Value* residual = product->input(kResidualInput)) {
-    if (mask != nullptr || scores.scale != 1) return {};
-    scores.mask = residual;
+  // Unless a scale lies between them, the product may already have taken the mask.
+  for (const size_t index : {kBiasInput, kResidualInput}) {
+    if (product->input(index) == nullptr) continue;
+    if (scores.mask != nullptr || scores.scale != 1) return {};
+    scores.mask = product->inputs[index];
   }
   scores.product = product;
   return scores;
@@ -87,8 +88,7 @@ bool KeepsLastAxis(const Ints& permutation) {
 }  // namespace
 
 bool FuseAttention(Builder& builder, Node& node) {
-  if (!node.HasShapes() || !IsBareProduct(node) || node.input(kResidualInput) != nullptr)
-    return false;
+  if (!node.HasShapes() || !IsBareProduct(node) || node.inputs.size() > 2) return false;
   const Node* softmax = SoleProducer(BeforeReshapes(node.inputs[kDataInput]), "Softmax");
   if (softmax == nullptr) return false;
   const int64_t axis = softmax->attributes.Int("axis", -1);
