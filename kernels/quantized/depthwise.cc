@@ -1,7 +1,6 @@
-// Packs the weights of depthwise.h, and plans its work.
+// Packs the weights of depthwise.h.
 #include "kernels/quantized/depthwise.h"
 
-#include <algorithm>
 #include <numeric>
 
 #include "base/checked.h"
@@ -9,14 +8,6 @@
 
 namespace nnmux::quantized {
 namespace {
-
-// The planes of a piece stay in a first-level cache of 32 KiB, beside its input and output.
-constexpr int64_t kPlaneBytes = 20 << 10;
-// Wider images are worked through in slices, so that a piece still has a few tiles of pixels.
-constexpr int64_t kMostSliceChannels = 256;
-// A tap that is further than this from the start of a plane gets its own, so that a huge dilation
-// costs no memory.
-constexpr int64_t kMostOverhang = 16;
 
 absl::Status CheckDepthwise(const Node& node) {
   const Shape& weights = node.input_shape(kProductWeights);
@@ -27,37 +18,21 @@ absl::Status CheckDepthwise(const Node& node) {
   return ExpectChannelsLast(node);
 }
 
-struct TapPlace {
-  int64_t plane;
-  int64_t pixel;
-};
-
-// Adds the planes that the columns of the window need.
-std::vector<TapPlace> PlaceTaps(const WindowAxis& x, std::vector<DepthwisePlan::Plane>& planes) {
-  // Taps this far apart see the same columns, `shift` pixels apart.
-  const int64_t cycle = x.stride / std::gcd(x.stride, x.dilation);
-  const int64_t shift = cycle * x.dilation / x.stride;
-  const auto pixels_before = [&](int64_t column) {
-    return DivideRoundingUp(std::max<int64_t>(column, 0), x.stride);
+bool Suits3x3(const Node& node) {
+  const auto vertical = [&](std::string_view name) {
+    const Ints values = node.attributes.IntList(name);
+    return values.empty() ? 1 : values[0];
   };
-  std::vector<TapPlace> places;
-  for (int64_t tap = 0; tap < x.kernel; ++tap) {
-    if (tap >= cycle && places[tap - cycle].pixel + shift <= kMostOverhang) {
-      places.push_back({places[tap - cycle].plane, places[tap - cycle].pixel + shift});
-      planes[places.back().plane].overhang = places.back().pixel;
-    } else {
-      const int64_t origin = tap * x.dilation - x.pad_begin;
-      places.push_back({std::ssize(planes), 0});
-      planes.push_back({origin, pixels_before(-origin), pixels_before(x.input - origin), 0});
-    }
-  }
-  return places;
+  const Shape& weights = node.input_shape(kProductWeights);
+  return weights == Shape{weights[0], 1, 3, 3} && vertical("strides") <= 2 &&
+         vertical("dilations") == 1;
 }
 
 class DepthwiseKernel final : public PackedKernel {
  public:
   static absl::StatusOr<std::shared_ptr<const Kernel>> Prepare(const Node& node) {
     auto kernel = std::make_shared<DepthwiseKernel>();
+    kernel->is_3x3_ = Suits3x3(node);
     NNMUX_RETURN_IF_ERROR(
         kernel->Pack(CenteredWeights(node), node.input_shape(kProductWeights).back()));
     return kernel;
@@ -66,90 +41,44 @@ class DepthwiseKernel final : public PackedKernel {
   absl::StatusOr<Work> Resize(const Node& node, const Environment& environment) const override {
     NNMUX_ASSIGN_OR_RETURN(const ConvGeometry conv, ResolveQuantizedWindow(node));
     const QuantizedForm form = QuantizedForm::Of(node);
-    DepthwisePlan plan{.image = Image(conv),
-                       .input = InputLevels(form.inputs[0]),
-                       .output = OutputLevels(form),
-                       .packed = packed_.data<int32_t>(),
-                       .packed_stride = packed_stride_,
-                       .bands = bands_};
-    const int64_t plane_count = LayOutPlanes(plan);
-    const size_t local_bytes = plane_count * plan.plane_stride * sizeof(int32_t);
-
-    // For each vector of lanes: half a cycle for a product, a cycle for a plane, two to finish.
-    const double vectors = 4.0 * plan.piece_pixels * conv.input_channels / routines_.vector_bytes;
-    const double nanoseconds = vectors * (0.15 * plan.tap_offsets.size() + 0.3 * plane_count + 0.6);
-    const int64_t pieces = conv.batch * plan.image.y.output * plan.row_pieces;
-    Work work = Work::Streaming(environment.ParallelFor(
-        pieces, nanoseconds + 20,
-        [this, plan = std::move(plan)](const Task& task, int64_t begin, int64_t end) {
-          routines_.convolve(plan, task, begin, end);
-        }));
-    work.local_bytes = local_bytes;
-    return work;
+    const DepthwiseLayer layer{.image = Image(conv),
+                               .input = InputLevels(form.inputs[0]),
+                               .output = OutputLevels(form),
+                               .format = format_,
+                               .packed = packed_.data<int32_t>(),
+                               .packed_stride = packed_stride_};
+    return is_3x3_ ? Convolve3x3(layer, environment) : ConvolvePlanes(layer, environment);
   }
 
  private:
   absl::Status Pack(const CenteredWeights& weights, int64_t kernel_width) {
-    routines_ = FindDepthwiseRoutines(weights.ShiftIntoBytes() == 0);
-    const int64_t terms = TermsOf(routines_.form);
-    bands_ = DivideRoundingUp(weights.depth() / kernel_width, terms);
-    const int64_t vector = routines_.vector_bytes;
-    packed_stride_ = RoundUp(weights.channels() + vector - std::gcd(weights.channels(), vector),
-                             vector / sizeof(int32_t));
+    format_ = ChooseLaneFormat(weights.ShiftIntoBytes() == 0);
+    const int64_t terms = TermsOf(format_.form);
+    const int64_t bands = DivideRoundingUp(weights.depth() / kernel_width, terms);
+    const int64_t vector_bytes = 4 * format_.lanes;
+    const int64_t overrun = vector_bytes - std::gcd(weights.channels(), vector_bytes);
+    packed_stride_ = RoundUp(weights.channels() + overrun, format_.lanes);
     NNMUX_ASSIGN_OR_RETURN(packed_,
-                           AllocateLanes(kChannelTerms + bands_ * kernel_width, packed_stride_));
+                           AllocateLanes(kChannelTerms + bands * kernel_width, packed_stride_));
     for (int64_t lane = 0; lane < packed_stride_; ++lane) {
       const int64_t channel = lane % weights.channels();
       int32_t* packed = packed_.data<int32_t>() + lane;
       weights.PackTerms(channel, packed, packed_stride_);
       for (int64_t tap = 0; tap < weights.depth(); ++tap) {
         const int64_t row = tap / kernel_width;
-        const int64_t array = kChannelTerms + row / terms * kernel_width + tap % kernel_width;
-        PackWeight(routines_.form, row % terms, weights.At(channel, tap),
-                   packed[array * packed_stride_]);
+        const int64_t column = tap % kernel_width;
+        const int64_t array =
+            is_3x3_ ? row * bands + column / terms : row / terms * kernel_width + column;
+        PackWeight(format_.form, (is_3x3_ ? column : row) % terms, weights.At(channel, tap),
+                   packed[(kChannelTerms + array) * packed_stride_]);
       }
     }
     return absl::OkStatus();
   }
 
-  // Chooses the pieces and their planes, and returns how many planes all bands have.
-  int64_t LayOutPlanes(DepthwisePlan& plan) const {
-    const int64_t channels = plan.image.channels;
-    const int64_t width = plan.image.x.output;
-    const int64_t vector = routines_.vector_bytes;
-    const std::vector<TapPlace> places = PlaceTaps(plan.image.x, plan.planes);
-    const int64_t plane_count = bands_ * std::ssize(plan.planes);
-    const int64_t overhang = plan.planes.front().overhang;  // No plane has more.
-
-    const int64_t slices = DivideRoundingUp(channels, kMostSliceChannels);
-    plan.slice_channels =
-        slices == 1 ? channels : RoundUp(DivideRoundingUp(channels, slices), vector);
-    plan.period = std::lcm(channels, vector);
-    const int64_t pixel_bytes = plane_count * plan.slice_channels * sizeof(int32_t);
-    const int64_t most_pixels = std::max<int64_t>(kPlaneBytes / pixel_bytes - overhang, 8);
-    // Whole tiles, where a piece has room for one.
-    const int64_t tile_pixels = 4 * (slices == 1 ? plan.period / channels : 1);
-    plan.piece_pixels = DivideRoundingUp(width, DivideRoundingUp(width, most_pixels));
-    if (tile_pixels <= most_pixels) {
-      plan.piece_pixels = std::min(RoundUp(plan.piece_pixels, tile_pixels), width);
-    }
-    plan.row_pieces = DivideRoundingUp(width, plan.piece_pixels);
-
-    plan.plane_stride =
-        RoundUp((plan.piece_pixels + overhang) * plan.slice_channels, vector) + vector;
-    for (int64_t band = 0; band < bands_; ++band) {
-      for (const TapPlace& place : places) {
-        plan.tap_offsets.push_back((band * std::ssize(plan.planes) + place.plane) *
-                                       plan.plane_stride +
-                                   place.pixel * plan.slice_channels);
-      }
-    }
-    return plane_count;
-  }
-
-  DepthwiseRoutines routines_;
-  int64_t bands_;
-  int64_t packed_stride_;
+  bool is_3x3_ = false;
+  LaneFormat format_{};
+  int64_t packed_stride_ = 0;
 };
 
 }  // namespace

@@ -66,12 +66,23 @@ HWY_INLINE void LoadWidened(const uint8_t* from, int64_t readable, ByteVector fl
   Interleave(LoadForWidening(from, readable, flip), zero, zero, zero, lanes);
 }
 
-// The unrounded output levels of a product, for the channels whose kWeightSums are at `terms`.
-HWY_INLINE FloatVector Rescale(IntVector sums, const int32_t* terms, int64_t stride) {
-  return hn::MulAdd(hn::ConvertTo(kFloats, sums),
-                    hn::BitCast(kFloats, hn::LoadU(kInts, terms + kMultipliers * stride)),
-                    hn::BitCast(kFloats, hn::LoadU(kInts, terms + kOffsets * stride)));
-}
+// Turns one vector of a product's sums into unrounded output levels.
+class Scaling {
+ public:
+  Scaling() = default;
+  // For the channels whose ChannelTerms are at `terms[term * stride]`.
+  HWY_INLINE Scaling(const int32_t* terms, int64_t stride)
+      : multiplier_(hn::BitCast(kFloats, hn::LoadU(kInts, terms + kMultipliers * stride))),
+        offset_(hn::BitCast(kFloats, hn::LoadU(kInts, terms + kOffsets * stride))) {}
+
+  HWY_INLINE FloatVector Apply(IntVector sums) const {
+    return hn::MulAdd(hn::ConvertTo(kFloats, sums), multiplier_, offset_);
+  }
+
+ private:
+  FloatVector multiplier_;
+  FloatVector offset_;
+};
 
 // Keeps a value that may be huge within what Narrow() takes.
 HWY_INLINE FloatVector Bounded(FloatVector level) {

@@ -105,7 +105,7 @@ class PanelProduct {
     FloatVector levels[4];
     NNMUX_UNROLLED
     for (int64_t v = 0; v < 4; ++v) {
-      levels[v] = v < kVectors ? Rescale(sums[v], panel_.packed + v * kLanes, kWidth)
+      levels[v] = v < kVectors ? Scaling(panel_.packed + v * kLanes, kWidth).Apply(sums[v])
                                : levels[v - kVectors];
     }
     const ByteVector bytes = Narrow(levels, output_.levels);

@@ -16,6 +16,14 @@ enum class LaneForm { kPairs = 2, kQuads = 4 };
 
 constexpr int64_t TermsOf(LaneForm form) { return static_cast<int64_t>(form); }
 
+// How weights are packed for this processor. It is chosen once for a node.
+struct LaneFormat {
+  LaneForm form;
+  int64_t lanes;  // In a vector.
+};
+
+LaneFormat ChooseLaneFormat(bool weights_fit_bytes);
+
 // Packed weights start with three arrays, each with a lane for each output channel: the int32 sum
 // of its weights, a float multiplier and a float offset. An output level is
 //   round(multiplier * (sum of level * weight - zero level * sum of weights) + offset).

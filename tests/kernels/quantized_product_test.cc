@@ -185,6 +185,7 @@ TEST(QuantizedConv, SharesOutBlocksAndPanels) {
 TEST(QuantizedConv, TakesAnImageThatIsAllPadding) {
   Dice dice(4);
   for (const int64_t groups : {1, 5}) {
+    ExpectConv(dice, {groups, 1, 1, {2, 0}, {{3, 3}, {1, 1}, {1, 1}, {2, 2, 2, 2}}});
     ExpectConv(dice, {groups, 1, 1, {0, 2}, {{2, 2}, {1, 1}, {1, 1}, {1, 1, 1, 1}}});
     ExpectConv(dice, {groups, 1, 1, {2, 0}, {{2, 2}, {1, 1}, {1, 1}, {1, 1, 1, 1}}});
   }
@@ -195,8 +196,13 @@ TEST(QuantizedDepthwise, MeetsEveryEdgeOfATile) {
   for (const int64_t channels : {2, 8, 17, 24, 64, 96, 144, 257, 384}) {
     for (const int64_t width : {1, 2, 3, 4, 5, 9, 70}) {
       const int64_t stride = dice.Between(1, 2);
-      ExpectConv(dice,
-                 {channels, 1, 1, {3, width}, {{3, 3}, {stride, stride}, {1, 1}, {1, 1, 1, 1}}});
+      for (const int64_t size : {3, 5}) {
+        ExpectConv(dice, {channels,
+                          1,
+                          1,
+                          {3, width},
+                          {{size, size}, {stride, stride}, {1, 1}, Ints(4, size / 2)}});
+      }
     }
   }
 }
@@ -208,10 +214,23 @@ TEST(QuantizedDepthwise, TakesRandomGeometry) {
   }
 }
 
+TEST(QuantizedDepthwise, TakesAny3x3Window) {
+  Dice dice(12);
+  for (int i = 0; i < 100; ++i) {
+    Geometry g{
+        dice.Pick({2, 5, 16, 24, 64, 100}), 1, 1, {dice.Between(3, 35), dice.Between(5, 12)}};
+    g.window = {{3, 3}, {dice.Between(1, 2), dice.Between(1, 3)}, {1, dice.Between(1, 2)}};
+    for (int64_t& pad : g.window.pads) pad = dice.Between(0, 4);
+    g.batch = dice.Between(1, 2);
+    ExpectConv(dice, g);
+  }
+}
+
 TEST(QuantizedDepthwise, SpendsNoMemoryOnAHugeDilation) {
   Dice dice(7);
   constexpr int64_t kFar = 1 << 28;
   ExpectConv(dice, {40, 1, 1, {2, 5}, {{3, 3}, {1, 1}, {kFar, kFar}, Ints(4, kFar)}});
+  ExpectConv(dice, {40, 1, 1, {3, 5}, {{3, 3}, {1, 1}, {1, kFar}, {0, kFar, 0, kFar}}});
 }
 
 TEST(QLinearConv, FoldsInOneDimension) {

@@ -1,10 +1,10 @@
-// The vector code of depthwise.h.
+// The vector code of depthwise_planes.h.
 #include <algorithm>
 
-#include "kernels/quantized/depthwise.h"
+#include "kernels/quantized/depthwise_planes.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/quantized/depthwise_rows.cc"
+#define HWY_TARGET_INCLUDE "kernels/quantized/depthwise_planes_rows.cc"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
 #include "kernels/quantized/levels-inl.h"
@@ -31,8 +31,8 @@ template <LaneForm kForm>
 class Band {
  public:
   // `padding` is a vector of the input's zero point.
-  HWY_INLINE Band(const DepthwisePlan& plan, const Piece& piece, int64_t band,
-                  const uint8_t* input_end, const uint8_t* padding)
+  HWY_INLINE Band(const PlanePlan& plan, const Piece& piece, int64_t band, const uint8_t* input_end,
+                  const uint8_t* padding)
       : flip_(hn::Set(kBytes, plan.input.flip)) {
     const WindowAxis& y = plan.image.y;
     NNMUX_UNROLLED
@@ -89,7 +89,7 @@ HWY_INLINE void Fill(IntVector lanes, int64_t count, int32_t* to) {
 }
 
 template <LaneForm kForm>
-HWY_INLINE void BuildPlanes(const DepthwisePlan& plan, const Piece& piece, const uint8_t* input_end,
+HWY_INLINE void BuildPlanes(const PlanePlan& plan, const Piece& piece, const uint8_t* input_end,
                             const uint8_t* padding, int32_t* to) {
   const IntVector zero =
       hn::Set(kInts, plan.input.zero * (kForm == LaneForm::kQuads ? 0x01010101 : 0x00010001));
@@ -98,7 +98,7 @@ HWY_INLINE void BuildPlanes(const DepthwisePlan& plan, const Piece& piece, const
   const int64_t channels = piece.channels;
   for (int64_t index = 0; index < plan.bands; ++index) {
     const Band<kForm> band(plan, piece, index, input_end, padding);
-    for (const DepthwisePlan::Plane& plane : plan.planes) {
+    for (const PlanePlan::Plane& plane : plan.planes) {
       const int64_t pixels = piece.pixels + plane.overhang;
       const int64_t first = std::clamp<int64_t>(plane.first_inside - piece.first_pixel, 0, pixels);
       const int64_t end = std::clamp(plane.end_inside - piece.first_pixel, first, pixels);
@@ -134,7 +134,7 @@ struct Strip {
 template <LaneForm kForm>
 class StripProduct {
  public:
-  HWY_INLINE explicit StripProduct(const DepthwisePlan& plan)
+  HWY_INLINE explicit StripProduct(const PlanePlan& plan)
       : packed_(plan.packed),
         packed_stride_(plan.packed_stride),
         tap_offsets_(plan.tap_offsets),
@@ -194,7 +194,7 @@ class StripProduct {
       FloatVector levels[4];
       NNMUX_UNROLLED
       for (int64_t v = 0; v < 4; ++v) {
-        levels[v] = Rescale(sums[p][v].Total(), terms + v * kLanes, packed_stride_);
+        levels[v] = Scaling(terms + v * kLanes, packed_stride_).Apply(sums[p][v].Total());
       }
       bytes[p] = Narrow(levels, output_);
     }
@@ -216,8 +216,8 @@ class StripProduct {
 
 // `output` is the piece's first pixel.
 template <LaneForm kForm>
-HWY_NOINLINE void MultiplyPlanes(const DepthwisePlan& plan, const Piece& piece,
-                                 const int32_t* planes, uint8_t* output) {
+HWY_NOINLINE void MultiplyPlanes(const PlanePlan& plan, const Piece& piece, const int32_t* planes,
+                                 uint8_t* output) {
   const StripProduct<kForm> product(plan);
   const int64_t channels = plan.image.channels;
   const bool flat = piece.channels == channels;
@@ -235,7 +235,7 @@ HWY_NOINLINE void MultiplyPlanes(const DepthwisePlan& plan, const Piece& piece,
 }
 
 template <LaneForm kForm>
-void Convolve(const DepthwisePlan& plan, const Task& task, int64_t begin, int64_t end) {
+void Convolve(const PlanePlan& plan, const Task& task, int64_t begin, int64_t end) {
   const auto& [batch, y, x, channels] = plan.image;
   const uint8_t* input = task.input<uint8_t>(kProductLevels);
   const uint8_t* input_end = input + plan.image.input_bytes();
@@ -266,11 +266,8 @@ void Convolve(const DepthwisePlan& plan, const Task& task, int64_t begin, int64_
   }
 }
 
-template <LaneForm kForm>
-constexpr DepthwiseRoutines kRoutines = {kForm, kVectorBytes, Convolve<kForm>};
-
-DepthwiseRoutines Routines(bool weights_fit_bytes) {
-  return weights_fit_bytes && HasQuads() ? kRoutines<kNarrowestForm> : kRoutines<LaneForm::kPairs>;
+PlaneRoutine Routine(LaneForm form) {
+  return form == kNarrowestForm ? Convolve<kNarrowestForm> : Convolve<LaneForm::kPairs>;
 }
 
 }  // namespace
@@ -280,11 +277,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nnmux::quantized {
 
-HWY_EXPORT(Routines);
+HWY_EXPORT(Routine);
 
-DepthwiseRoutines FindDepthwiseRoutines(bool weights_fit_bytes) {
-  return HWY_DYNAMIC_DISPATCH(Routines)(weights_fit_bytes);
-}
+PlaneRoutine FindPlaneRoutine(LaneForm form) { return HWY_DYNAMIC_DISPATCH(Routine)(form); }
 
 }  // namespace nnmux::quantized
 #endif
