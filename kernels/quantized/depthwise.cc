@@ -45,6 +45,7 @@ class DepthwiseKernel final : public PackedKernel {
                                .input = InputLevels(form.inputs[0]),
                                .output = OutputLevels(form),
                                .format = format_,
+                               .split = split_,
                                .packed = packed_.data<int32_t>(),
                                .packed_stride = packed_stride_};
     return is_3x3_ ? Convolve3x3(layer, environment) : ConvolvePlanes(layer, environment);
@@ -52,9 +53,11 @@ class DepthwiseKernel final : public PackedKernel {
 
  private:
   absl::Status Pack(const CenteredWeights& weights, int64_t kernel_width) {
-    format_ = ChooseLaneFormat(weights.ShiftIntoBytes() == 0);
+    const bool fits = weights.ShiftIntoBytes() == 0;
+    format_ = ChooseLaneFormat(fits || (is_3x3_ && weights.most() <= 2 * INT8_MAX));
+    split_ = !fits && format_.form == LaneForm::kQuads;
     const int64_t terms = TermsOf(format_.form);
-    const int64_t bands = DivideRoundingUp(weights.depth() / kernel_width, terms);
+    const int64_t bands = split_ ? 2 : DivideRoundingUp(weights.depth() / kernel_width, terms);
     const int64_t vector_bytes = 4 * format_.lanes;
     const int64_t overrun = vector_bytes - std::gcd(weights.channels(), vector_bytes);
     packed_stride_ = RoundUp(weights.channels() + overrun, format_.lanes);
@@ -69,14 +72,19 @@ class DepthwiseKernel final : public PackedKernel {
         const int64_t column = tap % kernel_width;
         const int64_t array =
             is_3x3_ ? row * bands + column / terms : row / terms * kernel_width + column;
-        PackWeight(format_.form, (is_3x3_ ? column : row) % terms, weights.At(channel, tap),
-                   packed[(kChannelTerms + array) * packed_stride_]);
+        const int64_t term = (is_3x3_ ? column : row) % terms;
+        int32_t* to = packed + (kChannelTerms + array) * packed_stride_;
+        const int32_t weight = weights.At(channel, tap);
+        const int32_t second = split_ ? weight / 2 : 0;
+        PackWeight(format_.form, term, weight - second, *to);
+        if (split_) PackWeight(format_.form, term, second, to[packed_stride_]);
       }
     }
     return absl::OkStatus();
   }
 
   bool is_3x3_ = false;
+  bool split_ = false;
   LaneFormat format_{};
   int64_t packed_stride_ = 0;
 };

@@ -14,6 +14,9 @@ struct DepthwiseLayer {
   InputLevels input;
   OutputLevels output;
   LaneFormat format;
+  // Whether each weight is stored as the sum of two bytes, in arrays that follow each other. With
+  // quads that is faster than pairs. Only for a 3x3 window.
+  bool split;
 
   // Each ChannelTerm, and then the weights. Each array runs on past the last channel, from the
   // first again, so that four vectors may start at any channel.

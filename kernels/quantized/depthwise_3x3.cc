@@ -64,11 +64,11 @@ struct Patch {
   int64_t pixels;
 };
 
-// The weights and terms of the channels of one vector.
-template <LaneForm kForm>
+// The weights and terms of the channels of one vector. Each row of the window takes `kParts`
+// products: two of pairs, one of quads, or two of quads with split weights.
+template <LaneForm kForm, int64_t kParts>
 class Filter {
  public:
-  static constexpr int64_t kParts = DivideRoundingUp(3, TermsOf(kForm));
   using Row = IntVector[kParts][4];
 
   HWY_INLINE Filter(const DepthwiseLayer& layer, int64_t channel) {
@@ -111,7 +111,7 @@ class Filter {
 };
 
 // Reads the rows of a strip, from the top.
-template <LaneForm kForm>
+template <LaneForm kForm, int64_t kParts>
 class RowReader {
  public:
   // `left` is the offset within a row of the vector under the window's first column.
@@ -134,7 +134,7 @@ class RowReader {
     }
   }
 
-  HWY_INLINE void Next(typename Filter<kForm>::Row& row) {
+  HWY_INLINE void Next(typename Filter<kForm, kParts>::Row& row) {
     const bool in_image = row_ >= 0 && row_ < height_;
     const uint8_t* from[3];
     if (HWY_LIKELY(in_image && offset_ >= 0 && offset_ + 2 * spacing_ <= source_.last())) {
@@ -146,15 +146,17 @@ class RowReader {
         from[i] = in_image ? source_.At(offset_ + i * spacing_) : source_.padding();
       }
     }
+    // Adding flips the top bit too, and AVX-512 can mask an addition by bytes.
     ByteVector columns[3];
     NNMUX_UNROLLED
     for (int64_t i = 0; i < 3; ++i) {
       columns[i] = TransposeLanes<4>(
-          hn::IfThenElse(inside_[i], hn::Xor(hn::LoadU(kBytes, from[i]), flip_), zero_));
+          hn::IfThenElse(inside_[i], hn::Add(hn::LoadU(kBytes, from[i]), flip_), zero_));
     }
     const ByteVector none = hn::Zero(kBytes);
     if constexpr (kForm == LaneForm::kQuads) {
       Interleave(columns[0], columns[1], columns[2], columns[2], row[0]);
+      if constexpr (kParts == 2) Interleave(columns[0], columns[1], columns[2], columns[2], row[1]);
     } else {
       Interleave(columns[0], none, columns[1], none, row[0]);
       Interleave(columns[2], none, columns[1], none, row[1]);  // Its second weights are zero.
@@ -183,10 +185,10 @@ struct StripOutput {
   OutputLevels levels;
 };
 
-template <LaneForm kForm, int64_t kStride>
-HWY_INLINE void ConvolveStrip(const Filter<kForm>& filter, RowReader<kForm> reader,
+template <LaneForm kForm, int64_t kParts, int64_t kStride>
+HWY_INLINE void ConvolveStrip(const Filter<kForm, kParts>& filter, RowReader<kForm, kParts> reader,
                               StripOutput output) {
-  typename Filter<kForm>::Row row;
+  typename Filter<kForm, kParts>::Row row;
   // The sums of output rows that have seen one row of their window, and two.
   IntVector begun[4];
   IntVector due[4];
@@ -221,7 +223,7 @@ HWY_INLINE void ConvolveStrip(const Filter<kForm>& filter, RowReader<kForm> read
   }
 }
 
-template <LaneForm kForm, int64_t kStride>
+template <LaneForm kForm, int64_t kParts, int64_t kStride>
 void ConvolvePatch(const DepthwiseLayer& shared_layer, const Source& source,
                    const Patch& shared_patch, int64_t period, uint8_t* output) {
   // Copies, which stores of bytes cannot alias.
@@ -234,9 +236,9 @@ void ConvolvePatch(const DepthwiseLayer& shared_layer, const Source& source,
   output += (patch.image * y.output + patch.first_row) * pitch + patch.first_pixel * channels;
   int64_t channel = 0;
   for (int64_t phase = 0; phase < std::min(period, bytes); phase += kVectorBytes) {
-    const Filter<kForm> filter(layer, channel);
+    const Filter<kForm, kParts> filter(layer, channel);
     for (int64_t start = 0; start + phase < bytes; start += period) {
-      ConvolveStrip<kForm, kStride>(
+      ConvolveStrip<kForm, kParts, kStride>(
           filter, {layer.image, layer.input, source, patch, left + start * x.stride + phase},
           {output + start + phase, pitch, patch.rows, std::min(period, bytes - start) - phase,
            layer.output});
@@ -245,16 +247,17 @@ void ConvolvePatch(const DepthwiseLayer& shared_layer, const Source& source,
   }
 }
 
-template <LaneForm kForm>
+template <LaneForm kForm, int64_t kParts>
 auto PatchRoutine(int64_t stride) {
-  return stride == 1 ? ConvolvePatch<kForm, 1> : ConvolvePatch<kForm, 2>;
+  return stride == 1 ? ConvolvePatch<kForm, kParts, 1> : ConvolvePatch<kForm, kParts, 2>;
 }
 
 Step PatchStep(const DepthwiseLayer& layer, const Environment& environment) {
   const auto& [batch, y, x, channels] = layer.image;
-  const auto convolve = layer.format.form == kNarrowestForm
-                            ? PatchRoutine<kNarrowestForm>(y.stride)
-                            : PatchRoutine<LaneForm::kPairs>(y.stride);
+  const bool one_part = layer.format.form == LaneForm::kQuads && !layer.split;
+  const auto convolve = one_part ? PatchRoutine < kNarrowestForm, kMayHaveQuads ? 1 : 2 > (y.stride)
+      : layer.split ? PatchRoutine<kNarrowestForm, 2>(y.stride)
+                                 : PatchRoutine<LaneForm::kPairs, 2>(y.stride);
   // The bytes of output after which vectors and channels line up again. With a stride, no vector
   // spans two pixels.
   const int64_t period = x.stride == 1 ? std::lcm(channels, kVectorBytes) : channels;
@@ -263,7 +266,7 @@ Step PatchStep(const DepthwiseLayer& layer, const Environment& environment) {
 
   const double row_vectors = static_cast<double>(DivideRoundingUp(period, kVectorBytes)) *
                              static_cast<double>(pixels * channels) / static_cast<double>(period);
-  const double vector_nanoseconds = (layer.format.form == LaneForm::kQuads ? 3 : 5) + y.stride;
+  const double vector_nanoseconds = (one_part ? 4 : 7) + y.stride;
   // A unit is one row of a patch, so that tasks can share out an image of any height.
   const int64_t rows = y.output;
   return environment.ParallelFor(

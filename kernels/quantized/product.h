@@ -1,10 +1,11 @@
-// Quantised convolutions and matrix products, as one matrix product. A task gathers a block of
-// rows, each the levels under one output pixel's window, into its own memory in the form that the
-// dot product takes. It then multiplies the block by panels of packed weights.
+// Quantised convolutions and matrix products, as one matrix product whose rows are the levels under
+// each output pixel's window. A task gathers a block of rows into its own memory, in the form that
+// the dot product takes, and then multiplies it by panels of packed weights.
 #pragma once
 
 #include <cstdint>
 #include <type_traits>
+#include <vector>
 
 #include "kernels/quantized/weights.h"
 
@@ -16,35 +17,60 @@ using LevelOf = std::conditional_t<kForm == LaneForm::kQuads, uint8_t, int16_t>;
 
 // Tiles have up to this many rows. They may read, and ignore, rows up to the next multiple.
 inline constexpr int64_t kTileRows = 6;
-// Gathering may write this far past a block's last row, and tiles may read as far.
+// Gathering may write this far past a block's last level, and tiles may read as far.
 inline constexpr int64_t kBlockSlackBytes = 64;
 
-struct GatherPlan {
+// Vectors of output channels in a panel. Six rows of four, a vector of weights for each and a
+// broadcast fill 29 of AVX-512's 32 registers; with two they fill 15 of the 16 that AVX2 has. NEON
+// has 32, but its sums take two each.
+constexpr int64_t PanelVectors(int64_t lanes) { return lanes == 16 ? 4 : 2; }
+
+// The extent of the padded input under the first `outputs` windows.
+inline int64_t Reach(const WindowAxis& axis, int64_t outputs) {
+  return (outputs - 1) * axis.stride + axis.span();
+}
+
+// How the rows of the product are cut into blocks, and how those lie in a task's memory.
+struct BlockLayout {
+  enum class Kind {
+    kPixels,   // The rows are consecutive pixels of the input.
+    kPatch,    // Whole rows of one image, with their padding. Windows overlap there.
+    kWindows,  // A copy of each window.
+  };
+
   Image image;
   int64_t group_channels;
-  // Levels in a row: by tap and then by channel.
-  int64_t depth;
-  uint8_t flip;
-  // Whether the rows of a block are consecutive pixels of the input.
-  bool pointwise;
-  // What packing subtracted from every weight.
-  int32_t weight_shift;
+  // A row is a run of levels for each row of the window.
+  int64_t runs;
+  int64_t run_levels;
+
+  Kind kind = Kind::kWindows;
+  // No block has rows from two segments.
+  int64_t segment_rows = 0;
+  int64_t block_rows = 0;
+  // These count levels.
+  int64_t block_levels = 0;
+  int64_t run_pitch = 0;
+  std::vector<int32_t> row_offsets;
 };
+
+// For a convolution whose work is to be cut into `tasks`.
+BlockLayout LayOutBlocks(const ConvGeometry& conv, LaneFormat format, int64_t tasks);
 
 // Rows of one group of channels.
 struct Block {
   int64_t first_row;
   int64_t rows;
   int64_t group;
-  uint8_t zero;  // The input's zero level.
+  InputLevels input;
   void* levels;
-  // Each row's sum times the weight shift. Null if that is 0.
+  // What packing subtracted from every weight, and each row's sum times that, unless it is 0.
+  int32_t weight_shift;
   int32_t* row_terms;
 };
 
-// Up to `ProductRoutines::panel_vectors` vectors of output channels.
 struct WeightPanel {
-  // Each ChannelTerm and then each step through the depth, as whole vectors.
+  // Each ChannelTerm and then each step along each run, as whole vectors.
   const int32_t* packed;
   int64_t columns;
 };
@@ -57,20 +83,11 @@ struct BlockOutput {
   OutputLevels levels;
 };
 
-// For one SIMD target and lane form.
-struct ProductRoutines {
-  LaneForm form;
-  int64_t lanes;
-  int64_t panel_vectors;
+using GatherRoutine = void (*)(const BlockLayout& layout, const uint8_t* input, const Block& block);
+using MultiplyRoutine = void (*)(const BlockLayout& layout, const Block& block,
+                                 const WeightPanel& panel, const BlockOutput& output);
 
-  void (*multiply)(const Block& block, int64_t depth, const WeightPanel& panel,
-                   const BlockOutput& output);
-};
-
-ProductRoutines FindProductRoutines(bool weights_fit_bytes);
-
-using GatherRoutine = void (*)(const GatherPlan& plan, const uint8_t* input, const Block& block);
-
-GatherRoutine FindGatherRoutine(const GatherPlan& plan, LaneForm form);
+GatherRoutine FindGatherRoutine(LaneForm form);
+MultiplyRoutine FindMultiplyRoutine(LaneForm form);
 
 }  // namespace nnmux::quantized

@@ -14,22 +14,23 @@ HWY_BEFORE_NAMESPACE();
 namespace nnmux::quantized::HWY_NAMESPACE {
 namespace {
 
-// Six rows of these, a vector of weights for each and a broadcast fill 29 of AVX-512's 32
-// registers, and 15 of the 16 that AVX2 has. NEON has 32, but its sums take two each.
-constexpr int64_t kPanelVectors = kLanes == 16 ? 4 : 2;
-
 // A block times one panel of `kVectors` vectors.
 template <LaneForm kForm, int64_t kVectors>
 class PanelProduct {
  public:
-  HWY_INLINE PanelProduct(const Block& block, int64_t depth, const WeightPanel& panel,
+  HWY_INLINE PanelProduct(const BlockLayout& layout, const Block& block, const WeightPanel& panel,
                           const BlockOutput& output)
-      : block_(block), depth_(depth), panel_(panel), output_(output) {
+      : row_offsets_(layout.row_offsets.data()),
+        run_levels_(layout.run_levels),
+        run_pitch_(layout.run_pitch),
+        runs_end_(layout.runs * layout.run_pitch),
+        block_(block),
+        panel_(panel),
+        output_(output) {
     NNMUX_UNROLLED
     for (int64_t v = 0; v < kVectors; ++v) {
-      const IntVector weight_sums =
-          hn::Load(kInts, panel.packed + kWeightSums * kWidth + v * kLanes);
-      starts_[v] = hn::Mul(weight_sums, hn::Set(kInts, -block.zero));
+      const int32_t* weight_sums = panel.packed + kWeightSums * kWidth + v * kLanes;
+      starts_[v] = hn::Mul(hn::Load(kInts, weight_sums), hn::Set(kInts, -block.input.zero));
     }
   }
 
@@ -43,15 +44,51 @@ class PanelProduct {
  private:
   static constexpr int64_t kWidth = kVectors * kLanes;
 
+  // Its last row may be past the block's.
   template <int64_t kRows>
   HWY_INLINE void Tile(int64_t first_row) const {
+    IntVector totals[kRows][kVectors];
+    SumTile(first_row, totals);
+    const bool has_last_row = first_row + kRows <= block_.rows;
+    if (HWY_UNLIKELY(output_.raw_sums)) {
+      NNMUX_UNROLLED
+      for (int64_t r = 0; r < kRows; ++r) {
+        if (r + 1 < kRows || has_last_row) StoreSums(totals[r], first_row + r);
+      }
+      return;
+    }
+    // Narrowing takes four vectors, so those of a narrow panel come from several rows.
+    constexpr int64_t kRowsAtOnce = 4 / kVectors;
+    uint8_t* to = static_cast<uint8_t*>(output_.first) + first_row * output_.stride;
+    NNMUX_UNROLLED
+    for (int64_t first = 0; first < kRows; first += kRowsAtOnce) {
+      const int64_t rows = std::min(kRowsAtOnce, kRows - first);
+      FloatVector levels[4];
+      NNMUX_UNROLLED
+      for (int64_t i = 0; i < 4; ++i) {
+        const Scaling scaling(panel_.packed + i % kVectors * kLanes, kWidth);
+        levels[i] = i < rows * kVectors ? scaling.Apply(totals[first + i / kVectors][i % kVectors])
+                                        : levels[i % kVectors];
+      }
+      const ByteVector bytes = Narrow(levels, output_.levels);
+      NNMUX_UNROLLED
+      for (int64_t r = 0; r < rows; ++r, to += output_.stride) {
+        if (first + r + 1 < kRows || has_last_row) StoreLevels(bytes, r * kWidth, to);
+      }
+    }
+  }
+
+  template <int64_t kRows>
+  HWY_INLINE void SumTile(int64_t first_row, IntVector (&totals)[kRows][kVectors]) const {
     Sums<kForm> sums[kRows][kVectors];
+    const LevelOf<kForm>* levels[kRows];
     NNMUX_UNROLLED
     for (int64_t r = 0; r < kRows; ++r) {
+      levels[r] = static_cast<const LevelOf<kForm>*>(block_.levels) + row_offsets_[first_row + r];
       NNMUX_UNROLLED
       for (int64_t v = 0; v < kVectors; ++v) sums[r][v].Start(starts_[v]);
     }
-    if (kForm == LaneForm::kQuads && block_.row_terms != nullptr) {
+    if (kForm == LaneForm::kQuads && block_.weight_shift != 0) {
       NNMUX_UNROLLED
       for (int64_t r = 0; r < kRows; ++r) {
         const IntVector term = hn::Set(kInts, block_.row_terms[first_row + r]);
@@ -60,93 +97,91 @@ class PanelProduct {
       }
     }
 
-    // The last step may reach into the next row, where the weights are zero.
-    const auto* levels = static_cast<const LevelOf<kForm>*>(block_.levels) + first_row * depth_;
-    const auto* const end = levels + depth_;
     const int32_t* packed = panel_.packed + kChannelTerms * kWidth;
+    int64_t run = 0;
     do {
-      IntVector weights[kVectors];
-      NNMUX_UNROLLED
-      for (int64_t v = 0; v < kVectors; ++v) weights[v] = hn::Load(kInts, packed + v * kLanes);
-      NNMUX_UNROLLED
-      for (int64_t r = 0; r < kRows; ++r) {
-        int32_t lane;
-        std::memcpy(&lane, levels + r * depth_, sizeof(lane));
-        const IntVector broadcast = hn::Set(kInts, lane);
+      // A run's last step may reach past it, where the weights are zero.
+      int64_t at = run;
+      do {
+        IntVector weights[kVectors];
         NNMUX_UNROLLED
-        for (int64_t v = 0; v < kVectors; ++v) sums[r][v].Add(broadcast, weights[v]);
-      }
-      levels += TermsOf(kForm);
-      packed += kWidth;
-    } while (levels < end);
-    IntVector totals[kRows][kVectors];
+        for (int64_t v = 0; v < kVectors; ++v) weights[v] = hn::Load(kInts, packed + v * kLanes);
+        NNMUX_UNROLLED
+        for (int64_t r = 0; r < kRows; ++r) {
+          int32_t lane;
+          std::memcpy(&lane, levels[r] + at, sizeof(lane));
+          const IntVector broadcast = hn::Set(kInts, lane);
+          NNMUX_UNROLLED
+          for (int64_t v = 0; v < kVectors; ++v) sums[r][v].Add(broadcast, weights[v]);
+        }
+        packed += kWidth;
+      } while ((at += TermsOf(kForm)) < run + run_levels_);
+    } while ((run += run_pitch_) < runs_end_);
+
     NNMUX_UNROLLED
     for (int64_t r = 0; r < kRows; ++r) {
       NNMUX_UNROLLED
       for (int64_t v = 0; v < kVectors; ++v) totals[r][v] = sums[r][v].Total();
     }
+  }
 
+  HWY_INLINE void StoreSums(const IntVector (&sums)[kVectors], int64_t row) const {
+    int32_t* to = static_cast<int32_t*>(output_.first) + row * output_.stride;
     NNMUX_UNROLLED
-    for (int64_t r = 0; r < kRows; ++r) {
-      if (r + 1 < kRows || first_row + r < block_.rows) StoreRow(totals[r], first_row + r);
+    for (int64_t v = 0; v < kVectors; ++v) {
+      StoreUpTo(sums[v], kInts, to + v * kLanes,
+                v + 1 < kVectors ? kLanes : panel_.columns - v * kLanes);
     }
   }
 
-  HWY_INLINE void StoreRow(const IntVector (&sums)[kVectors], int64_t row) const {
-    if (HWY_UNLIKELY(output_.raw_sums)) {
-      int32_t* to = static_cast<int32_t*>(output_.first) + row * output_.stride;
-      NNMUX_UNROLLED
-      for (int64_t v = 0; v < kVectors; ++v) {
-        StoreUpTo(sums[v], kInts, to + v * kLanes,
-                  v + 1 < kVectors ? kLanes : panel_.columns - v * kLanes);
-      }
-      return;
-    }
-    FloatVector levels[4];
-    NNMUX_UNROLLED
-    for (int64_t v = 0; v < 4; ++v) {
-      levels[v] = v < kVectors ? Scaling(panel_.packed + v * kLanes, kWidth).Apply(sums[v])
-                               : levels[v - kVectors];
-    }
-    const ByteVector bytes = Narrow(levels, output_.levels);
-    uint8_t* to = static_cast<uint8_t*>(output_.first) + row * output_.stride;
-    if (!kHasMaskedMemory<decltype(kBytes)> && panel_.columns == kWidth) {
-      StoreFirst(bytes, kBytes, to, kWidth);
+  // Stores a row that starts at byte `first` of the vector.
+  HWY_INLINE void StoreLevels(ByteVector bytes, int64_t first, uint8_t* to) const {
+    using Row = hn::CappedTag<uint8_t, kVectors == 3 ? kVectorBytes : kWidth>;
+    const hn::Vec<Row> row = Part(Row(), bytes, first);
+    if (kHasMaskedMemory<Row> || panel_.columns < kWidth) {
+      StoreFirst(row, Row(), to, panel_.columns);
     } else {
-      StoreFirst(bytes, kBytes, to, panel_.columns);
+      hn::StoreU(row, Row(), to);
+    }
+  }
+
+  // The lanes of `Row` that start at lane `first`, a multiple of their number.
+  template <class Row, class Vector>
+  static HWY_INLINE hn::Vec<Row> Part(Row row, Vector v, int64_t first) {
+    if constexpr (std::is_same_v<Vector, hn::Vec<Row>>) {
+      return v;
+    } else {
+      const hn::Half<hn::DFromV<Vector>> half;
+      constexpr int64_t kHalf = hn::MaxLanes(decltype(half)());
+      return Part(row, first < kHalf ? hn::LowerHalf(half, v) : hn::UpperHalf(half, v),
+                  first % kHalf);
     }
   }
 
   // Copies, which stores of bytes cannot alias.
+  const int32_t* const row_offsets_;
+  const int64_t run_levels_;
+  const int64_t run_pitch_;
+  const int64_t runs_end_;
   const Block block_;
-  const int64_t depth_;
   const WeightPanel panel_;
   const BlockOutput output_;
   IntVector starts_[kVectors];
 };
 
-template <LaneForm kForm, int64_t kVectors>
-HWY_NOINLINE void MultiplyPanel(const Block& block, int64_t depth, const WeightPanel& panel,
-                                const BlockOutput& output) {
-  PanelProduct<kForm, kVectors>(block, depth, panel, output).Run();
-}
-
-template <LaneForm kForm, int64_t kVectors = kPanelVectors>
-void Multiply(const Block& block, int64_t depth, const WeightPanel& panel,
-              const BlockOutput& output) {
+template <LaneForm kForm, int64_t kVectors = PanelVectors(kLanes)>
+HWY_NOINLINE void Multiply(const BlockLayout& layout, const Block& block, const WeightPanel& panel,
+                           const BlockOutput& output) {
   if constexpr (kVectors > 1) {
     if (panel.columns <= (kVectors - 1) * kLanes) {
-      return Multiply<kForm, kVectors - 1>(block, depth, panel, output);
+      return Multiply<kForm, kVectors - 1>(layout, block, panel, output);
     }
   }
-  MultiplyPanel<kForm, kVectors>(block, depth, panel, output);
+  PanelProduct<kForm, kVectors>(layout, block, panel, output).Run();
 }
 
-template <LaneForm kForm>
-constexpr ProductRoutines kRoutines = {kForm, kLanes, kPanelVectors, Multiply<kForm>};
-
-ProductRoutines Routines(bool weights_fit_bytes) {
-  return weights_fit_bytes && HasQuads() ? kRoutines<kNarrowestForm> : kRoutines<LaneForm::kPairs>;
+MultiplyRoutine Routine(LaneForm form) {
+  return form == kNarrowestForm ? Multiply<kNarrowestForm> : Multiply<LaneForm::kPairs>;
 }
 
 }  // namespace
@@ -156,11 +191,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nnmux::quantized {
 
-HWY_EXPORT(Routines);
+HWY_EXPORT(Routine);
 
-ProductRoutines FindProductRoutines(bool weights_fit_bytes) {
-  return HWY_DYNAMIC_DISPATCH(Routines)(weights_fit_bytes);
-}
+MultiplyRoutine FindMultiplyRoutine(LaneForm form) { return HWY_DYNAMIC_DISPATCH(Routine)(form); }
 
 }  // namespace nnmux::quantized
 #endif

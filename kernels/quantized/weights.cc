@@ -14,19 +14,18 @@ CenteredWeights::CenteredWeights(const Node& node)
       zero_points_(node.constant(kProductWeightZeroPoints)->data<int32_t>()),
       flip_(FlipOf(node.inputs[kProductWeights]->type)),
       channels_(node.input_shape(kProductWeights)[0]),
-      depth_(node.inputs[kProductWeights]->count() / channels_) {}
-
-std::optional<int32_t> CenteredWeights::ShiftIntoBytes() const {
-  int32_t least = 0;
-  int32_t most = 0;
+      depth_(node.inputs[kProductWeights]->count() / channels_) {
   for (int64_t channel = 0; channel < channels_; ++channel) {
     for (int64_t index = 0; index < depth_; ++index) {
-      least = std::min(least, At(channel, index));
-      most = std::max(most, At(channel, index));
+      least_ = std::min(least_, At(channel, index));
+      most_ = std::max(most_, At(channel, index));
     }
   }
-  if (int64_t{most} - least > 255) return std::nullopt;
-  return std::clamp(0, most - 127, least + 128);
+}
+
+std::optional<int32_t> CenteredWeights::ShiftIntoBytes() const {
+  if (int64_t{most_} - least_ > 255) return std::nullopt;
+  return std::clamp(0, most_ - 127, least_ + 128);
 }
 
 void CenteredWeights::PackTerms(int64_t channel, int32_t* to, int64_t stride) const {

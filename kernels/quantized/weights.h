@@ -41,6 +41,10 @@ class CenteredWeights {
     return (levels_[channel * depth_ + index] ^ flip_) - flip_ - zero_points_[channel];
   }
 
+  // These count zero as a weight.
+  int32_t least() const { return least_; }
+  int32_t most() const { return most_; }
+
   // The number nearest to zero whose subtraction brings every weight within int8, if there is one.
   std::optional<int32_t> ShiftIntoBytes() const;
 
@@ -55,6 +59,8 @@ class CenteredWeights {
   int32_t flip_;
   int64_t channels_;
   int64_t depth_;
+  int32_t least_ = 0;
+  int32_t most_ = 0;
 };
 
 // Sets term `index` of a lane that starts as zero.

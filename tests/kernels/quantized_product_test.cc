@@ -177,6 +177,8 @@ TEST(QuantizedConv, TakesRandomGeometry) {
 TEST(QuantizedConv, SharesOutBlocksAndPanels) {
   Dice dice(3);
   ExpectConv(dice, {1, 24, 40, {50, 50}});
+  ExpectConv(dice, {1, 64, 20, {3, 300}, {{3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}}});
+  ExpectConv(dice, {1, 1, 5, {1, 3000}, {{1, 400}}});
   ExpectConv(dice, {1, 700, 330, {7, 7}});
   ExpectConv(dice, {1, 20000, 70, {3, 3}});
   ExpectConv(dice, {2, 3, 16, {61, 63}, {{3, 3}, {2, 2}, {1, 1}, {1, 1, 1, 1}}, 3});
