@@ -53,7 +53,7 @@ void ReduceScalars(const ReductionBlock& block) {
     const T* input = static_cast<const T*>(block.input) + slab * block.length * block.inner;
     T* output = static_cast<T*>(block.output) + slab * block.inner;
     for (int64_t column = 0; column < block.width; ++column) {
-      Wide total = Identity<T, kReduction>();
+      Wide total = Identity<T, kReduction>();  // NOLINT(bugprone-signed-char-misuse)
       for (int64_t step = 0; step < block.length; ++step) {
         total = Take<Wide, kReduction>(total, input[step * block.inner + column]);
       }
