@@ -247,6 +247,20 @@ void ConvolvePatch(const DepthwiseLayer& shared_layer, const Source& source,
   }
 }
 
+// The rows above and below a task's own were written on another core. Strips would wait for them a
+// cache line at a time, which cost MobileNetV2 4% on two threads.
+void PrefetchOuterRows(const Image& image, const uint8_t* input, const Patch& patch) {
+  const auto& [batch, y, x, channels] = image;
+  const int64_t top = patch.first_row * y.stride - y.pad_begin;
+  const int64_t begin = patch.first_pixel * x.stride * channels;
+  const int64_t end = std::min(begin + 2 * kMostPatchRowBytes, image.row_bytes());
+  for (const int64_t row : {top, top + (patch.rows - 1) * y.stride + 2}) {
+    if (row < 0 || row >= y.input) continue;
+    const uint8_t* levels = input + (patch.image * y.input + row) * image.row_bytes();
+    for (int64_t at = begin; at < end; at += kAlignment) __builtin_prefetch(levels + at);
+  }
+}
+
 template <LaneForm kForm, int64_t kParts>
 auto PatchRoutine(int64_t stride) {
   return stride == 1 ? ConvolvePatch<kForm, kParts, 1> : ConvolvePatch<kForm, kParts, 2>;
@@ -269,6 +283,7 @@ Step PatchStep(const DepthwiseLayer& layer, const Environment& environment) {
   const double vector_nanoseconds = (one_part ? 4 : 7) + y.stride;
   // A unit is one row of a patch, so that tasks can share out an image of any height.
   const int64_t rows = y.output;
+  const bool shared = environment.threads > 1;
   return environment.ParallelFor(
       batch * across * rows, (row_vectors + 1) * vector_nanoseconds,
       [=](const Task& task, int64_t begin, int64_t end) {
@@ -279,6 +294,7 @@ Step PatchStep(const DepthwiseLayer& layer, const Environment& environment) {
           const Patch patch{begin / rows / across, begin % rows,
                             left / DivideRoundingUp(left, kMostStripRows), first_pixel,
                             std::min(pixels, layer.image.x.output - first_pixel)};
+          if (shared) PrefetchOuterRows(layer.image, source.input(), patch);
           convolve(layer, source, patch, period, task.output<uint8_t>());
           begin += patch.rows;
         }
