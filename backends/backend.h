@@ -15,6 +15,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/priority.h"
 #include "base/shape.h"
 #include "graph/graph.h"
 
@@ -56,11 +57,12 @@ class Request {
   std::vector<const std::byte*> inputs;
   std::vector<Output> outputs;
 
-  // Set from any thread to end the run, with CANCELLED, after the step that is running.
+  // Set from any thread, and followed by Backend::Review(), to end the run with CANCELLED.
   std::atomic<bool> cancelled = false;
   // If set, receives what ran, in order, with times.
   std::vector<StepReport>* profile = nullptr;
-  // Becomes Job::owner.
+  // For the device's scheduler, to which `owner` is the request's ticket.
+  Priority priority = Priority::kNormal;
   void* owner = nullptr;
 
   // Set by the run, on the steady clock: when its first step began.
@@ -70,8 +72,8 @@ class Request {
   ~Request() = default;
 };
 
-// Runs one request at a time. It holds working memory only while a request is running, and a
-// steady run allocates nothing.
+// Runs one request at a time. A steady run allocates nothing. It holds working memory only while a
+// request is running, except that it keeps that of a realtime request for the next.
 class Execution {
  public:
   virtual ~Execution() = default;
@@ -112,6 +114,8 @@ class Backend {
   // Takes a graph as imported. If a node cannot run here, the error names it and says why. Can take
   // long.
   virtual absl::StatusOr<std::shared_ptr<const Executable>> Compile(Graph graph) const = 0;
+  // Has the device look, soon, for requests that have been cancelled. Never blocks.
+  virtual void Review() const = 0;
 };
 
 }  // namespace nnmux

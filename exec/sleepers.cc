@@ -3,7 +3,23 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
+#include <algorithm>
+
+#include "base/checked.h"
+#include "exec/spinner.h"
+
 namespace nnmux {
+namespace {
+
+int Timeout(int64_t wake_at) {
+  if (wake_at == kNever) return -1;
+  constexpr int64_t kMillisecond = 1'000'000;
+  const int64_t left =
+      std::clamp<int64_t>(wake_at - SteadyNanoseconds(), 0, 3'600'000 * kMillisecond);
+  return static_cast<int>(DivideRoundingUp(left, kMillisecond));
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Sleepers>> Sleepers::Create(int threads, Inbox* inbox) {
   std::unique_ptr<Sleepers> sleepers(new Sleepers(threads, inbox));
@@ -15,23 +31,24 @@ absl::StatusOr<std::unique_ptr<Sleepers>> Sleepers::Create(int threads, Inbox* i
   return sleepers;
 }
 
-void Sleepers::Sleep(const std::function<bool()>& has_work) {
+bool Sleepers::Sleep(const std::function<int64_t()>& until) {
   {
     const std::lock_guard lock(mutex_);
     if (++asleep_ == threads_ && inbox_ != nullptr) inbox_->SetPolling(false);
   }
   std::atomic_thread_fence(std::memory_order_seq_cst);
-  if (inbox_ != nullptr) inbox_->Poll(/*rung=*/false);
-
+  const int64_t wake_at = until();
   epoll_event event{};
-  const bool woken = !has_work() && epoll_wait(epoll_.get(), &event, 1, -1) == 1;
+  // An event that is pending is taken even then, or `waking_` would stay set.
+  const bool woken =
+      (wake_at != 0 || waking_) && epoll_wait(epoll_.get(), &event, 1, Timeout(wake_at)) == 1;
   const bool by_pool = woken && event.data.fd == own_doorbell_.get();
   {
     const std::lock_guard lock(mutex_);
     if (asleep_-- == threads_ && inbox_ != nullptr) inbox_->SetPolling(true);
   }
   if (by_pool) waking_ = false;
-  if (inbox_ != nullptr) inbox_->Poll(/*rung=*/woken && !by_pool);
+  return woken && !by_pool;
 }
 
 void Sleepers::WakeOne() {

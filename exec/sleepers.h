@@ -10,18 +10,23 @@
 
 namespace nnmux {
 
-// Puts pool threads to sleep in one epoll set with the doorbells, and wakes them.
+// Puts the pool's threads of one class to sleep in one epoll set with their doorbells, and wakes
+// them.
 class Sleepers {
  public:
+  // Tells `inbox`, unless it is null, whether any of them is awake.
   static absl::StatusOr<std::unique_ptr<Sleepers>> Create(int threads, Inbox* inbox);
 
-  // Sleeps until a doorbell or WakeOne(), unless `has_work` holds once this thread counts as
-  // asleep.
-  void Sleep(const std::function<bool()>& has_work);
+  // Once this thread counts as asleep, `until` says when to wake at the latest; 0 is at once.
+  // Returns whether a doorbell woke it.
+  bool Sleep(const std::function<int64_t()>& until);
 
   // Call after making work visible. Costs no system call if nobody sleeps, or one is already
   // waking.
   void WakeOne();
+
+  // Counts one that is waking too.
+  int awake() const { return std::min(threads_ - asleep_ + (waking_ ? 1 : 0), threads_); }
 
   absl::Status AddDoorbell(int fd);
   void RemoveDoorbell(int fd);

@@ -43,6 +43,15 @@ std::optional<int64_t> Slot::Steal(int self) {
   return std::nullopt;
 }
 
+int64_t Slot::ClaimAll() {
+  int64_t tasks = 0;
+  for (Lane& lane : lanes_) {
+    const uint64_t range = lane.range.exchange(0);
+    tasks += End(range) - Begin(range);
+  }
+  return tasks;
+}
+
 bool Slot::HasUnclaimedTasks() const {
   return std::any_of(lanes_.begin(), lanes_.end(), [](const Lane& lane) {
     const uint64_t range = lane.range.load();

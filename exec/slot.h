@@ -18,7 +18,9 @@ namespace nnmux {
 // others.
 class Slot {
  public:
-  explicit Slot(int threads) : lanes_(threads) {}
+  Slot(int threads, int number) : lanes_(threads), number_(number) {}
+
+  int number() const { return number_; }
 
   // By the thread that advanced the job, when no task is unfinished. Deals to at most as many lanes
   // as there are tasks; a lone task goes to `self`.
@@ -26,6 +28,8 @@ class Slot {
 
   std::optional<int64_t> ClaimOwn(int self) { return Claim(lanes_[self], /*front=*/true); }
   std::optional<int64_t> Steal(int self);
+  // Returns how many there were.
+  int64_t ClaimAll();
   bool HasUnclaimedTasks() const;
 
   // Returns true to the one thread that reports the step's last task; it must advance the job.
@@ -36,8 +40,9 @@ class Slot {
   // Written with the pool locked.
   Job* job = nullptr;
   int thread_count = 0;
-  // Set when a task could not be given its memory.
-  std::atomic<bool> starved = false;
+  absl::Status stop_reason;
+  // Set after `stop_reason`: the tasks that are left are claimed and not run.
+  std::atomic<bool> stopped = false;
 
  private:
   // The first task in the low half, and the end in the high half.
@@ -48,6 +53,7 @@ class Slot {
   static std::optional<int64_t> Claim(Lane& lane, bool front);
 
   std::vector<Lane> lanes_;
+  int number_;
   alignas(kAlignment) Job::Next next_;
   std::atomic<int64_t> unfinished_ = 0;
 };

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/optimize.h"
 #include "backends/cpu/runner.h"
+#include "exec/inheriting_mutex.h"
 
 namespace nnmux {
 namespace {
@@ -26,8 +27,9 @@ auto CatchingExhaustion(Body body) -> decltype(body()) {
 // What the plans of one model share.
 class CpuExecutable final : public Executable, public std::enable_shared_from_this<CpuExecutable> {
  public:
-  CpuExecutable(Pool& pool, Graph optimized)
+  CpuExecutable(Pool& pool, OffloadPlanning offload, Graph optimized)
       : pool_(pool),
+        offload_(std::move(offload)),
         program_(std::make_shared<Graph>(std::move(optimized)), {}, ResultsGo::kToOutputs),
         stages_(Environment{pool.threads()}) {}
 
@@ -35,8 +37,8 @@ class CpuExecutable final : public Executable, public std::enable_shared_from_th
       std::span<const Shape> shapes) const override;
   size_t weight_bytes() const override { return program_.weight_bytes; }
 
-  // Only started requests hold runners, so a model has at most one for each thread, however many
-  // clients it has. The last one used comes first, while its arena may still be in the cache.
+  // Only started requests hold runners, so a model has few, however many clients it has. The last
+  // one used comes first, while its arena may still be in the cache.
   std::unique_ptr<Runner> BorrowRunner() const {
     const std::lock_guard lock(mutex_);
     if (idle_runners_.empty()) return std::make_unique<Runner>(stages_);
@@ -60,12 +62,14 @@ class CpuExecutable final : public Executable, public std::enable_shared_from_th
   }
 
   Pool& pool() const { return pool_; }
+  const OffloadPlanning& offload() const { return offload_; }
 
  private:
   Pool& pool_;
+  const OffloadPlanning offload_;
   const Program program_;
   mutable StageCache stages_;
-  mutable std::mutex mutex_;
+  mutable InheritingMutex mutex_;
   mutable std::vector<std::unique_ptr<Runner>> idle_runners_;
 };
 
@@ -90,6 +94,7 @@ class CpuExecution final : public Execution, private Job {
 
   void Start(Request& request) override {
     request_ = &request;
+    priority = request.priority;
     owner = request.owner;
     plan_->executable->pool().Submit(*this);
   }
@@ -97,25 +102,46 @@ class CpuExecution final : public Execution, private Job {
  private:
   Next Advance() override {
     Next next;
-    status_ = CatchingExhaustion([&] {
-      if (runner_ == nullptr) {
-        runner_ = plan_->executable->BorrowRunner();
-        runner_->Begin(plan_->stage, plan_->inputs, *request_);
-      }
+    Guarded([&] {
+      if (runner_ == nullptr) runner_ = plan_->executable->BorrowRunner();
+      if (!runner_->is_running()) runner_->Begin(plan_->stage, plan_->inputs, *request_);
       next = runner_->Advance();
-      return absl::OkStatus();
+      if (runner_->needs_planning() && (IsRealtime() || !plan_->executable->offload())) {
+        runner_->Plan();
+        next = Runner::Pause();
+      }
     });
     return next;
   }
 
   void Finish(absl::Status status) override {
     status.Update(std::exchange(status_, absl::OkStatus()));
-    if (runner_ != nullptr) {
+    if (runner_ != nullptr && runner_->is_running()) {
+      if (status.ok() && runner_->needs_planning()) return PlanElsewhere();
       status.Update(runner_->End());
-      plan_->executable->ReturnRunner(std::move(runner_));
+      if (!IsRealtime()) plan_->executable->ReturnRunner(std::move(runner_));
     }
     request_->Complete(std::move(status));
   }
+
+  void PlanElsewhere() {
+    plan_->executable->offload()(*request_, [this] {
+      Guarded([&] { runner_->Plan(); });
+      plan_->executable->pool().Submit(*this);
+    });
+  }
+
+  // Does nothing once memory has run out.
+  template <typename Body>
+  void Guarded(Body body) {
+    if (!status_.ok()) return;
+    status_ = CatchingExhaustion([&] {
+      body();
+      return absl::OkStatus();
+    });
+  }
+
+  bool IsRealtime() const { return priority == Priority::kRealtime; }
 
   const std::shared_ptr<const CpuPlan> plan_;
   Request* request_ = nullptr;
@@ -140,30 +166,36 @@ absl::StatusOr<std::shared_ptr<const Plan>> CpuExecutable::Specialize(
     plan->inputs.push_back({inputs[index]->type, plan->input_shapes[index]});
   }
   std::string key;
-  NNMUX_ASSIGN_OR_RETURN(
-      plan->stage, CatchingExhaustion([&] { return stages_.Get(program_, plan->inputs, key); }));
+  NNMUX_ASSIGN_OR_RETURN(plan->stage, CatchingExhaustion([&] {
+                           return stages_.Get(program_, plan->inputs, key, /*may_make=*/true);
+                         }));
   return plan;
 }
 
 class CpuBackend final : public Backend {
  public:
-  explicit CpuBackend(Pool& pool) : pool_(pool) {}
+  CpuBackend(Pool& pool, OffloadPlanning offload) : pool_(pool), offload_(std::move(offload)) {}
 
   std::string_view name() const override { return "cpu"; }
 
   absl::StatusOr<std::shared_ptr<const Executable>> Compile(Graph graph) const override {
     NNMUX_RETURN_IF_ERROR(CatchingExhaustion([&] { return OptimizeForCpu(graph); }));
     // The copy leaves behind what the rewrites removed.
-    return std::make_shared<CpuExecutable>(pool_, graph.Clone());
+    return std::make_shared<CpuExecutable>(pool_, offload_, graph.Clone());
   }
+
+  void Review() const override { pool_.Review(); }
 
  private:
   Pool& pool_;
+  const OffloadPlanning offload_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> MakeCpuBackend(Pool& pool) { return std::make_unique<CpuBackend>(pool); }
+std::unique_ptr<Backend> MakeCpuBackend(Pool& pool, OffloadPlanning offload) {
+  return std::make_unique<CpuBackend>(pool, std::move(offload));
+}
 
 std::string_view CpuSimdTarget() {
   const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;

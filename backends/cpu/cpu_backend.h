@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "backends/backend.h"
@@ -7,8 +8,14 @@
 
 namespace nnmux {
 
-// The built-in kernels, run as tasks on `pool`, which must outlive the backend.
-std::unique_ptr<Backend> MakeCpuBackend(Pool& pool);
+// Runs `plan`, which can take long, on a thread that is not the pool's. It is on behalf of
+// `request`, which may be complete and gone by the time `plan` returns. Must not block.
+using OffloadPlanning = std::function<void(Request& request, std::function<void()> plan)>;
+
+// The built-in kernels, run as tasks on `pool`, which must outlive the backend. A run that meets
+// shapes that depend on its data, and are new, gives up its thread and goes through `offload`. With
+// none, and for realtime requests, it plans where it is.
+std::unique_ptr<Backend> MakeCpuBackend(Pool& pool, OffloadPlanning offload = nullptr);
 
 // The instruction set that the kernels use on this machine, such as "AVX2".
 std::string_view CpuSimdTarget();

@@ -3,17 +3,12 @@
 #include "exec/spinner.h"
 
 namespace nnmux {
-namespace {
 
-// Hands the thread back to the pool between stages, so that even a Loop with no work in it can be
-// preempted and cancelled.
-Job::Next Pause() {
+Job::Next Runner::Pause() {
   static const auto* const kStep = new Step{1, [](const Task&) {}};
   static constexpr Task kTask;
   return {kStep, &kTask};
 }
-
-}  // namespace
 
 void Runner::Begin(const std::shared_ptr<const Stage>& first, std::span<const TensorView> inputs,
                    Request& request) {
@@ -38,7 +33,15 @@ Job::Next Runner::Advance() {
   }
   running_ = nullptr;
   FailIf(Continue());
-  return failed_ || done_ ? Job::Next() : Pause();
+  return failed_ || done_ || unplanned_ ? Job::Next() : Pause();
+}
+
+void Runner::Plan() {
+  const Unplanned unplanned = *std::exchange(unplanned_, std::nullopt);
+  may_plan_ = true;
+  FailIf(unplanned.program != nullptr ? Push(*unplanned.program, unplanned.loop_depth)
+                                      : ContinueLoop());
+  may_plan_ = false;
 }
 
 absl::Status Runner::End() {
@@ -49,6 +52,9 @@ absl::Status Runner::End() {
     status = WithContext(status, NodeLabel(running_->report.name, running_->report.op));
   }
   PopTo(0);
+  request_ = nullptr;
+  unplanned_.reset();
+  may_plan_ = false;
   profiler_.reset();
   running_ = nullptr;
   failed_.store(false, std::memory_order_relaxed);
@@ -92,7 +98,11 @@ absl::Status Runner::ContinueLoop() {
   if (frame.loop.Continues()) return Push(loop.body, /*loop_depth=*/depth_ - 1);
   if (!frame.loop.HasIterated()) {
     // A body that never runs may well not suit these shapes, which is no error.
-    const auto body = stages_.Get(loop.body, values_, key_);
+    const auto body = stages_.Get(loop.body, values_, key_, may_plan_);
+    if (body.ok() && *body == nullptr) {
+      unplanned_ = {nullptr, -1};
+      return absl::OkStatus();
+    }
     if (body.ok()) frame.loop.SetEmptyScanShapes((*body)->output_shapes);
   }
   values_.clear();
@@ -102,8 +112,11 @@ absl::Status Runner::ContinueLoop() {
 }
 
 absl::Status Runner::Push(const Program& program, int loop_depth) {
-  NNMUX_ASSIGN_OR_RETURN(std::shared_ptr<const Stage> stage, stages_.Get(program, values_, key_));
-  return Push(std::move(stage), loop_depth);
+  NNMUX_ASSIGN_OR_RETURN(std::shared_ptr<const Stage> stage,
+                         stages_.Get(program, values_, key_, may_plan_));
+  if (stage != nullptr) return Push(std::move(stage), loop_depth);
+  unplanned_ = {&program, loop_depth};
+  return absl::OkStatus();
 }
 
 absl::Status Runner::Push(std::shared_ptr<const Stage> stage, int loop_depth) {

@@ -21,14 +21,28 @@ class Runner final : private FailureSink {
   // `inputs` lack their data, which the request has.
   void Begin(const std::shared_ptr<const Stage>& first, std::span<const TensorView> inputs,
              Request& request);
-  // As Job::Advance().
+  bool is_running() const { return request_ != nullptr; }
+  // As Job::Advance(), but it also stops at a stage that is not in the cache. Plan() makes that, on
+  // any thread, and the run can go on.
   Job::Next Advance();
+  bool needs_planning() const { return unplanned_.has_value(); }
+  void Plan();
   // Ends the run, finished or not.
   absl::Status End();
+
+  // An empty step. It hands the thread back to the pool between stages, so that even a Loop with no
+  // work in it can be preempted and cancelled.
+  static Job::Next Pause();
 
   size_t reserved_bytes() const;
 
  private:
+  // Where the run stopped for want of a stage.
+  struct Unplanned {
+    const Program* program;  // Null for the body of a Loop that does not iterate.
+    int loop_depth;
+  };
+
   // Keeps the first failure. From any thread.
   void Fail(absl::Status status) override;
   void FailIf(absl::Status status);
@@ -55,6 +69,8 @@ class Runner final : private FailureSink {
   Request* request_ = nullptr;
   std::optional<Profiler> profiler_;
   const Operation* running_ = nullptr;
+  std::optional<Unplanned> unplanned_;
+  bool may_plan_ = false;
   bool done_ = false;
   std::atomic<bool> failed_ = false;
   absl::Status failure_;

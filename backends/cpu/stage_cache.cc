@@ -1,5 +1,7 @@
 #include "backends/cpu/stage_cache.h"
 
+#include <mutex>
+
 namespace nnmux {
 namespace {
 
@@ -35,9 +37,9 @@ absl::Status MakeKey(const Program& program, std::span<const TensorView> inputs,
 
 absl::StatusOr<std::shared_ptr<const Stage>> StageCache::Get(const Program& program,
                                                              std::span<const TensorView> inputs,
-                                                             std::string& key) {
+                                                             std::string& key, bool may_make) {
   NNMUX_RETURN_IF_ERROR(MakeKey(program, inputs, key));
-  if (std::shared_ptr<const Stage> found = Find(key)) return found;
+  if (std::shared_ptr<const Stage> found = Find(key); found || !may_make) return found;
 
   // The stage must be made from the bytes in the key: a client may have changed its own since.
   std::vector<TensorView> settled(inputs.begin(), inputs.end());

@@ -2,12 +2,12 @@
 
 #include <list>
 #include <memory>
-#include <mutex>
 #include <string>
 #include <string_view>
 #include <unordered_map>
 
 #include "backends/cpu/stage.h"
+#include "exec/inheriting_mutex.h"
 
 namespace nnmux {
 
@@ -16,11 +16,12 @@ class StageCache {
  public:
   explicit StageCache(Environment environment) : environment_(environment) {}
 
-  // The stage of `program` for `inputs`, made now if need be. The deciding inputs are read once.
-  // `key` is working memory: when it is reused, finding a stage allocates nothing.
+  // The stage of `program` for `inputs`. If it is not there, it is made, or without `may_make` the
+  // result is null. The deciding inputs are read once. `key` is working memory: when it is reused,
+  // finding a stage allocates nothing.
   absl::StatusOr<std::shared_ptr<const Stage>> Get(const Program& program,
                                                    std::span<const TensorView> inputs,
-                                                   std::string& key);
+                                                   std::string& key, bool may_make);
 
  private:
   struct Entry {
@@ -34,7 +35,7 @@ class StageCache {
   void Add(Entry entry);
 
   const Environment environment_;
-  std::mutex mutex_;
+  InheritingMutex mutex_;
   std::list<Entry> entries_;  // The most recently used first.
   std::unordered_map<std::string_view, std::list<Entry>::iterator> by_key_;
   size_t bytes_ = 0;

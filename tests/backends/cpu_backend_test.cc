@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "tests/support/arrival_order_policy.h"
 #include "tests/support/run_graph.h"
 
 namespace {
@@ -69,7 +70,7 @@ class Binding final : public Request {
   }
 
  private:
-  std::unique_ptr<Pool> pool_ = Pool::Create(1, MakeArrivalOrderPolicy()).value();
+  std::unique_ptr<Pool> pool_ = MakePool(1);
   std::unique_ptr<Backend> backend_ = MakeCpuBackend(*pool_);
   Tensors values_;
   std::vector<std::vector<std::byte>> memory_;

@@ -1,13 +1,18 @@
 #include "exec/pool.h"
 
 #include <gtest/gtest.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 
 #include <deque>
 #include <latch>
 #include <random>
+#include <thread>
 
-namespace nnmux {
+#include "base/unique_fd.h"
+#include "tests/support/arrival_order_policy.h"
+
+namespace nnmux::testing {
 namespace {
 
 // Checks that each task runs once, and that no step starts before the one before has ended.
@@ -49,10 +54,6 @@ class CountingJob final : public Job {
   std::atomic<bool> finished_ = false;
 };
 
-std::unique_ptr<Pool> MakePool(int threads, Inbox* inbox = nullptr) {
-  return Pool::Create(threads, MakeArrivalOrderPolicy(), inbox).value();
-}
-
 TEST(Pool, RunsEveryTaskOnceAndStepsInOrder) {
   std::mt19937 random(1);
   for (const int threads : {1, 2, 3, 8}) {
@@ -61,7 +62,9 @@ TEST(Pool, RunsEveryTaskOnceAndStepsInOrder) {
     for (int index = 0; index < 300; ++index) {
       std::vector<int64_t> task_counts(random() % 20);
       for (int64_t& count : task_counts) count = random() % 2 == 0 ? 1 : random() % 30;
-      pool->Submit(jobs.emplace_back(task_counts));
+      // Not background, which a busy test machine would starve.
+      jobs.emplace_back(task_counts).priority = kPriorities[random() % 2];
+      pool->Submit(jobs.back());
       if (random() % 4 == 0) jobs.back().Wait().IgnoreError();  // Lets the pool run dry.
     }
     for (const CountingJob& job : jobs) EXPECT_TRUE(job.Wait().ok() && job.ran_all_steps());
@@ -110,6 +113,57 @@ TEST(Pool, FailsAJobWhoseTasksCannotHaveTheirMemory) {
   EXPECT_TRUE(next.Wait().ok() && next.ran_all_steps());
 }
 
+TEST(Pool, RunsBackgroundWorkOnlyOnThreadsThatYieldToEveryone) {
+  const auto pool = MakePool(2);
+  for (const Priority priority : kPriorities) {
+    CountingJob job({4, 1});
+    job.priority = priority;
+    job.on_task = [&] {
+      EXPECT_EQ(sched_getscheduler(0) == SCHED_IDLE, priority == Priority::kBackground);
+    };
+    pool->Submit(job);
+    EXPECT_TRUE(job.Wait().ok() && job.ran_all_steps());
+  }
+}
+
+TEST(Pool, UrgentWorkNeedsNothingThatLessUrgentThreadsHold) {
+  for (const auto& [urgent, other] : {std::pair(Priority::kRealtime, Priority::kNormal),
+                                      std::pair(Priority::kNormal, Priority::kBackground)}) {
+    const auto pool = MakePool(1);
+    std::latch holding(1);
+    std::latch released(1);
+    CountingJob stuck({1});
+    stuck.priority = other;
+    stuck.on_task = [&] {
+      holding.count_down();
+      released.wait();
+    };
+    pool->Submit(stuck);
+    holding.wait();
+    CountingJob job({3, 1, 5});
+    job.priority = urgent;
+    pool->Submit(job);
+    EXPECT_TRUE(job.Wait().ok() && job.ran_all_steps());
+    released.count_down();
+    EXPECT_TRUE(stuck.Wait().ok());
+  }
+}
+
+TEST(Pool, LessUrgentWorkStandsDownBetweenTasks) {
+  const auto pool = MakePool(1);
+  CountingJob urgent({50, 50});
+  urgent.priority = Priority::kRealtime;
+  CountingJob other({100});
+  std::atomic<int> other_tasks = 0;
+  other.on_task = [&] {
+    if (++other_tasks == 10) pool->Submit(urgent);
+  };
+  urgent.on_task = [&] { EXPECT_EQ(other_tasks, 10); };
+  pool->Submit(other);
+  EXPECT_TRUE(other.Wait().ok() && other.ran_all_steps());
+  EXPECT_TRUE(urgent.Wait().ok());
+}
+
 // A ring of one entry, whose sender rings only when told that nobody polls.
 struct OneEntryInbox final : Inbox {
   void Poll(bool /*rung*/) override {
@@ -144,9 +198,9 @@ TEST(Pool, NeverMissesARequestWhileFallingAsleep) {
 }
 
 TEST(Pool, RefusesAThreadCountOutOfRange) {
-  EXPECT_EQ(Pool::Create(0, MakeArrivalOrderPolicy()).status().message(),
+  EXPECT_EQ(Pool::Create({0}, std::make_unique<ArrivalOrderPolicy>()).status().message(),
             "0 threads were asked for, expected 1 to 64");
 }
 
 }  // namespace
-}  // namespace nnmux
+}  // namespace nnmux::testing

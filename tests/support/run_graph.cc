@@ -8,9 +8,11 @@
 #include <cstring>
 #include <future>
 #include <map>
+#include <thread>
 
 #include "backends/cpu/cpu_backend.h"
 #include "base/checked.h"
+#include "tests/support/arrival_order_policy.h"
 
 namespace nnmux::testing {
 namespace {
@@ -59,7 +61,7 @@ struct BlockingRequest final : Request {
 Pool& SharedPool(int threads) {
   static auto* const kPools = new std::map<int, std::unique_ptr<Pool>>;
   std::unique_ptr<Pool>& pool = (*kPools)[threads];
-  if (pool == nullptr) pool = Pool::Create(threads, MakeArrivalOrderPolicy()).value();
+  if (pool == nullptr) pool = MakePool(threads);
   return *pool;
 }
 
@@ -85,7 +87,10 @@ absl::StatusOr<Tensors> RunGraph(Graph graph, const Tensors& inputs, const RunOp
     request.inputs.push_back(copy);
   }
 
-  const std::unique_ptr<Backend> backend = MakeCpuBackend(SharedPool(options.threads));
+  const std::unique_ptr<Backend> backend = MakeCpuBackend(
+      SharedPool(options.threads), [](Request& /*request*/, std::function<void()> plan) {
+        std::thread(std::move(plan)).detach();
+      });
   NNMUX_ASSIGN_OR_RETURN(const auto executable, backend->Compile(std::move(graph)));
   NNMUX_ASSIGN_OR_RETURN(const auto plan, executable->Specialize(shapes));
   const std::unique_ptr<Execution> execution = plan->NewExecution();

@@ -1,0 +1,1 @@
+nnmux_library(nnmux_scheduler DIRS . USES nnmux_exec absl::function_ref)
