@@ -49,6 +49,9 @@ class Request {
   // `shape` is set, so that the caller can make room and run again.
   virtual bool Grow(size_t /*output*/, size_t /*bytes*/) { return false; }
 
+  // Called before the run's working memory grows to `bytes` in all. An error fails the run.
+  virtual absl::Status ReserveWorkingMemory(size_t /*bytes*/) { return absl::OkStatus(); }
+
   // Called once, on any thread. The execution is idle by then: this may start it again or destroy
   // it. It must not block.
   virtual void Complete(absl::Status status) = 0;

@@ -4,8 +4,9 @@ pkg_check_modules(libuv REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(libcrypto REQUIRED IMPORTED_TARGET libcrypto)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 
-nnmux_library(nnmux_core DIRS core USES
-  nnmux_backends nnmux_import nnmux_shm nlohmann_json::nlohmann_json PkgConfig::libcrypto)
+add_subdirectory(scheduler)
+nnmux_library(nnmux_core DIRS config core models monitor USES
+  nnmux_scheduler nnmux_backends nnmux_import nnmux_shm nlohmann_json::nlohmann_json PkgConfig::libcrypto)
 target_compile_definitions(nnmux_core PRIVATE NNMUX_VERSION="${PROJECT_VERSION}")
 nnmux_library(nnmux_local_door DIRS local USES nnmux_core PkgConfig::libuv)
 nnmux_library(nnmux_grpc_door DIRS grpc USES nnmux_core nnmux_proto nnmux_health_proto)
@@ -17,4 +18,4 @@ target_compile_definitions(nnmuxd PRIVATE NNMUX_VERSION="${PROJECT_VERSION}")
 target_link_libraries(nnmuxd PRIVATE nnmux_local_door nnmux_grpc_door CLI11::CLI11
   "-Wl,--push-state,--no-as-needed,${GRPC_REFLECTION},--pop-state")
 # Optimising CLI11 and the JSON library triples the time to compile them and saves nothing.
-set_source_files_properties(main.cc core/reports.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cc monitor/reports.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -44,14 +44,14 @@ void ExitAfter(std::chrono::seconds delay) {
   }).detach();
 }
 
-absl::Status ServeUntilDrained(const ServerOptions& options, Core& core, GrpcServer& grpc) {
+absl::Status ServeUntilDrained(const Config& config, Core& core, GrpcServer& grpc) {
   NNMUX_ASSIGN_OR_RETURN(const std::unique_ptr<EventLoop> loop, EventLoop::Create());
   Acceptor acceptor(core, *loop, [&](UniqueFd connection) { grpc.Serve(std::move(connection)); });
   const auto stop = [&] { loop->Stop(); };
   const EventLoop::Watch signals[] = {loop->OnSignal(SIGTERM, stop), loop->OnSignal(SIGINT, stop)};
-  NNMUX_RETURN_IF_ERROR(WithContext(acceptor.Listen(options.socket),
-                                    Cat("cannot listen on ", Quoted(options.socket))));
-  std::fprintf(stderr, "nnmuxd: listening on %s (threads: %d)\n", options.socket.c_str(),
+  NNMUX_RETURN_IF_ERROR(
+      WithContext(acceptor.Listen(config.socket), Cat("cannot listen on ", Quoted(config.socket))));
+  std::fprintf(stderr, "nnmuxd: listening on %s (threads: %d)\n", config.socket.c_str(),
                core.pool->threads());
   loop->Run();
 
@@ -70,14 +70,14 @@ absl::Status ServeUntilDrained(const ServerOptions& options, Core& core, GrpcSer
 
 }  // namespace
 
-absl::Status RunServer(const ServerOptions& options) {
+absl::Status RunServer(const Config& config) {
   SetUpProcess();
-  const int threads =
-      options.threads > 0 ? options.threads : std::min(AvailableCores(), Pool::kMaxThreads);
-  NNMUX_ASSIGN_OR_RETURN(const std::unique_ptr<Core> core, Core::Create(threads));
-  if (!options.models.empty()) NNMUX_RETURN_IF_ERROR(core->named_models.Scan(options.models));
+  NNMUX_ASSIGN_OR_RETURN(const std::unique_ptr<Core> core, Core::Create(config.cpu));
+  core->models.Configure(config.models);
+  NNMUX_RETURN_IF_ERROR(core->named_models.Configure(config.models));
+  NNMUX_RETURN_IF_ERROR(core->monitor->Configure(config.metrics, *core));
   NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<GrpcServer> grpc, GrpcServer::Start(*core));
-  absl::Status status = ServeUntilDrained(options, *core, *grpc);
+  absl::Status status = ServeUntilDrained(config, *core, *grpc);
   grpc.reset();
   // Every session has ended by now, which cancelled its runs.
   while (!core->activity.idle()) std::this_thread::sleep_for(kDrainCheck);

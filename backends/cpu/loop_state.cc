@@ -106,6 +106,13 @@ void LoopState::AppendOutputs(std::vector<TensorView>& outputs) const {
   }
 }
 
+size_t LoopState::used_bytes() const {
+  size_t bytes = 0;
+  for (const OwnedTensor& tensor : carried_) bytes += 2 * tensor.view().byte_size();
+  for (const OwnedTensor& tensor : scans_) bytes += tensor.view().byte_size();
+  return bytes;
+}
+
 size_t LoopState::reserved_bytes() const {
   size_t bytes = 0;
   for (const auto* tensors : {&carried_, &next_carried_, &scans_}) {

@@ -24,6 +24,8 @@ class LoopState {
   // Appends the node's outputs.
   void AppendOutputs(std::vector<TensorView>& outputs) const;
 
+  // Of this run, and of all runs so far.
+  size_t used_bytes() const;
   size_t reserved_bytes() const;
 
  private:

@@ -120,9 +120,12 @@ absl::Status Runner::Push(const Program& program, int loop_depth) {
 }
 
 absl::Status Runner::Push(std::shared_ptr<const Stage> stage, int loop_depth) {
-  if (live_arena_bytes_ + stage->schedule.arena_bytes > kMaxArenaBytes) {
+  size_t working_bytes = live_arena_bytes_ + stage->schedule.arena_bytes;
+  for (int depth = loop_depth; depth >= 0; depth = frames_[depth]->loop_depth)
+    working_bytes += frames_[depth]->loop.used_bytes();
+  if (working_bytes > kMaxArenaBytes)
     return OverLimit("working memory is over the limit of ", kMaxArenaBytes >> 30, " GiB");
-  }
+  NNMUX_RETURN_IF_ERROR(request_->ReserveWorkingMemory(working_bytes));
   if (!stage->rest && loop_depth < 0) NNMUX_RETURN_IF_ERROR(PrepareOutputs(stage->schedule));
   if (std::ssize(frames_) == depth_) frames_.push_back(std::make_unique<Frame>());
   ++depth_;

@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/commands.h"
+#include "client/cli/management.h"
 #include "nnmux/nnmux.h"
 
 namespace nnmux::cli {
@@ -100,10 +101,12 @@ int Main(int argc, char** argv) {
   CLI::App& explain = AddModelCommand(app, "explain", "Show a model's plan and its times", model);
   explain.add_option("--runs", runs, "How many runs to take the least times from")->check(positive);
 
-  CLI::App& status = *app.add_subcommand("status", "Show the daemon's clients and models");
+  Action managing;
+  AddMonitorCommands(app, managing);
+  AddModelCommands(app, managing);
 
   bool json = false;
-  for (CLI::App* command : {&bench, &explain, &status}) {
+  for (CLI::App* command : {&bench, &explain}) {
     command->add_flag("--json", json, "Print one JSON object");
   }
 
@@ -122,7 +125,7 @@ int Main(int argc, char** argv) {
   const absl::Status outcome = run.parsed()       ? Run(model, run_options)
                                : bench.parsed()   ? Bench(model, bench_options, json)
                                : explain.parsed() ? Explain(model, runs, json)
-                                                  : ShowStatus(json);
+                                                  : managing();
   if (!outcome.ok()) return Complain(kFailed, Cat(outcome.message()));
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     return Complain(kFailed, Cat(ErrnoStatus("cannot write to standard output").message()));

@@ -1,4 +1,5 @@
 #include "client/cli/commands.h"
+#include "client/cli/management.h"
 #include "client/cli/print.h"
 #include "nlohmann/json.hpp"
 #include "nnmux/nnmux.hpp"
@@ -35,7 +36,7 @@ void PrintClients(const Json& clients) {
 }  // namespace
 
 absl::Status ShowStatus(bool json) {
-  const Json status = Json::parse(Client().Status());
+  const Json status = Json::parse(ConnectWithWidestView().Status());
   if (json) {
     PrintJson(status);
     return absl::OkStatus();

@@ -91,6 +91,24 @@ nnmux_code nnmux_status(nnmux_client* client, char** json) {
                  [&] { return client->connection->Call(&Control::GetStatus); });
 }
 
+nnmux_code nnmux_metrics(nnmux_client* client, char** text) {
+  return Produce(text, {{client, "client"}},
+                 [&] { return client->connection->Call(&Control::GetMetrics); });
+}
+
+nnmux_code nnmux_trace(nnmux_client* client, uint32_t milliseconds, char** json) {
+  return Produce(json, {{client, "client"}},
+                 [&] { return client->connection->Call(&Control::Trace, milliseconds); });
+}
+
+nnmux_code nnmux_manage_models(nnmux_client* client, const char* action, const char* name,
+                               char** json) {
+  return Produce(json, {{client, "client"}, {action, "action"}}, [&] {
+    return client->connection->Call(&Control::ManageModels, std::string(action),
+                                    std::string(name != nullptr ? name : ""));
+  });
+}
+
 nnmux_code nnmux_load_file(nnmux_client* client, const char* path,
                            const nnmux_load_options* options, nnmux_model** model) {
   return Produce(model, {{client, "client"}, {path, "path"}}, [&]() -> ModelOr {

@@ -189,6 +189,28 @@ absl::StatusOr<std::string> Control::GetStatus() {
   return report.json();
 }
 
+absl::StatusOr<std::string> Control::GetMetrics() {
+  NNMUX_ASSIGN_OR_RETURN(const auto metrics,
+                         stub_->Call(&Service::GetMetrics, v1::GetMetricsRequest()));
+  return metrics.text();
+}
+
+absl::StatusOr<std::string> Control::Trace(uint32_t milliseconds) {
+  v1::TraceRequest request;
+  request.set_milliseconds(milliseconds);
+  NNMUX_ASSIGN_OR_RETURN(const auto report, stub_->Call(&Service::Trace, request));
+  return report.json();
+}
+
+absl::StatusOr<std::string> Control::ManageModels(const std::string& action,
+                                                  const std::string& name) {
+  v1::ManageModelsRequest request;
+  request.set_action(Printable(action));
+  request.set_name(Printable(name));
+  NNMUX_ASSIGN_OR_RETURN(const auto report, stub_->Call(&Service::ManageModels, request));
+  return report.json();
+}
+
 absl::Status Control::Release(Handle handle) {
   v1::ReleaseRequest request;
   request.set_handle(handle);

@@ -87,6 +87,9 @@ class Control {
   absl::StatusOr<std::vector<Output>> Infer(Handle model, const Inputs& inputs);
   absl::StatusOr<std::string> Explain(Handle model, const Inputs& inputs, uint32_t runs);
   absl::StatusOr<std::string> GetStatus();
+  absl::StatusOr<std::string> GetMetrics();
+  absl::StatusOr<std::string> Trace(uint32_t milliseconds);
+  absl::StatusOr<std::string> ManageModels(const std::string& action, const std::string& name);
   absl::Status Release(Handle handle);
 
  private:

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "daemon/core/model_store.h"
+#include "daemon/models/model_store.h"
 
 namespace nnmux {
 

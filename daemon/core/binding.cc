@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <tuple>
 
-#include "exec/spinner.h"
 #include "shm/unix_socket.h"
 
 namespace nnmux {
@@ -65,23 +64,21 @@ absl::StatusOr<std::unique_ptr<Binding>> Binding::Create(std::shared_ptr<Session
                                                          std::shared_ptr<const HeldModel> model,
                                                          std::span<const RegionArgument> inputs,
                                                          std::span<const RegionArgument> outputs,
-                                                         Activity& activity) {
+                                                         Core& core) {
   Charge charge = session->NewCharge();
   NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBindings));
   std::unique_ptr<Binding> binding(
-      new Binding(std::move(charge), std::move(session), std::move(model), activity));
+      new Binding(std::move(charge), std::move(session), std::move(model), core));
   NNMUX_RETURN_IF_ERROR(binding->Place(inputs, outputs));
   return binding;
 }
 
 Binding::Binding(Charge charge, std::shared_ptr<Session> session,
-                 std::shared_ptr<const HeldModel> model, Activity& activity)
-    : charge_(std::move(charge)),
+                 std::shared_ptr<const HeldModel> model, Core& core)
+    : Invocation(core, {session->peer(), session}, model->model),
+      charge_(std::move(charge)),
       session_(std::move(session)),
-      model_(std::move(model)),
-      activity_(activity) {
-  owner = session_.get();
-}
+      model_(std::move(model)) {}
 
 absl::Status Binding::Place(std::span<const RegionArgument> input_regions,
                             std::span<const RegionArgument> output_regions) {
@@ -152,31 +149,23 @@ bool Binding::Run(const ring::Submission& submission, bool core_may_be_free) {
   if (running_.exchange(true, std::memory_order_acquire)) return false;
   self_ = shared_from_this();
   submission_ = submission;
-  started_ns = submitted_ns_ = SteadyNanoseconds();
-  core_is_free_ = activity_.Enter() == 0 && core_may_be_free;
-  if (absl::Status refusal = activity_.Admit(); !refusal.ok()) {
-    Complete(std::move(refusal));
-  } else {
-    execution_->Start(*this);
-  }
+  core_may_be_free_ = core_may_be_free;
+  Launch(*execution_);
   return true;
 }
 
-void Binding::Complete(absl::Status status) {
-  const int64_t finished_ns = SteadyNanoseconds();
-  session_->totals.Add(submitted_ns_, started_ns, finished_ns);
+void Binding::OnResult(absl::Status status, const RunRecord& run) {
   if (absl::IsOutOfRange(status)) {
     if (absl::Status named = CheckOutputRoom(); !named.ok()) status = std::move(named);
   }
   ring::Record& record = WriteRecord(status);
-  record.submitted_ns = submitted_ns_;
-  record.started_ns = started_ns;
-  record.finished_ns = finished_ns;
+  record.submitted_ns = run.submitted_ns;
+  record.started_ns = run.started_ns;
+  record.finished_ns = run.finished_ns;
   record.cpu = sched_getcpu();
-  record.core_is_free = core_is_free_ ? 1 : 0;
+  record.core_is_free = core_may_be_free_ && others_at_launch() == 0 ? 1 : 0;
 
   // The client may send its next entry the moment that this result is published.
-  Activity& activity = activity_;
   std::shared_ptr<Binding> self = std::move(self_);
   const ring::Submission submission = submission_;
   running_.store(false, std::memory_order_release);
@@ -184,8 +173,6 @@ void Binding::Complete(absl::Status status) {
   if ((submission.flags & ring::kNotify) != 0 && has_notifier_) {
     send(notifier_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
   }
-  self.reset();
-  activity.Leave();
 }
 
 ring::Record& Binding::WriteRecord(const absl::Status& status) {

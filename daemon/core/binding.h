@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "backends/backend.h"
-#include "daemon/core/activity.h"
 #include "daemon/core/arguments.h"
+#include "daemon/core/invocation.h"
 #include "daemon/core/session.h"
 
 namespace nnmux {
@@ -22,7 +22,7 @@ struct RegionArgument {
 
 // A plan tied to a client's buffers: a request that is built once, and run for each ring entry.
 // It keeps its model, its buffers and the ring alive, and itself while it runs. Thread-safe.
-class Binding final : private Request, public std::enable_shared_from_this<Binding> {
+class Binding final : public Invocation, public std::enable_shared_from_this<Binding> {
  public:
   static constexpr char kKind[] = "binding";
 
@@ -31,14 +31,12 @@ class Binding final : private Request, public std::enable_shared_from_this<Bindi
                                                          std::shared_ptr<const HeldModel> model,
                                                          std::span<const RegionArgument> inputs,
                                                          std::span<const RegionArgument> outputs,
-                                                         Activity& activity);
+                                                         Core& core);
 
   // Starts a run, whose result goes to the submission's slot. Returns false, having done nothing,
   // if one is in progress. `core_may_be_free` says that the client may spin unless others are
   // running.
   bool Run(const ring::Submission& submission, bool core_may_be_free);
-  // Ends this run early, and any later one.
-  void Cancel() { cancelled = true; }
 
   // Returns the client's end of the socket that ring::kNotify signals. Only the event loop calls
   // it.
@@ -48,11 +46,11 @@ class Binding final : private Request, public std::enable_shared_from_this<Bindi
 
  private:
   Binding(Charge charge, std::shared_ptr<Session> session, std::shared_ptr<const HeldModel> model,
-          Activity& activity);
+          Core& core);
 
   absl::Status Place(std::span<const RegionArgument> input_regions,
                      std::span<const RegionArgument> output_regions);
-  void Complete(absl::Status status) override;
+  void OnResult(absl::Status status, const RunRecord& run) override;
   ring::Record& WriteRecord(const absl::Status& status);
   // Names the first output whose shape needs more than its room, if one does.
   absl::Status CheckOutputRoom() const;
@@ -60,7 +58,6 @@ class Binding final : private Request, public std::enable_shared_from_this<Bindi
   const Charge charge_;
   const std::shared_ptr<Session> session_;
   const std::shared_ptr<const HeldModel> model_;
-  Activity& activity_;
   std::vector<std::shared_ptr<const HeldBuffer>> buffers_;
   std::shared_ptr<const Plan> plan_;
   std::unique_ptr<Execution> execution_;
@@ -72,8 +69,7 @@ class Binding final : private Request, public std::enable_shared_from_this<Bindi
   std::atomic<bool> running_ = false;
   std::shared_ptr<Binding> self_;
   ring::Submission submission_;
-  int64_t submitted_ns_ = 0;
-  bool core_is_free_ = false;
+  bool core_may_be_free_ = false;
 };
 
 }  // namespace nnmux

@@ -2,7 +2,11 @@
 
 #include <sched.h>
 
+#include <thread>
+
 #include "backends/cpu/cpu_backend.h"
+#include "daemon/core/invocation.h"
+#include "daemon/scheduler/cpu_policy.h"
 #include "exec/spinner.h"
 
 namespace nnmux {
@@ -13,17 +17,31 @@ int AvailableCores() {
   return std::max<int>(std::thread::hardware_concurrency(), 1);
 }
 
-absl::StatusOr<std::unique_ptr<Core>> Core::Create(int threads) {
+absl::StatusOr<std::unique_ptr<Core>> Core::Create(const CpuConfig& config) {
+  const int threads =
+      config.threads > 0 ? config.threads : std::min(AvailableCores(), Pool::kMaxThreads);
+  auto monitor = std::make_unique<Monitor>();
   auto inbox = std::make_unique<RingInbox>(AvailableCores() - threads);
-  NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<Pool> pool,
-                         Pool::Create(threads, MakeArrivalOrderPolicy(), inbox.get()));
-  return std::unique_ptr<Core>(new Core(std::move(inbox), std::move(pool)));
+  NNMUX_ASSIGN_OR_RETURN(
+      std::unique_ptr<Pool> pool,
+      Pool::Create({threads, config.cores, config.realtime_priority},
+                   std::make_unique<CpuPolicy>(threads, monitor.get()), inbox.get()));
+  return std::unique_ptr<Core>(new Core(std::move(monitor), std::move(inbox), std::move(pool)));
 }
 
-Core::Core(std::unique_ptr<RingInbox> rings, std::unique_ptr<Pool> threads)
+Core::Core(std::unique_ptr<Monitor> observer, std::unique_ptr<RingInbox> rings,
+           std::unique_ptr<Pool> threads)
     : started_ns(SteadyNanoseconds()),
+      monitor(std::move(observer)),
       inbox(std::move(rings)),
       pool(std::move(threads)),
-      cpu(MakeCpuBackend(*pool)) {}
+      cpu(MakeCpuBackend(*pool,
+                         [this](Request& request, std::function<void()> plan) {
+                           side_threads.Post(Invocation::Of(request).requester().cpu_time(),
+                                             std::move(plan));
+                         })),
+      cpu_admission(pool->threads()) {}
+
+Core::~Core() { monitor->Stop(); }
 
 }  // namespace nnmux

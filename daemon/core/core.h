@@ -3,13 +3,17 @@
 #include <memory>
 #include <string>
 
+#include "daemon/config/config.h"
 #include "daemon/core/activity.h"
-#include "daemon/core/model_store.h"
-#include "daemon/core/named_models.h"
 #include "daemon/core/quota.h"
 #include "daemon/core/reaper.h"
 #include "daemon/core/ring_inbox.h"
 #include "daemon/core/session_table.h"
+#include "daemon/core/side_threads.h"
+#include "daemon/models/model_store.h"
+#include "daemon/models/named_models.h"
+#include "daemon/monitor/monitor.h"
+#include "daemon/scheduler/admission.h"
 #include "exec/pool.h"
 
 namespace nnmux {
@@ -21,21 +25,26 @@ int AvailableCores();
 // Before it is destroyed, every session must be closed and `activity` idle.
 class Core {
  public:
-  static absl::StatusOr<std::unique_ptr<Core>> Create(int threads);
+  static absl::StatusOr<std::unique_ptr<Core>> Create(const CpuConfig& config);
+  ~Core();
 
   const int64_t started_ns;
+  const std::unique_ptr<Monitor> monitor;
   const std::unique_ptr<RingInbox> inbox;
   const std::unique_ptr<Pool> pool;
   const std::unique_ptr<Backend> cpu;
   Activity activity;
-  UserAccounts users;
-  ModelStore models{*cpu};
+  Admission cpu_admission;
+  SideThreads side_threads;
+  Tenants tenants;
+  ModelStore models{*cpu, side_threads};
   NamedModels named_models{models};
   Reaper reaper;
-  SessionTable sessions{users, reaper};
+  SessionTable sessions{reaper};
 
  private:
-  Core(std::unique_ptr<RingInbox> rings, std::unique_ptr<Pool> threads);
+  Core(std::unique_ptr<Monitor> observer, std::unique_ptr<RingInbox> rings,
+       std::unique_ptr<Pool> threads);
 };
 
 }  // namespace nnmux

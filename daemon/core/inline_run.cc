@@ -1,7 +1,5 @@
 #include "daemon/core/inline_run.h"
 
-#include "exec/spinner.h"
-
 namespace nnmux {
 namespace {
 
@@ -12,9 +10,9 @@ constexpr std::chrono::milliseconds kAbandonCheck(20);
 
 absl::Status InlineRun::Prepare(std::span<const Argument> arguments,
                                 std::span<const std::string_view> data) {
-  NNMUX_ASSIGN_OR_RETURN(const CheckedInputs given, CheckedInputs::Of(*model_, arguments));
-  for (size_t index = 0; index < model_->inputs.size(); ++index) {
-    const Port& port = model_->inputs[index];
+  NNMUX_ASSIGN_OR_RETURN(const CheckedInputs given, CheckedInputs::Of(model(), arguments));
+  for (size_t index = 0; index < model().inputs.size(); ++index) {
+    const Port& port = model().inputs[index];
     const std::string_view bytes = data[given.positions[index]];
     if (bytes.size() != given.bytes[index]) {
       return Invalid(PortLabel("input", port), " is ", DescribeNeed(port.type, given.shapes[index]),
@@ -22,13 +20,13 @@ absl::Status InlineRun::Prepare(std::span<const Argument> arguments,
     }
     inputs.push_back(reinterpret_cast<const std::byte*>(bytes.data()));
   }
-  NNMUX_ASSIGN_OR_RETURN(plan_, model_->executable->Specialize(given.shapes));
-  outputs.resize(model_->outputs.size());
+  NNMUX_ASSIGN_OR_RETURN(plan_, model().executable->Specialize(given.shapes));
+  outputs.resize(model().outputs.size());
   storage_.resize(outputs.size());
   for (size_t index = 0; index < outputs.size(); ++index) {
     const std::optional<Shape>& shape = plan_->output_shapes()[index];
     NNMUX_RETURN_IF_ERROR(
-        Reserve(index, shape ? ByteSize(model_->outputs[index].type, *shape) : 0));
+        Reserve(index, shape ? ByteSize(model().outputs[index].type, *shape) : 0));
   }
   execution_ = plan_->NewExecution();
   return absl::OkStatus();
@@ -38,7 +36,7 @@ absl::Status InlineRun::Reserve(size_t output, size_t bytes) {
   std::string& storage = storage_[output];
   const size_t more = bytes - storage.size();
   if (more > output_limit_ - output_bytes_) {
-    return OverLimit(PortLabel("output", model_->outputs[output]), " needs ", bytes,
+    return OverLimit(PortLabel("output", model().outputs[output]), " needs ", bytes,
                      " bytes, but inline outputs may total only ", output_limit_,
                      "; use shared memory");
   }
@@ -60,26 +58,25 @@ absl::Status InlineRun::Run(const std::function<bool()>& abandoned,
   if (abandoned()) return absl::CancelledError("the request was cancelled");
   profile = steps;
   result_.reset();
-  started_ns = submitted_ns_ = SteadyNanoseconds();
-  execution_->Start(*this);
+  Launch(*execution_);
   while (true) {
     std::unique_lock lock(mutex_);
     if (completed_.wait_for(lock, kAbandonCheck, [this] { return result_.has_value(); })) break;
     lock.unlock();
-    if (abandoned()) cancelled = true;
+    if (abandoned()) Cancel();
   }
   return growth_failure_.ok() ? *result_ : growth_failure_;
 }
 
-void InlineRun::Complete(absl::Status status) {
-  finished_ns_ = SteadyNanoseconds();
+void InlineRun::OnResult(absl::Status status, const RunRecord& record) {
+  record_ = record;
   const std::lock_guard lock(mutex_);
   result_ = std::move(status);
   completed_.notify_one();
 }
 
 std::string InlineRun::TakeOutput(size_t index) {
-  storage_[index].resize(ByteSize(model_->outputs[index].type, outputs[index].shape));
+  storage_[index].resize(ByteSize(model().outputs[index].type, outputs[index].shape));
   return std::move(storage_[index]);
 }
 

@@ -24,6 +24,8 @@ constexpr std::array<Limit, kResourceCount> kLimits = {{
     {"buffers", 1024, 4096},
     {"bytes of buffers", 8 * kGiB, 32 * kGiB},
     {"bindings", ring::kSlots, 4096},
+    {"requests queued or running", ring::kSlots, 4096},
+    {"bytes of working memory", 8 * kGiB, 16 * kGiB},
 }};
 
 }  // namespace
@@ -57,9 +59,13 @@ Charge& Charge::operator=(Charge&& other) noexcept {
 }
 
 Charge::~Charge() {
-  if (!account_) return;
+  if (account_) Clear();
+}
+
+void Charge::Clear() {
   for (size_t index = 0; index < kResourceCount; ++index) {
-    if (amounts_[index] != 0) account_->Give(static_cast<Resource>(index), amounts_[index]);
+    if (amounts_[index] != 0)
+      account_->Give(static_cast<Resource>(index), std::exchange(amounts_[index], 0));
   }
 }
 
@@ -73,15 +79,6 @@ void Charge::Absorb(Charge other) {
   for (size_t index = 0; index < kResourceCount; ++index) {
     amounts_[index] += std::exchange(other.amounts_[index], 0);
   }
-}
-
-std::shared_ptr<Account> UserAccounts::Of(uid_t uid) {
-  const std::lock_guard lock(mutex_);
-  std::shared_ptr<Account> account = accounts_[uid].lock();
-  if (account) return account;
-  std::erase_if(accounts_, [](const auto& entry) { return entry.second.expired(); });
-  accounts_[uid] = account = std::make_shared<Account>();
-  return account;
 }
 
 }  // namespace nnmux

@@ -23,8 +23,10 @@ enum class Resource {
   kBuffers,
   kBufferBytes,
   kBindings,
+  kRequests,      // Queued or running.
+  kWorkingBytes,  // Of running requests.
 };
-inline constexpr size_t kResourceCount = static_cast<size_t>(Resource::kBindings) + 1;
+inline constexpr size_t kResourceCount = static_cast<size_t>(Resource::kWorkingBytes) + 1;
 
 // What a user, or one of a user's clients, holds. Only a Charge changes it.
 class Account {
@@ -55,20 +57,12 @@ class Charge {
   absl::Status Add(Resource resource, uint64_t amount = 1);
   // `other` must be on the same account.
   void Absorb(Charge other);
+  // Gives everything back.
+  void Clear();
 
  private:
   std::shared_ptr<Account> account_;
   std::array<uint64_t, kResourceCount> amounts_ = {};
-};
-
-// Thread-safe.
-class UserAccounts {
- public:
-  std::shared_ptr<Account> Of(uid_t uid);
-
- private:
-  std::mutex mutex_;
-  std::map<uid_t, std::weak_ptr<Account>> accounts_;
 };
 
 }  // namespace nnmux

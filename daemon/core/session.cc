@@ -17,28 +17,23 @@ void CancelIfBinding(const Held& held) {
 
 }  // namespace
 
-void RunTotals::Add(int64_t submitted_ns, int64_t started_ns, int64_t finished_ns) {
-  runs.fetch_add(1, std::memory_order_relaxed);
-  wait_ns.fetch_add(started_ns - submitted_ns, std::memory_order_relaxed);
-  busy_ns.fetch_add(finished_ns - started_ns, std::memory_order_relaxed);
-}
-
-absl::StatusOr<std::shared_ptr<Session>> Session::Create(Peer peer, std::shared_ptr<Account> user,
+absl::StatusOr<std::shared_ptr<Session>> Session::Create(Peer peer,
                                                          std::unique_ptr<ring::Consumer> ring) {
-  Charge charge(user);
+  Charge charge(peer.tenant->limits);
   NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kSessions));
   char secret[16];
   if (getrandom(secret, sizeof secret, 0) != sizeof secret) return ErrnoStatus("making a token");
-  return std::shared_ptr<Session>(new Session(peer, absl::BytesToHexString({secret, sizeof secret}),
-                                              std::move(user), std::move(charge), std::move(ring)));
+  return std::shared_ptr<Session>(new Session(std::move(peer),
+                                              absl::BytesToHexString({secret, sizeof secret}),
+                                              std::move(charge), std::move(ring)));
 }
 
-Session::Session(Peer peer, std::string token, std::shared_ptr<Account> user, Charge charge,
-                 std::unique_ptr<ring::Consumer> ring)
+Session::Session(Peer peer, std::string token, Charge charge, std::unique_ptr<ring::Consumer> ring)
     : id_(next_session++),
-      peer_(peer),
+      peer_(std::move(peer)),
       token_(std::move(token)),
-      account_(std::make_shared<Account>(std::move(user))),
+      account_(std::make_shared<Account>(peer_.tenant->limits)),
+      cpu_time_(std::make_shared<TimeAccount>(peer_.tenant->cpu_time)),
       charge_(std::move(charge)),
       ring_(std::move(ring)) {}
 

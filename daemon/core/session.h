@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "daemon/core/model_store.h"
-#include "daemon/core/peer.h"
 #include "daemon/core/quota.h"
+#include "daemon/core/tenant.h"
+#include "daemon/models/model_store.h"
 #include "shm/buffer.h"
 #include "shm/ring.h"
 
@@ -48,20 +48,11 @@ class Binding;
 using Held = std::variant<std::shared_ptr<HeldModel>, std::shared_ptr<HeldBuffer>,
                           std::shared_ptr<HeldFile>, std::shared_ptr<Binding>>;
 
-// Totals over a session's finished runs.
-struct RunTotals {
-  void Add(int64_t submitted_ns, int64_t started_ns, int64_t finished_ns);
-
-  std::atomic<int64_t> runs = 0;
-  std::atomic<int64_t> wait_ns = 0;
-  std::atomic<int64_t> busy_ns = 0;
-};
-
 // One client: the owner of its handles. Thread-safe.
 class Session {
  public:
   // `ring` is null for a session that gRPC opened.
-  static absl::StatusOr<std::shared_ptr<Session>> Create(Peer peer, std::shared_ptr<Account> user,
+  static absl::StatusOr<std::shared_ptr<Session>> Create(Peer peer,
                                                          std::unique_ptr<ring::Consumer> ring);
 
   absl::StatusOr<Handle> Add(Held held);
@@ -86,18 +77,18 @@ class Session {
 
   Charge NewCharge() const { return Charge(account_); }
   const Account& account() const { return *account_; }
+  const std::shared_ptr<TimeAccount>& cpu_time() const { return cpu_time_; }
   uint64_t id() const { return id_; }
   const Peer& peer() const { return peer_; }
   const std::string& token() const { return token_; }
   ring::Consumer* ring() const { return ring_.get(); }
 
-  RunTotals totals;
+  RunStats stats;
   // Ring entries refused since the last release. A release can race with one honest entry.
   std::atomic<uint32_t> refused_entries = 0;
 
  private:
-  Session(Peer peer, std::string token, std::shared_ptr<Account> user, Charge charge,
-          std::unique_ptr<ring::Consumer> ring);
+  Session(Peer peer, std::string token, Charge charge, std::unique_ptr<ring::Consumer> ring);
 
   static absl::Status UnknownHandle(std::string_view kind, Handle handle);
 
@@ -105,6 +96,7 @@ class Session {
   const Peer peer_;
   const std::string token_;
   const std::shared_ptr<Account> account_;
+  const std::shared_ptr<TimeAccount> cpu_time_;
   const Charge charge_;
   const std::unique_ptr<ring::Consumer> ring_;
 

@@ -7,7 +7,7 @@ namespace nnmux {
 absl::StatusOr<std::shared_ptr<Session>> SessionTable::Open(Peer peer,
                                                             std::unique_ptr<ring::Consumer> ring) {
   NNMUX_ASSIGN_OR_RETURN(std::shared_ptr<Session> session,
-                         Session::Create(peer, users_.Of(peer.uid), std::move(ring)));
+                         Session::Create(std::move(peer), std::move(ring)));
   const std::lock_guard lock(mutex_);
   by_token_[session->token()] = session;
   return session;
@@ -20,21 +20,21 @@ void SessionTable::Close(Session& session) {
 }
 
 absl::StatusOr<std::shared_ptr<Session>> SessionTable::Find(const std::string& token,
-                                                            uid_t caller) const {
+                                                            const Peer& caller) const {
   const std::lock_guard lock(mutex_);
   const auto found = by_token_.find(token);
-  if (found == by_token_.end() || found->second->peer().uid != caller) {
-    return absl::UnauthenticatedError(Cat("the token names no open session of uid ", caller));
+  if (found == by_token_.end() || found->second->peer().uid != caller.uid ||
+      found->second->peer().tenant != caller.tenant) {
+    return absl::UnauthenticatedError(Cat("the token names no open session of uid ", caller.uid));
   }
   return found->second;
 }
 
-std::vector<std::shared_ptr<const Session>> SessionTable::VisibleTo(uid_t caller) const {
-  const bool sees_all = caller == geteuid();
+std::vector<std::shared_ptr<const Session>> SessionTable::VisibleTo(const Peer& caller) const {
   std::vector<std::shared_ptr<const Session>> sessions;
   const std::lock_guard lock(mutex_);
   for (const auto& [token, session] : by_token_) {
-    if (sees_all || session->peer().uid == caller) sessions.push_back(session);
+    if (caller.Sees(*session->peer().tenant)) sessions.push_back(session);
   }
   std::sort(sessions.begin(), sessions.end(),
             [](const auto& a, const auto& b) { return a->id() < b->id(); });

@@ -13,7 +13,7 @@ namespace nnmux {
 // The open sessions. Thread-safe, and nothing here takes long.
 class SessionTable {
  public:
-  SessionTable(UserAccounts& users, Reaper& reaper) : users_(users), reaper_(reaper) {}
+  explicit SessionTable(Reaper& reaper) : reaper_(reaper) {}
 
   absl::StatusOr<std::shared_ptr<Session>> Open(Peer peer,
                                                 std::unique_ptr<ring::Consumer> ring = nullptr);
@@ -21,12 +21,11 @@ class SessionTable {
   void Close(Session& session);
 
   // A token works only for the user that it was given to.
-  absl::StatusOr<std::shared_ptr<Session>> Find(const std::string& token, uid_t caller) const;
-  // Oldest first. The daemon's own user sees all, and any other only its own.
-  std::vector<std::shared_ptr<const Session>> VisibleTo(uid_t caller) const;
+  absl::StatusOr<std::shared_ptr<Session>> Find(const std::string& token, const Peer& caller) const;
+  // Oldest first.
+  std::vector<std::shared_ptr<const Session>> VisibleTo(const Peer& caller) const;
 
  private:
-  UserAccounts& users_;
   Reaper& reaper_;
   mutable std::mutex mutex_;
   absl::flat_hash_map<std::string, std::shared_ptr<Session>> by_token_;

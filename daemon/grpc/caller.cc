@@ -14,7 +14,7 @@ grpc::Status ToGrpc(const absl::Status& status) {
           Printable(message).substr(0, kLongestMessage + 100)};
 }
 
-absl::StatusOr<Peer> PeerOf(const grpc::ServerContext& context) {
+absl::StatusOr<Peer> PeerOf(Tenants& tenants, const grpc::ServerContext& context) {
   // Asking the socket itself leaves no table of fd numbers to go stale.
   const std::string name = context.peer();
   absl::string_view number = name;
@@ -22,26 +22,25 @@ absl::StatusOr<Peer> PeerOf(const grpc::ServerContext& context) {
   if (!absl::ConsumePrefix(&number, "fd:") || !absl::SimpleAtoi(number, &fd)) {
     return absl::UnauthenticatedError("the call did not come through the daemon's socket");
   }
-  return Peer::Of(fd);
+  return tenants.Identify(fd);
 }
 
 absl::StatusOr<Caller> Caller::Identify(Core& core, const grpc::ServerContext& context) {
-  NNMUX_ASSIGN_OR_RETURN(const Peer peer, PeerOf(context));
+  NNMUX_ASSIGN_OR_RETURN(const Peer peer, PeerOf(core.tenants, context));
   // gRPC cancels a connection's calls before it closes the fd. So if the call is live now, the
   // number had not passed to another connection when it was read.
   if (context.IsCancelled()) return absl::CancelledError("the call was cancelled");
-  Caller caller(context, peer.uid, core.users.Of(peer.uid));
+  Caller caller(context, peer);
   const auto token = context.client_metadata().find(kSessionKey);
   if (token != context.client_metadata().end()) {
-    NNMUX_ASSIGN_OR_RETURN(
-        caller.session_,
-        core.sessions.Find({token->second.data(), token->second.size()}, peer.uid));
+    NNMUX_ASSIGN_OR_RETURN(caller.requester_.session,
+                           core.sessions.Find({token->second.data(), token->second.size()}, peer));
   }
   return caller;
 }
 
 absl::StatusOr<std::shared_ptr<Session>> Caller::session() const {
-  if (session_) return session_;
+  if (requester_.session) return requester_.session;
   return absl::UnauthenticatedError(
       Cat("this call needs a session: send the token from "
           "OpenSession as the metadata entry '",

@@ -5,13 +5,14 @@
 #include <memory>
 
 #include "daemon/core/core.h"
+#include "daemon/core/invocation.h"
 
 namespace nnmux {
 
 grpc::Status ToGrpc(const absl::Status& status);
 
 // The user at the other end of a call's connection.
-absl::StatusOr<Peer> PeerOf(const grpc::ServerContext& context);
+absl::StatusOr<Peer> PeerOf(Tenants& tenants, const grpc::ServerContext& context);
 
 // Who is making a blocking call.
 class Caller {
@@ -19,22 +20,23 @@ class Caller {
   // Checks the call's token, if it has one.
   static absl::StatusOr<Caller> Identify(Core& core, const grpc::ServerContext& context);
 
-  uid_t uid() const { return uid_; }
+  const Requester& requester() const { return requester_; }
+  const Peer& peer() const { return requester_.peer; }
   // An error if the call has no token.
   absl::StatusOr<std::shared_ptr<Session>> session() const;
   // On the session's account, or without one on the user's.
-  Charge NewCharge() const { return session_ ? session_->NewCharge() : Charge(user_); }
+  Charge NewCharge() const { return requester_.NewCharge(); }
   // Whether nobody is left to want the answer.
-  bool HasGone() const { return context_->IsCancelled() || (session_ && session_->closed()); }
+  bool HasGone() const {
+    return context_->IsCancelled() || (requester_.session && requester_.session->closed());
+  }
 
  private:
-  Caller(const grpc::ServerContext& context, uid_t uid, std::shared_ptr<Account> user)
-      : context_(&context), uid_(uid), user_(std::move(user)) {}
+  Caller(const grpc::ServerContext& context, Peer peer)
+      : context_(&context), requester_{std::move(peer)} {}
 
   const grpc::ServerContext* context_;
-  uid_t uid_;
-  std::shared_ptr<Account> user_;
-  std::shared_ptr<Session> session_;
+  Requester requester_;
 };
 
 }  // namespace nnmux

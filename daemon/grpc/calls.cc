@@ -4,7 +4,7 @@
 
 #include "daemon/core/binding.h"
 #include "daemon/core/inline_run.h"
-#include "daemon/core/reports.h"
+#include "daemon/monitor/reports.h"
 #include "proto/protocol.h"
 
 namespace nnmux::calls {
@@ -142,9 +142,9 @@ absl::StatusOr<std::unique_ptr<InlineRun>> PrepareInline(Core& core, const Calle
   Charge charge = caller.NewCharge();
   NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBufferBytes, bytes));
   // The run keeps the model's charge too, in case the handle is released meanwhile.
-  auto run =
-      std::make_unique<InlineRun>(std::shared_ptr<const CompiledModel>(held, held->model.get()),
-                                  std::move(charge), kInlineOutputLimit);
+  auto run = std::make_unique<InlineRun>(
+      core, caller.requester(), std::shared_ptr<const CompiledModel>(held, held->model.get()),
+      std::move(charge), kInlineOutputLimit);
   NNMUX_RETURN_IF_ERROR(run->Prepare(ToArguments(request.inputs()), data));
   return run;
 }
@@ -197,9 +197,6 @@ absl::Status Infer(Core& core, const Caller& caller, const v1::InferRequest& req
                    v1::InferResponse& response) {
   NNMUX_ASSIGN_OR_RETURN(const auto run, PrepareInline(core, caller, request));
   NNMUX_RETURN_IF_ERROR(run->Run([&] { return caller.HasGone(); }));
-  if (const auto session = caller.session(); session.ok()) {
-    (*session)->totals.Add(run->submitted(), run->started(), run->finished());
-  }
   const std::vector<Port>& ports = run->model().outputs;
   for (size_t index = 0; index < ports.size(); ++index) {
     v1::Tensor& output = *response.add_outputs();
@@ -209,9 +206,9 @@ absl::Status Infer(Core& core, const Caller& caller, const v1::InferRequest& req
     output.set_data(run->TakeOutput(index));
     if (output.data().size() > kLargeMessage) core.reaper.TrimSoon();
   }
-  response.set_submitted_ns(run->submitted());
-  response.set_started_ns(run->started());
-  response.set_finished_ns(run->finished());
+  response.set_submitted_ns(run->record().submitted_ns);
+  response.set_started_ns(run->record().started_ns);
+  response.set_finished_ns(run->record().finished_ns);
   return absl::OkStatus();
 }
 
@@ -233,7 +230,7 @@ absl::Status Bind(Core& core, const Caller& caller, const v1::BindRequest& reque
   NNMUX_ASSIGN_OR_RETURN(const auto held, FindModel(core, caller, request.model()));
   NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<Binding> binding,
                          Binding::Create(session, held, ToArguments(request.inputs()),
-                                         ToArguments(request.outputs()), core.activity));
+                                         ToArguments(request.outputs()), core));
   DescribeOutputs(*held->model, binding->plan(), *response.mutable_outputs());
   // A pool thread may be the last to hold a binding, and with it a model.
   NNMUX_ASSIGN_OR_RETURN(const Handle handle, session->Add(core.reaper.Share(std::move(binding))));
@@ -248,12 +245,6 @@ absl::Status Release(Core& core, const Caller& caller, const v1::ReleaseRequest&
   // The client may ask for the same again at once, so its charge must have gone.
   core.reaper.Flush();
   core.reaper.TrimSoon();
-  return absl::OkStatus();
-}
-
-absl::Status GetStatus(Core& core, const Caller& caller, const v1::GetStatusRequest& /*request*/,
-                       v1::Report& response) {
-  response.set_json(StatusReport(core, caller.uid()));
   return absl::OkStatus();
 }
 

@@ -29,5 +29,11 @@ absl::Status Release(Core& core, const Caller& caller, const v1::ReleaseRequest&
                      v1::ReleaseResponse& response);
 absl::Status GetStatus(Core& core, const Caller& caller, const v1::GetStatusRequest& request,
                        v1::Report& response);
+absl::Status ManageModels(Core& core, const Caller& caller, const v1::ManageModelsRequest& request,
+                          v1::Report& response);
+absl::Status GetMetrics(Core& core, const Caller& caller, const v1::GetMetricsRequest& request,
+                        v1::Metrics& response);
+absl::Status Trace(Core& core, const Caller& caller, const v1::TraceRequest& request,
+                   v1::Report& response);
 
 }  // namespace nnmux::calls

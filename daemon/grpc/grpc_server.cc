@@ -71,6 +71,18 @@ class InferenceService final
                          v1::Report* response) override {
     return Call(calls::GetStatus, context, request, response);
   }
+  grpc::Status ManageModels(ServerContext* context, const v1::ManageModelsRequest* request,
+                            v1::Report* response) override {
+    return Call(calls::ManageModels, context, request, response);
+  }
+  grpc::Status GetMetrics(ServerContext* context, const v1::GetMetricsRequest* request,
+                          v1::Metrics* response) override {
+    return Call(calls::GetMetrics, context, request, response);
+  }
+  grpc::Status Trace(ServerContext* context, const v1::TraceRequest* request,
+                     v1::Report* response) override {
+    return Call(calls::Trace, context, request, response);
+  }
 
  private:
   template <typename Handler, typename Question, typename Answer>
@@ -184,6 +196,7 @@ class Server::SessionStream final
 
  private:
   void AwaitNext() override { new SessionStream(server_); }
+  Tenants& tenants() const override { return server_.core_.tenants; }
 
   absl::Status Begin(const Peer& peer, const v1::OpenSessionRequest& /*question*/) override {
     NNMUX_RETURN_IF_ERROR(server_.core_.activity.Admit());
@@ -214,9 +227,10 @@ class Server::HealthStream final
 
  private:
   void AwaitNext() override { new HealthStream(server_); }
+  Tenants& tenants() const override { return server_.core_.tenants; }
 
   absl::Status Begin(const Peer& peer, const health::HealthCheckRequest& question) override {
-    NNMUX_RETURN_IF_ERROR(charge_.emplace(server_.core_.users.Of(peer.uid)).Add(Resource::kCalls));
+    NNMUX_RETURN_IF_ERROR(charge_.emplace(peer.tenant->limits).Add(Resource::kCalls));
     service_ = question.service();
     server_.health_watchers_.insert(this);
     Update();

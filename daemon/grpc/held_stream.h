@@ -31,6 +31,7 @@ class HeldStream {
  protected:
   // Called when a call arrives: a new stream must wait for the next.
   virtual void AwaitNext() = 0;
+  virtual Tenants& tenants() const = 0;
   // An error ends the call.
   virtual absl::Status Begin(const Peer& peer, const Question& question) = 0;
 
@@ -53,7 +54,7 @@ class HeldStream {
     }
     arrived_ = true;
     AwaitNext();
-    const absl::StatusOr<Peer> peer = PeerOf(context_);
+    const absl::StatusOr<Peer> peer = PeerOf(tenants(), context_);
     // A call whose connection has closed may be taken for the next connection's, but its answer
     // reaches nobody and its end is already in the queue.
     const absl::Status status = peer.ok() ? Begin(*peer, question_) : peer.status();

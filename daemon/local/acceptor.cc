@@ -67,8 +67,8 @@ void Acceptor::Shed() {
 absl::Status Acceptor::Admit(UniqueFd fd) {
   std::erase_if(handed_over_, [](const HandedOver& old) { return CookieOf(old.fd) != old.cookie; });
   const int number = fd.get();
-  NNMUX_ASSIGN_OR_RETURN(const Peer peer, Peer::Of(number));
-  Newcomer newcomer{Charge(core_.users.Of(peer.uid)), peer, std::move(fd)};
+  NNMUX_ASSIGN_OR_RETURN(const Peer peer, core_.tenants.Identify(number));
+  Newcomer newcomer{Charge(peer.tenant->limits), peer, std::move(fd)};
   NNMUX_RETURN_IF_ERROR(newcomer.charge.Add(Resource::kConnections));
   NNMUX_ASSIGN_OR_RETURN(newcomer.readable,
                          loop_.OnReadable(number, [this, number] { Sort(number); }));

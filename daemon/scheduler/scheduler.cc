@@ -30,7 +30,7 @@ bool IsCancelled(const Ticket& ticket) { return ticket.cancelled != nullptr && *
 
 }  // namespace
 
-void Account::AddDebt(int64_t nanoseconds) {
+void TimeAccount::AddDebt(int64_t nanoseconds) {
   debt_ += std::min(nanoseconds, kLargestDebt - debt_.load());
 }
 
@@ -39,10 +39,10 @@ Scheduler::Scheduler(int cores)
 
 void Scheduler::Add(Ticket& ticket, int64_t now) {
   const Priority priority = ticket.priority;
-  Account::Share& client = ticket.client->shares_[priority];
+  TimeAccount::Share& client = ticket.client->shares_[priority];
   if (client.first == nullptr) {
-    Account* tenant = ticket.client->tenant_.get();
-    std::vector<Account*>& clients = tenant->shares_[priority].active;
+    TimeAccount* tenant = ticket.client->tenant_.get();
+    std::vector<TimeAccount*>& clients = tenant->shares_[priority].active;
     if (clients.empty()) device_.shares_[priority].active.push_back(tenant);
     clients.push_back(ticket.client);
   }
@@ -62,14 +62,14 @@ void Scheduler::Add(Ticket& ticket, int64_t now) {
 
 void Scheduler::Remove(Ticket& ticket) {
   const Priority priority = ticket.priority;
-  Account::Share& client = ticket.client->shares_[priority];
-  Account* tenant = ticket.client->tenant_.get();
+  TimeAccount::Share& client = ticket.client->shares_[priority];
+  TimeAccount* tenant = ticket.client->tenant_.get();
   (ticket.previous != nullptr ? ticket.previous->next : client.first) = ticket.next;
   (ticket.next != nullptr ? ticket.next->previous : client.last) = ticket.previous;
   if (ticket.started) --tenant->shares_[priority].started;
   if (!overdue_.empty()) std::erase(overdue_, &ticket);
   if (client.first != nullptr) return;
-  std::vector<Account*>& clients = tenant->shares_[priority].active;
+  std::vector<TimeAccount*>& clients = tenant->shares_[priority].active;
   std::erase(clients, ticket.client);
   if (clients.empty()) std::erase(device_.shares_[priority].active, tenant);
 }
@@ -88,9 +88,9 @@ Scheduler::Choice Scheduler::Pick(Priority priority, int64_t now, Reluctance rel
   if (choice.ticket == nullptr) return choice;
 
   Ticket& ticket = *choice.ticket;
-  Account::Share& client = ticket.client->shares_[priority];
-  Account::Share& tenant = ticket.client->tenant_->shares_[priority];
-  Account::Share& device = device_.shares_[priority];
+  TimeAccount::Share& client = ticket.client->shares_[priority];
+  TimeAccount::Share& tenant = ticket.client->tenant_->shares_[priority];
+  TimeAccount::Share& device = device_.shares_[priority];
   tenant.leader = std::max(tenant.leader, client.virtual_time);
   device.leader = std::max(device.leader, tenant.virtual_time);
   if (!std::exchange(ticket.started, true)) ++tenant.started;
@@ -115,13 +115,13 @@ Scheduler::Choice Scheduler::PickRealtime(int64_t now, Reluctance reluctance) {
   return choice;
 }
 
-Scheduler::Candidate Scheduler::PickFairly(Account& group, Priority priority,
+Scheduler::Candidate Scheduler::PickFairly(TimeAccount& group, Priority priority,
                                            Reluctance reluctance) {
-  const Account::Share& members = group.shares_[priority];
+  const TimeAccount::Share& members = group.shares_[priority];
   if (members.first != nullptr) return PickOwn(members, reluctance);
   Candidate best;
   int64_t best_rank = 0;
-  for (Account* member : members.active) {
+  for (TimeAccount* member : members.active) {
     int64_t& virtual_time = member->shares_[priority].virtual_time;
     virtual_time = std::max(virtual_time, members.leader - kLongestLag);
     const Candidate candidate = PickFairly(*member, priority, reluctance);
@@ -134,7 +134,7 @@ Scheduler::Candidate Scheduler::PickFairly(Account& group, Priority priority,
   return best;
 }
 
-Scheduler::Candidate Scheduler::PickOwn(const Account::Share& share, Reluctance reluctance) {
+Scheduler::Candidate Scheduler::PickOwn(const TimeAccount::Share& share, Reluctance reluctance) {
   Candidate best;
   for (Ticket* ticket = share.first; ticket != nullptr; ticket = ticket->next) {
     const std::optional<int64_t> handicap = reluctance(*ticket);
@@ -156,22 +156,27 @@ bool Scheduler::IsBackgroundsTurn(int64_t now) {
 }
 
 void Scheduler::Charge(Ticket& ticket, int64_t device_time, int64_t now) {
-  Account& client = *ticket.client;
+  TimeAccount& client = *ticket.client;
   const int64_t repaid = std::clamp<int64_t>(client.debt_, 0, device_time);
   if (repaid > 0) client.debt_ -= repaid;
-  for (Account* account : {&client, client.tenant_.get()}) {
-    Account::Share& share = account->shares_[ticket.priority];
+  for (TimeAccount* account : {&client, client.tenant_.get()}) {
+    TimeAccount::Share& share = account->shares_[ticket.priority];
     share.virtual_time += device_time + repaid;
     share.busy.store(share.busy.load(std::memory_order_relaxed) + device_time,
                      std::memory_order_relaxed);
   }
   ticket.busy += device_time;
+  // Cores report when they stop, so a long report can reach back past a shorter one.
+  ticket.occupied =
+      std::max(ticket.occupied + std::min(device_time, now - ticket.charged_until), device_time);
+  ticket.charged_until = now;
 
   switch (ticket.priority) {
     case Priority::kRealtime:
       realtime_budget_.Spend(device_time, now);
       // It has interrupted background's turn, which goes on afterwards.
-      if (now - device_time < background_turn_until_) background_turn_until_ += device_time / cores_;
+      if (now - device_time < background_turn_until_)
+        background_turn_until_ += device_time / cores_;
       if (ticket.reservation != nullptr) ticket.reservation->budget.Spend(device_time, now);
       break;
     case Priority::kNormal:
@@ -213,8 +218,8 @@ Scheduler::Overdue Scheduler::TakeOverdue(int64_t now) {
 
 template <typename Visit>
 void Scheduler::ForEachTicket(Priority priority, Visit visit) {
-  for (Account* tenant : device_.shares_[priority].active) {
-    for (Account* client : tenant->shares_[priority].active) {
+  for (TimeAccount* tenant : device_.shares_[priority].active) {
+    for (TimeAccount* client : tenant->shares_[priority].active) {
       for (Ticket* ticket = client->shares_[priority].first; ticket != nullptr;
            ticket = ticket->next)
         visit(*ticket);

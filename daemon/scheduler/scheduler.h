@@ -26,9 +26,10 @@ struct Ticket;
 
 // A tenant's or a client's standing in the fair shares of one device. Its owner keeps it alive for
 // as long as it has tickets in the scheduler, and a client's keeps its tenant's alive.
-class Account {
+class TimeAccount {
  public:
-  explicit Account(std::shared_ptr<Account> tenant = nullptr) : tenant_(std::move(tenant)) {}
+  explicit TimeAccount(std::shared_ptr<TimeAccount> tenant = nullptr)
+      : tenant_(std::move(tenant)) {}
 
   // For a client's work outside the device's queue, such as compiling. Its device time then counts
   // double until that is paid off. From any thread.
@@ -44,15 +45,15 @@ class Account {
 
   struct Share {
     int64_t virtual_time = 0;
-    int64_t leader = 0;            // The largest virtual time at which a member has been picked.
-    std::vector<Account*> active;  // The members that have tickets.
-    Ticket* first = nullptr;       // A client's tickets, oldest first.
+    int64_t leader = 0;  // The largest virtual time at which a member has been picked.
+    std::vector<TimeAccount*> active;  // The members that have tickets.
+    Ticket* first = nullptr;           // A client's tickets, oldest first.
     Ticket* last = nullptr;
     int started = 0;
     std::atomic<int64_t> busy = 0;
   };
 
-  const std::shared_ptr<Account> tenant_;
+  const std::shared_ptr<TimeAccount> tenant_;
   PerPriority<Share> shares_;
   std::atomic<int64_t> debt_ = 0;
 };
@@ -69,7 +70,7 @@ struct Reservation {
 // One request in the scheduler. Its owner fills the first group, and leaves all alone from Add() to
 // Remove(), but for what `cancelled` points to.
 struct Ticket {
-  Account* client = nullptr;
+  TimeAccount* client = nullptr;
   Priority priority = Priority::kNormal;
   // When it is to be stopped, queued or running.
   int64_t deadline = kNever;
@@ -78,8 +79,11 @@ struct Ticket {
   // For the timeline.
   uint64_t request_id = 0;
 
-  // Device time. It adds up over Add()s, so the owner clears it.
+  // These add up over Add()s, so the owner clears them. Its device time; and for how long at least
+  // one core worked on it, which is the time up to `charged_until` that it did not spend waiting.
   int64_t busy = 0;
+  int64_t occupied = 0;
+  int64_t charged_until = 0;
   bool started = false;
 
   // The device's: what the ticket stands for.
@@ -137,14 +141,14 @@ class Scheduler {
   };
 
   Choice PickRealtime(int64_t now, Reluctance reluctance);
-  static Candidate PickFairly(Account& group, Priority priority, Reluctance reluctance);
-  static Candidate PickOwn(const Account::Share& share, Reluctance reluctance);
+  static Candidate PickFairly(TimeAccount& group, Priority priority, Reluctance reluctance);
+  static Candidate PickOwn(const TimeAccount::Share& share, Reluctance reluctance);
   bool IsBackgroundsTurn(int64_t now);
   template <typename Visit>
   void ForEachTicket(Priority priority, Visit visit);
 
   const int cores_;
-  Account device_;  // Its members are the tenants.
+  TimeAccount device_;  // Its members are the tenants.
   Budget realtime_budget_;
   int64_t background_credit_ = 0;
   int64_t background_turn_until_ = 0;

@@ -17,7 +17,7 @@ class TestJob final : public Job {
  public:
   static constexpr int64_t kEndless = -1;
 
-  TestJob(Account& client, Priority job_priority, int64_t steps, int64_t tasks,
+  TestJob(TimeAccount& client, Priority job_priority, int64_t steps, int64_t tasks,
           int64_t deadline = kNever)
       : ticket_{&client, job_priority, deadline, &cancelled}, steps_left_(steps) {
     priority = job_priority;
@@ -55,15 +55,15 @@ std::unique_ptr<Pool> MakePool(int threads) {
 
 TEST(CpuPolicy, EndlessJobsOfOneTenantHoldUpNobodyElse) {
   const auto pool = MakePool(1);
-  const auto greedy_tenant = std::make_shared<Account>();
-  std::deque<Account> greedy;
+  const auto greedy_tenant = std::make_shared<TimeAccount>();
+  std::deque<TimeAccount> greedy;
   std::deque<TestJob> endless;
   for (int index = 0; index < 100; ++index) {
     pool->Submit(endless.emplace_back(greedy.emplace_back(greedy_tenant), Priority::kNormal,
                                       TestJob::kEndless, 1));
   }
   endless.front().WaitUntilRunning();
-  Account other(std::make_shared<Account>());
+  TimeAccount other(std::make_shared<TimeAccount>());
   for (const Priority priority : {Priority::kRealtime, Priority::kNormal}) {
     TestJob job(other, priority, 100, 3);
     pool->Submit(job);
@@ -76,7 +76,7 @@ TEST(CpuPolicy, EndlessJobsOfOneTenantHoldUpNobodyElse) {
 
 TEST(CpuPolicy, ADeadlineStopsAJobInTheMiddleOfAStep) {
   const auto pool = MakePool(2);
-  Account client(std::make_shared<Account>());
+  TimeAccount client(std::make_shared<TimeAccount>());
   for (const Priority priority : kPriorities) {
     TestJob job(client, priority, TestJob::kEndless, 1 << 30, SteadyNanoseconds() + 5'000'000);
     pool->Submit(job);
@@ -89,8 +89,8 @@ TEST(CpuPolicy, EveryJobEndsOnceUnderRandomDeadlinesAndCancellations) {
   std::mt19937 random(1);
   for (const int threads : {1, 2, 4}) {
     const auto pool = MakePool(threads);
-    std::deque<Account> clients;
-    for (int index = 0; index < 5; ++index) clients.emplace_back(std::make_shared<Account>());
+    std::deque<TimeAccount> clients;
+    for (int index = 0; index < 5; ++index) clients.emplace_back(std::make_shared<TimeAccount>());
     std::deque<TestJob> jobs;
     std::vector<absl::StatusCode> expected;
     for (int index = 0; index < 400; ++index) {

@@ -28,7 +28,7 @@ struct Client {
     return static_cast<double>(account->busy(priority)) / static_cast<double>(elapsed);
   }
 
-  std::shared_ptr<Account> account;
+  std::shared_ptr<TimeAccount> account;
   Priority priority = kNormal;
   int64_t cost = kMs;
   int depth = 1;
@@ -40,8 +40,8 @@ struct Client {
 
 class SchedulerTest : public ::testing::Test {
  protected:
-  Client& Add(Client client, const std::shared_ptr<Account>& tenant = nullptr) {
-    client.account = std::make_shared<Account>(tenant != nullptr ? tenant : tenant_);
+  Client& Add(Client client, const std::shared_ptr<TimeAccount>& tenant = nullptr) {
+    client.account = std::make_shared<TimeAccount>(tenant != nullptr ? tenant : tenant_);
     client.calls.resize(client.depth, {.send_at = now_});
     return clients_.emplace_back(std::move(client));
   }
@@ -63,7 +63,7 @@ class SchedulerTest : public ::testing::Test {
         .ticket;
   }
 
-  std::shared_ptr<Account> tenant_ = std::make_shared<Account>();
+  std::shared_ptr<TimeAccount> tenant_ = std::make_shared<TimeAccount>();
   Scheduler scheduler_{1};
   int64_t now_ = 1000 * kSecond;
 
@@ -107,7 +107,7 @@ TEST_F(SchedulerTest, SharesEquallyWhateverTheModelSizeOrQueueDepth) {
 }
 
 TEST_F(SchedulerTest, SharesByTenantBeforeClient) {
-  const Client& alone = Add({}, std::make_shared<Account>());
+  const Client& alone = Add({}, std::make_shared<TimeAccount>());
   const Client& one_of_ten = Add({});
   for (int others = 0; others < 9; ++others) Add({});
   RunFor(10 * kSecond);
@@ -177,8 +177,8 @@ TEST_F(SchedulerTest, AnAdmittedStreamNeverWaitsEvenBesideARealtimeFlood) {
 }
 
 TEST_F(SchedulerTest, RealtimeGoesByEarliestDeadline) {
-  Account first(tenant_);
-  Account second(std::make_shared<Account>());
+  TimeAccount first(tenant_);
+  TimeAccount second(std::make_shared<TimeAccount>());
   Ticket late{&first, kRealtime, now_ + 30 * kMs};
   Ticket soon{&first, kRealtime, now_ + 10 * kMs};
   Ticket middle{&second, kRealtime, now_ + 20 * kMs};
@@ -190,7 +190,7 @@ TEST_F(SchedulerTest, RealtimeGoesByEarliestDeadline) {
 }
 
 TEST_F(SchedulerTest, GivesUpEachOverdueTicketOnceAndNeverStartsOne) {
-  Account client(tenant_);
+  TimeAccount client(tenant_);
   std::atomic<bool> cancelled = false;
   Ticket running{&client, kNormal, now_ + 5 * kMs};
   Ticket queued{&client, kBackground, now_ + 9 * kMs};

@@ -100,6 +100,17 @@ NNMUX_API void nnmux_disconnect(nnmux_client* client);
  * it with nnmux_free_string(). */
 NNMUX_API nnmux_code nnmux_status(nnmux_client* client, char** json);
 
+/* The same for the daemon's metrics, in Prometheus's text format. */
+NNMUX_API nnmux_code nnmux_metrics(nnmux_client* client, char** text);
+/* The same for a timeline of the next `milliseconds`, in the JSON trace format that Perfetto opens.
+ */
+NNMUX_API nnmux_code nnmux_trace(nnmux_client* client, uint32_t milliseconds, char** json);
+/* The same for the result of an action on the named models: "list", "show", "reload", "pin",
+ * "unpin" or "suspend". All but the first two need a connection to the administration socket.
+ * `name` may be null for all, where the action allows that. */
+NNMUX_API nnmux_code nnmux_manage_models(nnmux_client* client, const char* action, const char* name,
+                                         char** json);
+
 /* ---- Models ---- */
 
 typedef struct nnmux_load_options {

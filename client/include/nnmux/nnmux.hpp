@@ -297,6 +297,24 @@ class Client : public detail::Handle<nnmux_client, nnmux_disconnect> {
     detail::Check(nnmux_status(get(), &json));
     return detail::Take(json);
   }
+  // Prometheus's text format.
+  std::string Metrics() const {
+    char* text = nullptr;
+    detail::Check(nnmux_metrics(get(), &text));
+    return detail::Take(text);
+  }
+  // A timeline of the next `milliseconds`, as JSON that Perfetto opens.
+  std::string Trace(uint32_t milliseconds) const {
+    char* json = nullptr;
+    detail::Check(nnmux_trace(get(), milliseconds, &json));
+    return detail::Take(json);
+  }
+  // See nnmux_manage_models().
+  std::string ManageModels(const std::string& action, const std::string& name = "") const {
+    char* json = nullptr;
+    detail::Check(nnmux_manage_models(get(), action.c_str(), name.c_str(), &json));
+    return detail::Take(json);
+  }
 
  private:
   static nnmux_client* Connect(const std::string& address) {

@@ -1,4 +1,4 @@
-#include "daemon/core/reports.h"
+#include "daemon/monitor/reports.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -61,7 +61,7 @@ void KeepFastest(std::vector<StepReport>& fastest, std::vector<StepReport> lates
 
 }  // namespace
 
-std::string StatusReport(const Core& core, uid_t caller) {
+std::string StatusReport(const Core& core, const Peer& caller) {
   ModelList models;
   Json names = Json::array();
   for (const auto& [name, model] : core.named_models.List()) {
@@ -81,9 +81,9 @@ std::string StatusReport(const Core& core, uid_t caller) {
                        {"buffers", session->account().used(Resource::kBuffers)},
                        {"buffer_bytes", session->account().used(Resource::kBufferBytes)},
                        {"bindings", session->account().used(Resource::kBindings)},
-                       {"runs", session->totals.runs.load()},
-                       {"wait_us", session->totals.wait_ns / 1000},
-                       {"busy_us", session->totals.busy_ns / 1000}});
+                       {"runs", session->stats.runs.load()},
+                       {"wait_us", session->stats.wait_ns / 1000},
+                       {"busy_us", session->stats.busy_ns / 1000}});
   }
 
   Json status = {{"version", NNMUX_VERSION},
@@ -111,7 +111,7 @@ absl::StatusOr<std::string> ExplainReport(const Core& core, InlineRun& request, 
   for (uint32_t run = 0; run < runs; ++run) {
     std::vector<StepReport> latest;
     NNMUX_RETURN_IF_ERROR(request.Run(abandoned, &latest));
-    total_ns = std::min(total_ns, request.finished() - request.started());
+    total_ns = std::min(total_ns, request.record().compute_ns);
     KeepFastest(fastest, std::move(latest));
   }
 

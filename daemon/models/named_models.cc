@@ -1,10 +1,12 @@
-#include "daemon/core/named_models.h"
+#include "daemon/models/named_models.h"
 
 #include <filesystem>
 
 namespace nnmux {
 
-absl::Status NamedModels::Scan(const std::string& folder) {
+absl::Status NamedModels::Configure(const ModelsConfig& config) {
+  const std::string& folder = config.folder;
+  if (folder.empty()) return absl::OkStatus();
   namespace fs = std::filesystem;
   std::error_code error;
   for (fs::directory_iterator file(folder, error); !error && file != fs::directory_iterator();

@@ -10,7 +10,7 @@
 namespace nnmux {
 
 // Leaves out what `caller` may not see.
-std::string StatusReport(const Core& core, uid_t caller);
+std::string StatusReport(const Core& core, const Peer& caller);
 
 // Profiles `runs` runs of a prepared request, or a default number if that is 0.
 absl::StatusOr<std::string> ExplainReport(const Core& core, InlineRun& request, uint32_t runs,

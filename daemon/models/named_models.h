@@ -6,18 +6,18 @@
 #include <string>
 #include <vector>
 
-#include "daemon/core/model_store.h"
+#include "daemon/models/model_store.h"
 
 namespace nnmux {
 
 // The models in the daemon's own folder. Each is loaded when it is first asked for, and then stays.
-// Thread-safe once Scan() has returned.
+// Thread-safe once Configure() has returned.
 class NamedModels {
  public:
   explicit NamedModels(ModelStore& store) : store_(store) {}
 
   // Lists the folder's .onnx and .tflite files. A client's text is only ever compared with these.
-  absl::Status Scan(const std::string& folder);
+  absl::Status Configure(const ModelsConfig& config);
 
   // May take as long as a load.
   absl::StatusOr<std::shared_ptr<const CompiledModel>> Get(const std::string& name);

@@ -10,6 +10,9 @@
 #include <vector>
 
 #include "backends/backend.h"
+#include "daemon/config/config.h"
+#include "daemon/core/side_threads.h"
+#include "daemon/monitor/run_stats.h"
 #include "graph/model.h"
 #include "shm/sealed_file.h"
 
@@ -26,6 +29,7 @@ struct CompiledModel {
   std::shared_ptr<const Executable> executable;
   // What it was compiled from: the model's file, and then its external weights.
   std::vector<SealedFile> files;
+  mutable RunStats stats;
 
   size_t FileBytes() const;
 };
@@ -37,7 +41,11 @@ class ModelStore {
   // Gives an external weights file, by the name that the model has for it. May wait on a client.
   using FileSource = std::function<absl::StatusOr<SealedFile>(const std::string& location)>;
 
-  explicit ModelStore(const Backend& cpu) : cpu_(cpu) {}
+  ModelStore(const Backend& cpu, SideThreads& side_threads)
+      : cpu_(cpu), side_threads_(side_threads) {}
+
+  // At start-up and on each reload.
+  void Configure(const ModelsConfig& /*config*/) {}
 
   // `devices` is empty, a device's name, or a list of them in order of preference.
   absl::StatusOr<const Backend*> ChooseBackend(std::string_view devices) const;
@@ -50,6 +58,7 @@ class ModelStore {
   class Claim;
 
   const Backend& cpu_;
+  SideThreads& side_threads_;
   std::mutex mutex_;
   std::condition_variable claim_ended_;
   std::set<std::string> claimed_;

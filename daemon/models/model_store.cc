@@ -1,4 +1,4 @@
-#include "daemon/core/model_store.h"
+#include "daemon/models/model_store.h"
 
 #include <openssl/sha.h>
 

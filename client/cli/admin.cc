@@ -1,0 +1,8 @@
+#include "client/cli/management.h"
+
+namespace nnmux::cli {
+
+Client ConnectAsAdministrator() { return Client(); }
+Client ConnectWithWidestView() { return Client(); }
+
+}  // namespace nnmux::cli
