@@ -5,9 +5,10 @@ pkg_check_modules(stb REQUIRED IMPORTED_TARGET GLOBAL stb)
 # Turns the user's files into tensors and back; it needs no daemon.
 nnmux_library(nnmux_cli_data DIRS data USES nnmux_base PkgConfig::stb)
 
-add_executable(nnmux_cli bench.cc explain.cc main.cc print.cc run.cc session.cc status.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(nnmux_cli ${sources})
 set_target_properties(nnmux_cli PROPERTIES OUTPUT_NAME nnmux)
 target_link_libraries(nnmux_cli PRIVATE
   nnmux_cli_data nnmux_client absl::str_format CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Optimising CLI11 triples the time to compile it and saves nothing that a user could notice.
-set_source_files_properties(main.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cc model.cc monitor.cc PROPERTIES COMPILE_OPTIONS -O0)
