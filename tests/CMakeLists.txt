@@ -36,11 +36,36 @@ nnmux_tests(backends USES nnmux_test_support)
 
 nnmux_tests(cli USES nnmux_cli_data GTest::gmock)
 
-nnmux_tests(shm USES nnmux_shm GTest::gmock)
+add_library(nnmux_test_process STATIC daemon/process.cc)
+target_compile_options(nnmux_test_process PRIVATE -O0)
+target_link_libraries(nnmux_test_process PUBLIC nnmux_base)
+
+nnmux_tests(shm USES nnmux_shm nnmux_test_process GTest::gmock)
 
 # Tests and benchmarks that start a real nnmuxd.
 add_library(nnmux_test_daemon STATIC daemon/test_daemon.cc daemon/test_models.cc)
 target_compile_options(nnmux_test_daemon PRIVATE -O0)
 target_compile_definitions(nnmux_test_daemon PRIVATE NNMUX_DAEMON="$<TARGET_FILE:nnmuxd>")
-target_link_libraries(nnmux_test_daemon PUBLIC nnmux_test_support)
+target_link_libraries(nnmux_test_daemon PUBLIC nnmux_test_process nnmux_test_support)
 add_dependencies(nnmux_test_daemon nnmuxd)
+
+# A client in a process of its own. It also shows that nnmux.h is strict C.
+add_executable(c_client daemon/c_client.c)
+target_compile_options(c_client PRIVATE -std=c99 -pedantic-errors)
+target_link_libraries(c_client PRIVATE nnmux_client)
+set_target_properties(c_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+find_package(nlohmann_json REQUIRED)
+add_library(nnmux_test_fixture STATIC daemon/fixture.cc)
+target_compile_options(nnmux_test_fixture PRIVATE -O0)
+target_compile_definitions(nnmux_test_fixture PUBLIC
+  NNMUX_C_CLIENT="$<TARGET_FILE:c_client>" NNMUX_LIBRARY="$<TARGET_FILE:nnmux_client>")
+target_include_directories(nnmux_test_fixture PUBLIC ${PROJECT_SOURCE_DIR}/client/include)
+target_link_libraries(nnmux_test_fixture
+  PUBLIC nnmux_test_daemon GTest::gmock PRIVATE nlohmann_json::nlohmann_json)
+add_dependencies(nnmux_test_fixture c_client)
+
+nnmux_tests(client USES nnmux_test_fixture nnmux_client)
+
+# These also speak the protocols themselves, and a process may register nnmux.v1 only once.
+nnmux_tests(daemon USES nnmux_test_fixture nnmux_client_objects nnmux_core nnmux_health_proto)

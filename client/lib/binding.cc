@@ -84,15 +84,18 @@ absl::Status Binding::Enter(State expected) {
 absl::Status Binding::Run() {
   NNMUX_RETURN_IF_ERROR(Enter(State::kIdle));
   if (connection_.lost()) return Collect(/*done=*/false);
-  const bool awake = connection_.ring().Push({.binding = remote_.handle(), .slot = slot_});
-  return Collect(SpinUntilDone(PlanSpin(last_run_, awake, sched_getcpu())) || SleepUntilDone());
+  Push(/*flags=*/0);
+  while (!connection_.ring().IsDone(slot_)) {
+    if (!SpinOnce()) return Collect(SleepUntilDone());
+  }
+  return Collect(/*done=*/true);
 }
 
 absl::Status Binding::Submit() {
   NNMUX_RETURN_IF_ERROR(NotifierFd().status());
   NNMUX_RETURN_IF_ERROR(Enter(State::kIdle));
   if (connection_.lost()) return Collect(/*done=*/false);
-  connection_.ring().Push({.binding = remote_.handle(), .slot = slot_, .flags = ring::kNotify});
+  Push(ring::kNotify);
   state_ = State::kSubmitted;
   return absl::OkStatus();
 }
@@ -114,12 +117,19 @@ absl::StatusOr<int> Binding::NotifierFd() {
   return notifier_.get();
 }
 
-bool Binding::SpinUntilDone(Spin spin) const {
-  if (spin.nanoseconds == 0) return false;
-  const Clock::time_point deadline = Clock::now() + std::chrono::nanoseconds(spin.nanoseconds);
-  while (!connection_.ring().IsDone(slot_)) {
-    if (Clock::now() > deadline) return false;
-    spin.yielding ? void(sched_yield()) : Relax();
+void Binding::Push(uint16_t flags) {
+  const bool awake = connection_.ring().Push({remote_.handle(), slot_, flags});
+  const Spin spin = PlanSpin(last_run_, awake, sched_getcpu());
+  spin_until_ = Clock::now() + std::chrono::nanoseconds(spin.nanoseconds);
+  spin_yields_ = spin.yielding;
+}
+
+bool Binding::SpinOnce() const {
+  if (Clock::now() >= spin_until_) return false;
+  if (spin_yields_) {
+    sched_yield();
+  } else {
+    Relax();
   }
   return true;
 }
@@ -141,6 +151,7 @@ absl::StatusOr<bool> Binding::AwaitNotice(int timeout_ms) {
           new absl::Status(absl::DeadlineExceededError("the run has not finished yet"));
       return *kRunning;
     }
+    if (SpinOnce()) continue;
     pollfd readable = {.fd = notifier_.get(), .events = POLLIN};
     poll(&readable, 1, timeout_ms < 0 ? -1 : static_cast<int>(left));
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -45,7 +46,9 @@ class Binding {
   Binding(std::shared_ptr<const Remote> model, uint16_t slot, Bound bound);
 
   absl::Status Enter(State expected);
-  bool SpinUntilDone(Spin spin) const;
+  void Push(uint16_t flags);
+  // Waits for a moment. Returns false, at once, if the caller should sleep instead.
+  bool SpinOnce() const;
   // These two return false if the session ended first.
   bool SleepUntilDone();
   absl::StatusOr<bool> AwaitNotice(int timeout_ms);
@@ -59,8 +62,11 @@ class Binding {
   const uint16_t slot_;
   std::vector<size_t> data_dependent_outputs_;
 
+  // The thread that sets kInCall owns the fields after it.
   std::atomic<State> state_ = State::kIdle;
-  LastRun last_run_;  // The thread's that set kInCall.
+  LastRun last_run_;
+  std::chrono::steady_clock::time_point spin_until_;
+  bool spin_yields_ = false;
 
   mutable std::mutex mutex_;
   UniqueFd notifier_;

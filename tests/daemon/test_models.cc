@@ -23,6 +23,11 @@ std::string SubtractModel() {
                    21, "metadata_props { key: 'author' value: 'test' }");
 }
 
+std::string TwoOutputModel() {
+  return OnnxModel(OnnxInput("x", kFloat) + OnnxNode("Relu", {"x"}, {"y"}) +
+                   OnnxNode("Neg", {"x"}, {"negated"}) + OnnxOutput("y") + OnnxOutput("negated"));
+}
+
 std::string NonZeroModel() {
   return OnnxModel(OnnxInput("x", kFloat, "n") + OnnxNode("NonZero", {"x"}, {"where"}) +
                    OnnxOutput("where", kInt64));

@@ -10,6 +10,8 @@ namespace nnmux::testing {
 std::string ReluModel();
 // difference = a - b, of float32[batch,3], with the metadata author=test.
 std::string SubtractModel();
+// y = Relu(x) and negated = -x, of float32 of any shape.
+std::string TwoOutputModel();
 // where = NonZero(x), from float32[n] to int64[1,count].
 std::string NonZeroModel();
 // y = table[index], with the table {10, 20, 30} and int64[n] indices.

@@ -1,0 +1,194 @@
+// The fd channel and the ring, from a client that does not keep the library's manners.
+#include <fcntl.h>
+#include <poll.h>
+
+#include <random>
+
+#include "client/lib/control.h"
+#include "shm/channel.h"
+#include "shm/ring.h"
+#include "shm/sealed_file.h"
+#include "shm/unix_socket.h"
+#include "tests/daemon/fixture.h"
+
+namespace nnmux::testing {
+namespace {
+
+using namespace std::chrono_literals;
+using channel::Kind;
+using client::Control;
+using client::Handle;
+
+struct RawClient {
+  explicit RawClient(const std::string& socket) {
+    UniqueFd stream = ConnectUnix(socket, 20s).value();
+    channel::Reply welcome;
+    EXPECT_TRUE(channel::Send(stream.get(), channel::Hello()).ok());
+    auto fds = channel::Receive(stream.get(), welcome, channel::kWelcomeFds).value();
+    channel = std::move(fds.at(channel::kChannelFd));
+    memory =
+        Mapping::Create(fds[channel::kRingFd].get(), sizeof(ring::Layout), Mapping::Access::kShare)
+            .value();
+    ring = ring::Producer::Attach(std::move(fds[channel::kRingFd]),
+                                  std::move(fds[channel::kDoorbellFd]))
+               .value();
+    control = std::make_unique<Control>(std::move(stream), std::string(welcome.Text()));
+  }
+
+  absl::StatusOr<Handle> Ask(Kind kind, const std::vector<int>& fds, Handle handle = 0) const {
+    channel::Reply reply;
+    NNMUX_RETURN_IF_ERROR(channel::Send(channel.get(), channel::Request{kind, 0, handle}, fds));
+    NNMUX_RETURN_IF_ERROR(channel::Receive(channel.get(), reply, 1).status());
+    NNMUX_RETURN_IF_ERROR(reply.ToStatus());
+    return reply.handle;
+  }
+
+  // Sets `model` and `buffer` too.
+  Handle BindCounter(int64_t trips) {
+    const SealedFile file = SealedFile::CopyBytes(std::as_bytes(std::span(model_bytes))).value();
+    model = control->Load({.file = Ask(Kind::kAddFile, {file.fd()}).value()}).value().model;
+    const auto data = CreateBuffer(16).value();
+    std::memcpy(data->bytes().data(), &trips, sizeof trips);
+    buffer = Ask(Kind::kAddBuffer, {data->fd()}).value();
+    return Bind(model, buffer).value().binding;
+  }
+
+  absl::StatusOr<client::Bound> Bind(Handle to_model, Handle in_buffer) const {
+    const client::RegionSpec input[] = {{{}, in_buffer, 0, 8}};
+    const client::RegionSpec output[] = {{{}, in_buffer, 8, 4}};
+    return control->Bind(to_model, input, output);
+  }
+
+  absl::Status Await(uint16_t slot) const {
+    if (!ring->Sleep(slot, 20s)) return absl::DeadlineExceededError("no result");
+    return ring->record(slot).ToStatus();
+  }
+  absl::Status Run(Handle binding, uint16_t slot = 0) const {
+    ring->Push({binding, slot});
+    return Await(slot);
+  }
+
+  bool IsDropped() const {
+    pollfd entry = {.fd = channel.get()};
+    return poll(&entry, 1, 20'000) == 1;
+  }
+
+  const std::string model_bytes = CountingModel();
+  UniqueFd channel;
+  std::optional<Mapping> memory;
+  std::unique_ptr<ring::Producer> ring;
+  std::unique_ptr<Control> control;
+  Handle model = 0;
+  Handle buffer = 0;
+};
+
+using LocalProtocol = DaemonTest;
+
+TEST_F(LocalProtocol, RefusesAnotherVersion) {
+  const UniqueFd stream = ConnectUnix(daemon_.socket(), 20s).value();
+  channel::Reply reply;
+  ASSERT_TRUE(channel::Send(stream.get(), channel::Hello{.version = 99}).ok());
+  ASSERT_TRUE(channel::Receive(stream.get(), reply, 0).ok());
+  EXPECT_THAT(std::string(reply.Text()), HasSubstr("version 99"));
+}
+
+TEST_F(LocalProtocol, RefusesWrongFdsAtEveryEntry) {
+  const RawClient raw(daemon_.socket());
+  const UniqueFd unsealed = CreateMemfd("unsealed").value();
+  const UniqueFd plain(open(folder_.Write("plain", "data").c_str(), O_RDWR | O_CLOEXEC));
+  const SocketPair sockets = SocketPair::Create().value();
+  for (const Kind kind : {Kind::kAddBuffer, Kind::kAddFile}) {
+    for (const int fd : {unsealed.get(), plain.get(), sockets.ours.get()}) {
+      EXPECT_TRUE(absl::IsInvalidArgument(raw.Ask(kind, {fd}).status()));
+    }
+    EXPECT_TRUE(absl::IsInvalidArgument(raw.Ask(kind, {}).status()));
+  }
+  EXPECT_FALSE(raw.Ask(Kind::kAddFile, {CreateBuffer(8).value()->fd()}).ok());
+  EXPECT_FALSE(raw.Ask(Kind::kAddBuffer, {SealedFile::CopyBytes({}).value().fd()}).ok());
+  EXPECT_TRUE(absl::IsInvalidArgument(raw.Ask(static_cast<Kind>(77), {plain.get()}).status()));
+  EXPECT_TRUE(raw.Ask(Kind::kAddBuffer, {CreateBuffer(8).value()->fd()}).ok());
+}
+
+TEST_F(LocalProtocol, DropsAClientForMalformedMessagesOrUnreadReplies) {
+  const RawClient brief(daemon_.socket());
+  ASSERT_TRUE(channel::Send(brief.channel.get(), 'x').ok());
+  EXPECT_TRUE(brief.IsDropped());
+  EXPECT_THAT(brief.ring->Farewell(), HasSubstr("wrong size"));
+
+  const RawClient generous(daemon_.socket());
+  EXPECT_FALSE(generous.Ask(Kind::kAddBuffer, {STDERR_FILENO, STDERR_FILENO}).ok());
+  EXPECT_THAT(generous.ring->Farewell(), HasSubstr("too many fds"));
+
+  const RawClient deaf(daemon_.socket());
+  EXPECT_TRUE(Eventually([&] {
+    while (channel::Send(deaf.channel.get(), channel::Request{}).ok()) {
+    }
+    return !deaf.ring->Farewell().empty();
+  }));
+}
+
+TEST_F(LocalProtocol, HandlesWorkOnlyForTheirOwnerKindAndLifetime) {
+  RawClient owner(daemon_.socket());
+  RawClient other(daemon_.socket());
+  const Handle binding = owner.BindCounter(1);
+  other.BindCounter(1);
+  EXPECT_TRUE(absl::IsNotFound(other.Run(binding)));
+  EXPECT_TRUE(absl::IsNotFound(other.control->Release(binding)));
+  EXPECT_TRUE(absl::IsNotFound(other.Ask(Kind::kOpenNotifier, {}, binding).status()));
+  EXPECT_TRUE(absl::IsNotFound(other.Bind(owner.model, other.buffer).status()));
+  EXPECT_TRUE(absl::IsNotFound(other.Bind(other.model, owner.buffer).status()));
+  EXPECT_TRUE(absl::IsNotFound(owner.Run(owner.buffer)));
+  EXPECT_TRUE(owner.Run(binding).ok());
+  ASSERT_TRUE(owner.control->Release(binding).ok());
+  EXPECT_TRUE(absl::IsNotFound(owner.Run(binding)));
+}
+
+TEST_F(LocalProtocol, ARunKeepsWhatItUsesAndIsCancelledWithItsBinding) {
+  RawClient raw(daemon_.socket());
+  const Handle binding = raw.BindCounter(Counter::kEndless);
+  raw.ring->Push({binding, 0});
+  EXPECT_TRUE(absl::IsFailedPrecondition(raw.Run(binding, 1)));
+  ASSERT_TRUE(raw.control->Release(raw.buffer).ok());
+  ASSERT_TRUE(raw.control->Release(raw.model).ok());
+  EXPECT_EQ(Status("/buffers"), 1);
+  EXPECT_FALSE(raw.ring->IsDone(0));
+  ASSERT_TRUE(raw.control->Release(binding).ok());
+  EXPECT_TRUE(absl::IsCancelled(raw.Await(0)));
+  EXPECT_TRUE(Eventually([&] { return Status("/buffers") == 0; }));
+}
+
+TEST_F(LocalProtocol, ADamagedRingEndsOnlyItsOwnSession) {
+  for (uint32_t seed = 0; seed < 10; ++seed) {
+    RawClient raw(daemon_.socket());
+    raw.ring->Push({raw.BindCounter(Counter::kEndless), 0});
+    std::mt19937 random(seed);
+    for (std::byte& byte : raw.memory->bytes().subspan(offsetof(ring::Layout, entries), 30'000)) {
+      byte = static_cast<std::byte>(random());
+    }
+    ASSERT_TRUE(raw.IsDropped()) << "seed " << seed;
+    EXPECT_THAT(raw.ring->Farewell(), HasSubstr("the ring is damaged"));
+  }
+}
+
+TEST_F(LocalProtocol, AFloodOfRefusedEntriesEndsTheSession) {
+  const RawClient raw(daemon_.socket());
+  for (uint32_t count = 0; count < ring::kSlots; ++count) ASSERT_TRUE(absl::IsNotFound(raw.Run(0)));
+  raw.ring->Push({});
+  EXPECT_TRUE(raw.IsDropped());
+}
+
+TEST_F(LocalProtocol, BuffersAreLimitedForAClientAndForItsUser) {
+  const auto huge = CreateBuffer(size_t{8} << 30).value();
+  std::deque<RawClient> clients;
+  for (int count = 0; count < 4; ++count) {
+    ASSERT_TRUE(clients.emplace_back(daemon_.socket()).Ask(Kind::kAddBuffer, {huge->fd()}).ok());
+  }
+  EXPECT_THAT(clients[0].Ask(Kind::kAddBuffer, {huge->fd()}).status().ToString(),
+              HasSubstr("for one client"));
+  EXPECT_TRUE(Fails(NNMUX_RESOURCE_EXHAUSTED, "for one user", [&] { client_.CreateBuffer(1); }));
+  clients.clear();
+  EXPECT_TRUE(Eventually([&] { return daemon_.process().CountMappings("nnmux-buffer") == 0; }));
+}
+
+}  // namespace
+}  // namespace nnmux::testing

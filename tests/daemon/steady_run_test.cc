@@ -1,0 +1,72 @@
+// Both ends of a bound run in one process, where every allocation can be counted.
+#include <gtest/gtest.h>
+
+#include <thread>
+
+#include "daemon/core/binding.h"
+#include "daemon/core/core.h"
+#include "tests/daemon/test_models.h"
+
+namespace {
+
+std::atomic<int64_t> allocations = 0;
+
+}  // namespace
+
+void* operator new(size_t size) {
+  ++allocations;
+  return malloc(size);
+}
+void operator delete(void* memory) noexcept { free(memory); }
+void operator delete(void* memory, size_t /*size*/) noexcept { free(memory); }
+
+namespace nnmux::testing {
+namespace {
+
+using namespace std::chrono_literals;
+
+TEST(SteadyRun, AllocatesNothing) {
+  const auto core = Core::Create(/*threads=*/1).value();
+  const auto session = core->sessions.Open({}, ring::Consumer::Create().value()).value();
+  const int doorbell = session->ring()->doorbell_fd();
+  const auto client =
+      ring::Producer::Attach(UniqueFd(dup(session->ring()->memory_fd())), UniqueFd(dup(doorbell)))
+          .value();
+  ASSERT_TRUE(core->pool->AddDoorbell(doorbell).ok());
+  core->inbox->Add(*session, /*channel=*/-1);
+
+  const std::string bytes = MatMulModel(16);
+  SealedFile file = SealedFile::CopyBytes(std::as_bytes(std::span(bytes))).value();
+  auto model = std::make_shared<HeldModel>(HeldModel{
+      session->NewCharge(), core->models.Load(std::move(file), *core->cpu, nullptr).value()});
+  const Handle buffer = session
+                            ->Add(std::make_shared<HeldBuffer>(
+                                HeldBuffer{session->NewCharge(), CreateBuffer(128).value()}))
+                            .value();
+  const Shape shape = {1, 16};
+  const RegionArgument input[] = {{{.shape = shape}, buffer, 0, 64}};
+  const RegionArgument output[] = {{{}, buffer, 64, 64}};
+  auto made = Binding::Create(session, std::move(model), input, output, core->activity).value();
+  const Handle binding = session->Add(core->reaper.Share(std::move(made))).value();
+
+  const auto run = [&](int times) {
+    for (int index = 0; index < times; ++index) {
+      if (index % 100 == 0) std::this_thread::sleep_for(1ms);  // Takes the doorbell's path too.
+      client->Push({binding, 0});
+      ASSERT_TRUE(client->Sleep(0, 20s));
+      ASSERT_EQ(client->record(0).code, 0);
+    }
+  };
+  run(3);
+  const int64_t before = allocations;
+  EXPECT_GT(before, 0);
+  run(1000);
+  EXPECT_EQ(allocations, before);
+
+  core->inbox->Remove(*session);
+  core->sessions.Close(*session);
+  while (!core->activity.idle()) std::this_thread::yield();
+}
+
+}  // namespace
+}  // namespace nnmux::testing
