@@ -17,6 +17,7 @@ absl::Status ErrnoStatus(std::string_view what) {
 }
 
 std::string Printable(std::string_view text) {
+  const int callers_errno = errno;  // For ErrnoStatus(Quoted(path)).
   static const locale_t kUtf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   const locale_t callers_locale = uselocale(kUtf8);
   std::string printable;
@@ -33,6 +34,7 @@ std::string Printable(std::string_view text) {
     text.remove_prefix(length);
   }
   uselocale(callers_locale);
+  errno = callers_errno;
   return printable;
 }
 
