@@ -159,9 +159,8 @@ TEST_F(Bindings, HaveAnFdThatIsReadableExactlyWhileAResultWaits) {
 }
 
 TEST_F(Bindings, RunOneRequestAtATimeAndAreCancelledWhenFreed) {
-  // One for each of the daemon's threads, and one that never starts.
-  const Counter endless[] = {
-      {client_, Counter::kEndless}, {client_, Counter::kEndless}, {client_, Counter::kEndless}};
+  // One for each of the daemon's threads, so that one left running would stop all else.
+  const Counter endless[] = {{client_, Counter::kEndless}, {client_, Counter::kEndless}};
   for (const Counter& counter : endless) counter.binding.Submit();
   const Binding& binding = endless[0].binding;
   EXPECT_FALSE(binding.Poll());

@@ -26,6 +26,11 @@ double NumberAt(const std::string& json, const std::string& pointer) {
   return value.is_array() ? static_cast<double>(value.size()) : value.get<double>();
 }
 
+void OpenFolderToAll(const std::string& file) {
+  std::filesystem::permissions(std::filesystem::path(file).parent_path(),
+                               static_cast<std::filesystem::perms>(0755));
+}
+
 api::Model Load(const Client& client, const std::string& bytes, const LoadOptions& options) {
   return client.LoadBytes(bytes.data(), bytes.size(), options);
 }
@@ -67,9 +72,7 @@ std::unique_ptr<Process> DaemonTest::StartClient(const std::string& action,
   if (!uid.empty()) {
     command.push_back(uid);
     for (const std::string& file : {daemon_.socket(), counting_model_}) {
-      std::filesystem::permissions(std::filesystem::path(file).parent_path(),
-                                   std::filesystem::perms::others_exec,
-                                   std::filesystem::perm_options::add);
+      OpenFolderToAll(file);
     }
   }
   return std::make_unique<Process>(command);

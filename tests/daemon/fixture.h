@@ -24,6 +24,9 @@ using Floats = std::vector<float>;
 // The value at a JSON pointer, such as "/models/0/clients": an array's length, or the number.
 double NumberAt(const std::string& json, const std::string& pointer);
 
+// Lets other users reach `file`.
+void OpenFolderToAll(const std::string& file);
+
 api::Model Load(const Client& client, const std::string& bytes, const LoadOptions& options = {});
 
 // CountingModel(), bound, with a run as long as one likes.

@@ -123,9 +123,7 @@ TEST_F(Grpc, ADeadlineCancelsTheRun) {
 TEST_F(Grpc, ATokenWorksOnlyForItsUserWhicheverFdTheConnectionGets) {
   if (geteuid() != 0) GTEST_SKIP() << "only root can act as other users";
   const StreamSession session(Dial(daemon_));
-  std::filesystem::permissions(std::filesystem::path(daemon_.socket()).parent_path(),
-                               std::filesystem::perms::others_exec,
-                               std::filesystem::perm_options::add);
+  OpenFolderToAll(daemon_.socket());
   for (int round = 0; round < 20; ++round) {
     const uid_t uid = round % 2 == 0 ? 0 : 60001;
     UniqueFd fd;
