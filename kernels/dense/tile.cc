@@ -18,9 +18,11 @@ namespace {
 
 // A tile needs a register for each sum, one for each vector of a panel's row and one for the left
 // operand. Two multiply-add units with a latency of four want eight sums or more; past ten rows
-// x86 runs out of registers for their addresses.
-constexpr std::array<int, 5> kTileRows =
-    kRegisters == 32 ? std::array{0, 10, 8, 8, 6} : std::array{0, 10, 6, 4, 0};
+// x86 runs out of registers for their addresses. On Arm, GCC loads every row's operand before it
+// uses any, so each needs a register.
+constexpr std::array<int, 5> kTileRows = kRegisters == 16 ? std::array{0, 10, 6, 4, 0}
+                                         : HWY_ARCH_X86   ? std::array{0, 10, 8, 8, 6}
+                                                          : std::array{0, 10, 8, 7, 5};
 constexpr int kUsualVectors = kRegisters == 32 ? 4 : 2;
 constexpr int kWidestVectors = kRegisters == 32 ? 4 : 3;
 
