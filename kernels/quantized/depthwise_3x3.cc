@@ -248,8 +248,9 @@ void ConvolvePatch(const DepthwiseLayer& shared_layer, const Source& source,
 }
 
 // The rows above and below a task's own were written on another core. Strips would wait for them a
-// cache line at a time, which cost MobileNetV2 4% on two threads.
-void PrefetchOuterRows(const Image& image, const uint8_t* input, const Patch& patch) {
+// cache line at a time, which cost MobileNetV2 4% on two threads. GCC drops a call to a function
+// that only prefetches, so this must be inlined.
+HWY_INLINE void PrefetchOuterRows(const Image& image, const uint8_t* input, const Patch& patch) {
   const auto& [batch, y, x, channels] = image;
   const int64_t top = patch.first_row * y.stride - y.pad_begin;
   const int64_t begin = patch.first_pixel * x.stride * channels;

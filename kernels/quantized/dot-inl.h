@@ -76,6 +76,9 @@ HWY_INLINE ByteVector NarrowBlocks(IntVector a, IntVector b, IntVector c, IntVec
 template <>
 class Sums<LaneForm::kPairs> {
  public:
+  // An implicit constructor would lack the target's attribute, which NEON's vectors need.
+  HWY_INLINE Sums() {}
+
   HWY_INLINE void Start(IntVector start) {
     start_ = start;
     first_ = second_ = hn::Zero(kInts);

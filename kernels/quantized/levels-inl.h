@@ -69,7 +69,7 @@ HWY_INLINE void LoadWidened(const uint8_t* from, int64_t readable, ByteVector fl
 // Turns one vector of a product's sums into unrounded output levels.
 class Scaling {
  public:
-  Scaling() = default;
+  HWY_INLINE Scaling() {}  // Not implicit, for the target's attribute.
   // For the channels whose ChannelTerms are at `terms[term * stride]`.
   HWY_INLINE Scaling(const int32_t* terms, int64_t stride)
       : multiplier_(hn::BitCast(kFloats, hn::LoadU(kInts, terms + kMultipliers * stride))),
