@@ -1,6 +1,8 @@
 // MatMul and Gemm.
 #include <algorithm>
+#include <numeric>
 
+#include "graph/builder.h"
 #include "graph/ops/dense.h"
 
 namespace nnmux {
@@ -37,8 +39,36 @@ absl::Status GemmShape(Node& node) {
   return absl::OkStatus();
 }
 
-// Before opset 7, 'broadcast' only allowed what is now always allowed.
-void LowerGemm(Builder& /*builder*/, Draft& draft) { draft.attributes.Erase("broadcast"); }
+// A Gemm whose input 0 has a known shape that is not a matrix's, as a MatMul.
+Value* GemmOfAnyRank(Builder& builder, const Draft& draft) {
+  const auto transposed = [&](size_t index, std::string_view flag, int rank) {
+    if (draft.attributes.Int(flag) == 0 || rank < 2) return draft.inputs[index];
+    Ints permutation(rank);
+    std::iota(permutation.begin(), permutation.end(), 0);
+    std::swap(permutation[rank - 2], permutation[rank - 1]);
+    return builder.Transpose(draft.inputs[index], permutation);
+  };
+  const auto scaled = [&](Value* value, std::string_view name) {
+    const float factor = draft.attributes.Float(name, 1);
+    return factor == 1 ? value : builder.Op("Mul", {value, builder.Scalar(value->type, factor)});
+  };
+  Value* left = transposed(0, "transA", draft.inputs[0]->rank());
+  Value* product = scaled(builder.Op("MatMul", {left, transposed(1, "transB", 2)}), "alpha");
+  if (draft.input(2) == nullptr || draft.attributes.Float("beta", 1) == 0) return product;
+  return builder.Op("Add", {product, scaled(draft.inputs[2], "beta")});
+}
+
+// Before opset 7, 'broadcast' only allowed what is now always allowed. Opset 29 lets input 0 have
+// any rank, but a Gemm in the graph always multiplies matrices.
+void LowerGemm(Builder& builder, Draft& draft) {
+  draft.attributes.Erase("broadcast");
+  const Value& left = *draft.inputs[0];
+  const Value& right = *draft.inputs[1];
+  if (draft.version >= 29 && IsFloat(left.type) && left.shape && left.rank() != 2 && right.shape &&
+      right.rank() == 2) {
+    draft.results = {GemmOfAnyRank(builder, draft)};
+  }
+}
 
 }  // namespace
 

@@ -80,7 +80,7 @@ void LowerDynamicQuantize(Builder& builder, Draft& draft) {
   Value* low = builder.Op("Min", {builder.Op("ReduceMin", {input}, to_scalar), number(0)});
   Value* high = builder.Op("Max", {builder.Op("ReduceMax", {input}, to_scalar), number(0)});
   Value* range = builder.Op("Sub", {high, low});
-  range = builder.Op("Where", {builder.Op("Equal", {range, number(0)}), number(1), range});
+  range = builder.Op("Where", {builder.Op("Equal", {range, number(0)}), number(255), range});
   Value* scale = builder.Op("Div", {range, number(255)});
   Value* zero_point = builder.Op("QuantizeLinear", {builder.Op("Neg", {low}), scale});
   draft.results = {builder.Op("QuantizeLinear", {input, scale, zero_point}), scale, zero_point};
