@@ -21,6 +21,8 @@ target_link_libraries(model_tool PRIVATE nnmux_test_support nnmux_import)
 set_target_properties(model_tool PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 nnmux_tests(import USES nnmux_test_support nnmux_import)
+target_compile_definitions(import_documentation_test
+                           PRIVATE NNMUX_OPERATORS_PAGE="${PROJECT_SOURCE_DIR}/docs/operators.md")
 
 nnmux_tests(base USES nnmux_base)
 

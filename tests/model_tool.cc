@@ -48,10 +48,12 @@ absl::StatusOr<Model> LoadModel(const fs::path& path) {
       });
 }
 
-absl::StatusOr<Tensor> LoadTensor(const fs::path& path) {
+absl::StatusOr<Tensor> LoadTensor(const fs::path& path, const Port& port) {
   NNMUX_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
   onnx::Tensor message;
   if (!message.ParseFromString(bytes)) return Invalid(path.string(), " is not a tensor");
+  // Older suites store bfloat16 as its bits.
+  if (port.type == ElementType::kBfloat16) message.set_data_type(static_cast<int>(port.type));
   ImportBudget budget;
   return OnnxTensorReader(nullptr, budget).Read(message);
 }
@@ -102,14 +104,15 @@ absl::StatusOr<std::string> CheckFolder(const fs::path& folder) {
     if (set > 0 && !fs::exists(data)) return "";
     Tensors inputs;
     for (size_t index = 0; index < model.inputs.size(); ++index) {
-      NNMUX_ASSIGN_OR_RETURN(Tensor input, LoadTensor(data / Cat("input_", index, ".pb")));
+      NNMUX_ASSIGN_OR_RETURN(Tensor input,
+                             LoadTensor(data / Cat("input_", index, ".pb"), model.inputs[index]));
       inputs.push_back(std::move(input));
     }
     NNMUX_RETURN_IF_ERROR(CheckInputs(model.graph, inputs));
     NNMUX_ASSIGN_OR_RETURN(const Tensors outputs, RunGraph(model.graph.Clone(), inputs));
     for (size_t index = 0; index < outputs.size(); ++index) {
       NNMUX_ASSIGN_OR_RETURN(const Tensor expected,
-                             LoadTensor(data / Cat("output_", index, ".pb")));
+                             LoadTensor(data / Cat("output_", index, ".pb"), model.outputs[index]));
       const std::string mismatch = Mismatch(outputs[index], expected);
       if (!mismatch.empty()) return Cat("output ", index, ": ", mismatch);
     }
@@ -191,9 +194,9 @@ absl::Status Profile(const std::string& path, Arguments flags) {
       int& count = flag == "--threads" ? options.threads : options.repeats;
       if (!absl::SimpleAtoi(value, &count) || count < 1) return Invalid(flag, " needs a count");
     } else if ((flag == "--input" || flag == "--shape") && inputs.size() < model.inputs.size()) {
-      NNMUX_ASSIGN_OR_RETURN(Tensor input, flag == "--input"
-                                               ? LoadTensor(value)
-                                               : MakeUpInput(model.inputs[inputs.size()], value));
+      const Port& port = model.inputs[inputs.size()];
+      NNMUX_ASSIGN_OR_RETURN(
+          Tensor input, flag == "--input" ? LoadTensor(value, port) : MakeUpInput(port, value));
       inputs.push_back(std::move(input));
     } else {
       return Invalid("unexpected ", flag);

@@ -39,8 +39,11 @@ def run_nnmux(address: str, folder: Path, model: bytes, main: Subgraph) -> list[
 
 
 def run_litert(model: bytes, main: Subgraph) -> list[Array]:
-    reference = OpResolverType.BUILTIN_REF
-    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=reference)
+    kernels = OpResolverType.BUILTIN_REF
+    if main.ops[0].builtin == "LOCAL_RESPONSE_NORMALIZATION":
+        # The reference kernel leaves out the window's last channel; the default one does not.
+        kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    interpreter = Interpreter(model_content=model, experimental_op_resolver_type=kernels)
     feeds = dict(zip(main.indices(main.inputs), main.inputs, strict=True))
     for index, tensor in feeds.items():
         if tensor.dynamic_batch:

@@ -75,7 +75,12 @@ def weighted(data: Tensor, *shape: int, axis: int = 0) -> list[Tensor]:
 
 
 def convolutions() -> Iterator[Case]:
-    forms = [(SAME, 1, 1, NONE), (SAME, 2, 1, RELU6), (VALID, 2, 1, RELU), (SAME, 1, 2, RELU_N1_TO_1)]
+    forms = [
+        (SAME, 1, 1, NONE),
+        (SAME, 2, 1, RELU6),
+        (VALID, 2, 1, RELU),
+        (SAME, 1, 2, RELU_N1_TO_1),
+    ]
     for kind, (padding, stride, dilation, fused) in product((*KINDS, I16), forms):
         window = {"padding": padding, "strideH": stride, "strideW": 1}
         fields = {**window, "dilationWFactor": dilation, "fusedActivationFunction": fused}
@@ -260,6 +265,8 @@ def strided_slices() -> Iterator[Case]:
         ([1, 1, 2], [2, 2, 3], [1, 1, 1], {"offset": True}),
     ]
     for (begin, end, strides, masks), source in product(forms, (ints, fed)):
+        if source is fed and "offset" in masks:  # LiteRT crashes on it.
+            continue
         inputs = [x(F32, 3, 4, 5), source(begin), source(end), ints(strides)]
         yield Op("STRIDED_SLICE", inputs, [y(F32)], "StridedSlice", **masks)
 

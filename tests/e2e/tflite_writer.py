@@ -43,7 +43,9 @@ class Op:
 class Subgraph:
     """Its inputs are, unless given, the tensors that nothing makes. Its last operator ends it."""
 
-    def __init__(self, *ops: Op, inputs: Sequence[Tensor] = (), outputs: Sequence[Tensor] = ()):
+    def __init__(
+        self, *ops: Op, inputs: Sequence[Tensor] = (), outputs: Sequence[Tensor] = ()
+    ) -> None:
         self.ops = ops
         used = [*inputs, *(t for op in ops for t in (*op.inputs, *op.outputs) if t is not None)]
         self.tensors = list(dict.fromkeys(used))
@@ -98,6 +100,7 @@ def _operator(model: Any, graph: Subgraph, op: Op) -> Any:
     model.operatorCodes.append(
         _make("OperatorCode", builtinCode=code, deprecatedBuiltinCode=small, customCode=custom)
     )
+    model.operatorCodes[-1].version = 2 if op.builtin == "BROADCAST_TO" else 1  # Its oldest.
     result = _make("Operator", inputs=graph.indices(op.inputs), outputs=graph.indices(op.outputs))
     result.opcodeIndex = len(model.operatorCodes) - 1
     if op.options:
