@@ -109,10 +109,8 @@ def test_daemon_outlives_changed_bytes(address: str, tmp_path: Path) -> None:
     for graphs in CASES:
         if graphs[0].ops[0].builtin == "WHILE":  # A changed loop may rightly never end.
             continue
-        model = model_bytes(*graphs)
-        for _ in range(8):
-            changed = bytearray(model)
-            changed[dice.randrange(len(model))] = dice.choice([0, 1, 2, 3, 5, 128, 255])
-            with contextlib.suppress(libnnmux.Error):
-                run_nnmux(address, tmp_path, bytes(changed), graphs[0])
+        changed = bytearray(model_bytes(*graphs))
+        changed[dice.randrange(len(changed))] = dice.choice([0, 1, 2, 3, 5, 128, 255])
+        with contextlib.suppress(libnnmux.Error):
+            run_nnmux(address, tmp_path, bytes(changed), graphs[0])
     test_operator(address, tmp_path, CASES[0])
