@@ -2,11 +2,15 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(libuv REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(libcrypto REQUIRED IMPORTED_TARGET libcrypto)
+pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 
 add_subdirectory(scheduler)
-nnmux_library(nnmux_core DIRS config core models monitor USES
-  nnmux_scheduler nnmux_backends nnmux_import nnmux_shm nlohmann_json::nlohmann_json PkgConfig::libcrypto)
+nnmux_library(nnmux_config DIRS config USES nnmux_base)
+target_link_libraries(nnmux_config PRIVATE PkgConfig::toml)
+target_compile_options(nnmux_config PRIVATE -O0)
+nnmux_library(nnmux_core DIRS core models monitor USES
+  nnmux_config nnmux_scheduler nnmux_backends nnmux_import nnmux_shm nlohmann_json::nlohmann_json PkgConfig::libcrypto)
 target_compile_definitions(nnmux_core PRIVATE NNMUX_VERSION="${PROJECT_VERSION}")
 nnmux_library(nnmux_local_door DIRS local USES nnmux_core PkgConfig::libuv)
 nnmux_library(nnmux_grpc_door DIRS grpc USES nnmux_core nnmux_proto nnmux_health_proto)
