@@ -5,6 +5,7 @@
 
 #include "daemon/core/binding.h"
 #include "daemon/core/core.h"
+#include "shm/unix_socket.h"
 #include "tests/daemon/test_models.h"
 
 namespace {
@@ -26,8 +27,9 @@ namespace {
 using namespace std::chrono_literals;
 
 TEST(SteadyRun, AllocatesNothing) {
-  const auto core = Core::Create(/*threads=*/1).value();
-  const auto session = core->sessions.Open({}, ring::Consumer::Create().value()).value();
+  const auto core = Core::Create({.threads = 1}).value();
+  const Peer peer = core->tenants.Identify(SocketPair::Create().value().ours.get()).value();
+  const auto session = core->sessions.Open(peer, ring::Consumer::Create().value()).value();
   const int doorbell = session->ring()->doorbell_fd();
   const auto client =
       ring::Producer::Attach(UniqueFd(dup(session->ring()->memory_fd())), UniqueFd(dup(doorbell)))
@@ -46,7 +48,7 @@ TEST(SteadyRun, AllocatesNothing) {
   const Shape shape = {1, 16};
   const RegionArgument input[] = {{{.shape = shape}, buffer, 0, 64}};
   const RegionArgument output[] = {{{}, buffer, 64, 64}};
-  auto made = Binding::Create(session, std::move(model), input, output, core->activity).value();
+  auto made = Binding::Create(session, std::move(model), input, output, *core).value();
   const Handle binding = session->Add(core->reaper.Share(std::move(made))).value();
 
   const auto run = [&](int times) {
