@@ -23,7 +23,7 @@ onnx::Attribute::Kind KindOf(const onnx::Attribute& attribute) {
 absl::StatusOr<Attribute::Data> ReadData(const onnx::Attribute& attribute, OnnxImport& shared) {
   size_t bytes = attribute.s().size() + attribute.ints_size() * sizeof(int64_t) +
                  attribute.floats_size() * sizeof(float);
-  for (const std::string& text : attribute.strings()) bytes += sizeof text + text.size();
+  for (const std::string& text : attribute.strings()) bytes += sizeof(std::string) + text.size();
   NNMUX_RETURN_IF_ERROR(shared.budget.Charge(bytes));
   switch (const onnx::Attribute::Kind kind = KindOf(attribute)) {
     case onnx::Attribute::FLOAT:

@@ -29,7 +29,7 @@ size_t OutputCount(const onnx::Node& node, const Operator* op) {
 size_t RecordBytes(const onnx::Node& node, const std::string& name) {
   size_t bytes = ImportBudget::kNodeBytes + name.size() + node.op_type().size() +
                  node.domain().size() + node.overload().size();
-  for (const std::string& input : node.input()) bytes += sizeof input + input.size();
+  for (const std::string& input : node.input()) bytes += sizeof(std::string) + input.size();
   for (const onnx::Attribute& attribute : node.attribute()) {
     bytes += sizeof(Attribute) + attribute.name().size() + attribute.ref_attr_name().size();
   }
