@@ -55,6 +55,9 @@ class Source {
   HWY_ALIGN uint8_t ends_[4 * kVectorBytes];
 };
 
+// Products for each row of the window, with weights that are not split.
+constexpr int64_t PartsOf(LaneForm form) { return DivideRoundingUp(3, TermsOf(form)); }
+
 // A rectangle of one image's output.
 struct Patch {
   int64_t image;
@@ -270,9 +273,10 @@ auto PatchRoutine(int64_t stride) {
 Step PatchStep(const DepthwiseLayer& layer, const Environment& environment) {
   const auto& [batch, y, x, channels] = layer.image;
   const bool one_part = layer.format.form == LaneForm::kQuads && !layer.split;
-  const auto convolve = one_part ? PatchRoutine < kNarrowestForm, kMayHaveQuads ? 1 : 2 > (y.stride)
-      : layer.split ? PatchRoutine<kNarrowestForm, 2>(y.stride)
-                                 : PatchRoutine<LaneForm::kPairs, 2>(y.stride);
+  auto quads = PatchRoutine<kNarrowestForm, PartsOf(kNarrowestForm)>(y.stride);
+  if (layer.split) quads = PatchRoutine<kNarrowestForm, 2>(y.stride);
+  const auto convolve =
+      PickByForm(layer.format.form, PatchRoutine<LaneForm::kPairs, 2>(y.stride), quads);
   // The bytes of output after which vectors and channels line up again. With a stride, no vector
   // spans two pixels.
   const int64_t period = x.stride == 1 ? std::lcm(channels, kVectorBytes) : channels;

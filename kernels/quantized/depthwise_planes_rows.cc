@@ -267,7 +267,7 @@ void Convolve(const PlanePlan& plan, const Task& task, int64_t begin, int64_t en
 }
 
 PlaneRoutine Routine(LaneForm form) {
-  return form == kNarrowestForm ? Convolve<kNarrowestForm> : Convolve<LaneForm::kPairs>;
+  return PickByForm(form, Convolve<LaneForm::kPairs>, Convolve<kNarrowestForm>);
 }
 
 }  // namespace

@@ -9,6 +9,10 @@
 
 #include <hwy/highway.h>
 
+#if HWY_ARCH_X86
+#include <cpuid.h>
+#endif
+
 #include "kernels/quantized/weights.h"
 
 #undef NNMUX_INTRINSIC
@@ -117,8 +121,13 @@ HWY_INLINE ByteVector NarrowBlocks(IntVector a, IntVector b, IntVector c, IntVec
 inline constexpr bool kMayHaveQuads = true;
 
 inline bool HasQuads() {
-  return (HWY_TARGET == HWY_AVX2 ? __builtin_cpu_supports("avxvnni")
-                                 : __builtin_cpu_supports("avx512vnni")) != 0;
+  // Highway has checked that the system saves these registers. CPUID is slow in a virtual machine.
+  static const bool kHasVnni = [] {
+    unsigned a = 0, b = 0, c = 0, d = 0;
+    __get_cpuid_count(7, HWY_TARGET == HWY_AVX2 ? 1 : 0, &a, &b, &c, &d);
+    return (HWY_TARGET == HWY_AVX2 ? a & bit_AVXVNNI : c & bit_AVX512VNNI) != 0;
+  }();
+  return kHasVnni;
 }
 
 template <>
@@ -154,6 +163,12 @@ inline bool HasQuads() { return false; }
 
 // The form for weights that fit in bytes, when HasQuads().
 inline constexpr LaneForm kNarrowestForm = kMayHaveQuads ? LaneForm::kQuads : LaneForm::kPairs;
+
+// Chooses between the instances of a routine for LaneForm::kPairs and for kNarrowestForm.
+template <typename Routine>
+Routine PickByForm(LaneForm form, Routine pairs, Routine narrowest) {
+  return form == LaneForm::kPairs ? pairs : narrowest;
+}
 
 }  // namespace nnmux::quantized::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

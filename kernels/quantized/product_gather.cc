@@ -130,7 +130,7 @@ void Gather(const BlockLayout& layout, const uint8_t* input, const Block& block)
 }
 
 GatherRoutine Routine(LaneForm form) {
-  return form == kNarrowestForm ? Gather<kNarrowestForm> : Gather<LaneForm::kPairs>;
+  return PickByForm(form, Gather<LaneForm::kPairs>, Gather<kNarrowestForm>);
 }
 
 }  // namespace

@@ -181,7 +181,7 @@ HWY_NOINLINE void Multiply(const BlockLayout& layout, const Block& block, const 
 }
 
 MultiplyRoutine Routine(LaneForm form) {
-  return form == kNarrowestForm ? Multiply<kNarrowestForm> : Multiply<LaneForm::kPairs>;
+  return PickByForm(form, Multiply<LaneForm::kPairs>, Multiply<kNarrowestForm>);
 }
 
 }  // namespace

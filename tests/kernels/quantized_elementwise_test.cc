@@ -102,9 +102,9 @@ TEST(QuantizeLinear, RefusesScalesThatDoNotFit) {
 }
 
 TEST(DynamicQuantizeLinear, TakesATensorOfZeros) {
-  EXPECT_TRUE(Gives(
-      RunNode({"DynamicQuantizeLinear"}, {Tensor::Vector<float>({0, 0})}, 3),
-      {Tensor::Vector<uint8_t>({0, 0}), Tensor::Scalar(1.0F), Tensor::Scalar<uint8_t>(0)}));
+  EXPECT_TRUE(
+      Gives(RunNode({"DynamicQuantizeLinear"}, {Tensor::Vector<float>({0, 0})}, 3),
+            {Tensor::Vector<uint8_t>({0, 0}), Tensor::Scalar(1.0F), Tensor::Scalar<uint8_t>(0)}));
 }
 
 TEST(QuantizedBinary, BroadcastsEitherOperand) {
