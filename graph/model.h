@@ -27,12 +27,21 @@ struct Port {
   int32_t zero_point = 0;
 };
 
-// An imported model. `inputs` and `outputs` match the graph's, in order.
+// A value that a model keeps from one run to the next, such as a TFLite variable.
+struct ModelState {
+  std::string name;
+  // Its type and shape hold for every run. A run that computes another shape must be failed.
+  Tensor initial;
+};
+
+// An imported model. The graph's inputs are `inputs` and then `states`, and its outputs are
+// `outputs` and then the next values of `states`.
 struct Model {
   std::string format;  // "onnx" or "tflite".
   Graph graph;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  std::vector<ModelState> states;
   std::vector<std::pair<std::string, std::string>> metadata;
 };
 

@@ -2,7 +2,8 @@
 //
 //   model_tool check DIR...
 //       Runs folders laid out as in ONNX's test suite (model.onnx or model.tflite, and
-//       test_data_set_*/{input,output}_N.pb). Prints pass, refused, FAILED or WRONG for each.
+//       test_data_set_*/{input,output}_N.pb). Prints pass, refused, FAILED or WRONG for each. A
+//       model with variables keeps them from one data set to the next.
 //   model_tool profile MODEL [--threads N] [--repeats N] [--input FILE.pb | --shape 1,3,8,8]...
 //       Prints the nodes that ran, with their shortest times. Each --input or --shape stands for
 //       the model's next input. The rest are made up, with 1 for each dynamic dimension.
@@ -94,11 +95,18 @@ std::string Mismatch(const Tensor& actual, const Tensor& expected) {
   return "";
 }
 
+Tensors InitialStates(const Model& model) {
+  Tensors states;
+  for (const ModelState& state : model.states) states.push_back(state.initial);
+  return states;
+}
+
 // Returns what is wrong with the answers, if anything.
 absl::StatusOr<std::string> CheckFolder(const fs::path& folder) {
   const fs::path tflite = folder / "model.tflite";
   NNMUX_ASSIGN_OR_RETURN(const Model model,
                          LoadModel(fs::exists(tflite) ? tflite : folder / "model.onnx"));
+  Tensors states = InitialStates(model);
   for (int set = 0;; ++set) {
     const fs::path data = folder / Cat("test_data_set_", set);
     if (set > 0 && !fs::exists(data)) return "";
@@ -108,9 +116,11 @@ absl::StatusOr<std::string> CheckFolder(const fs::path& folder) {
                              LoadTensor(data / Cat("input_", index, ".pb"), model.inputs[index]));
       inputs.push_back(std::move(input));
     }
+    inputs.insert(inputs.end(), states.begin(), states.end());
     NNMUX_RETURN_IF_ERROR(CheckInputs(model.graph, inputs));
     NNMUX_ASSIGN_OR_RETURN(const Tensors outputs, RunGraph(model.graph.Clone(), inputs));
-    for (size_t index = 0; index < outputs.size(); ++index) {
+    states.assign(outputs.begin() + std::ssize(model.outputs), outputs.end());
+    for (size_t index = 0; index < model.outputs.size(); ++index) {
       NNMUX_ASSIGN_OR_RETURN(const Tensor expected,
                              LoadTensor(data / Cat("output_", index, ".pb"), model.outputs[index]));
       const std::string mismatch = Mismatch(outputs[index], expected);
@@ -206,6 +216,7 @@ absl::Status Profile(const std::string& path, Arguments flags) {
     NNMUX_ASSIGN_OR_RETURN(Tensor input, MakeUpInput(model.inputs[inputs.size()], std::nullopt));
     inputs.push_back(std::move(input));
   }
+  for (const Tensor& state : InitialStates(model)) inputs.push_back(state);
   NNMUX_RETURN_IF_ERROR(CheckInputs(model.graph, inputs));
   NNMUX_RETURN_IF_ERROR(RunGraph(std::move(model.graph), inputs, options).status());
   PrintProfile(profile);

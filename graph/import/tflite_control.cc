@@ -71,8 +71,9 @@ Values While(TfliteNode& node, std::string_view) {
       node.output_count());
 }
 
-// The first of UNIDIRECTIONAL_SEQUENCE_LSTM's inputs for the input, forget, cell and output gates.
-enum LstmInput : size_t { kWeights = 1, kRecurrence = 5, kBiases = 12 };
+// The first of UNIDIRECTIONAL_SEQUENCE_LSTM's inputs for the input, forget, cell and output gates,
+// and then its states.
+enum LstmInput : size_t { kWeights = 1, kRecurrence = 5, kBiases = 12, kHidden = 18, kCell = 19 };
 
 // A Loop's body that carries the hidden and cell states. Its invariants are every step's weighted
 // input and the recurrent weights.
@@ -98,8 +99,7 @@ Values LstmStep(Builder& builder, float cell_clip) {
   return {condition, hidden, cell, hidden};
 }
 
-// Not ONNX's LSTM, which cannot clip the cell state, as converted Keras models do. Each run starts
-// from a state of zeros.
+// Not ONNX's LSTM, which cannot clip the cell state, as converted Keras models do.
 Values Lstm(TfliteNode& node, std::string_view) {
   const auto& options = node.options<tflite::UnidirectionalSequenceLSTMOptions>();
   bool plain = node.Has(kWeights) && options.activation() == tflite::Fused::TANH &&
@@ -123,16 +123,23 @@ Values Lstm(TfliteNode& node, std::string_view) {
   Value* batch = node.Op("Shape", {sequence}, {{"start", 1}, {"end", 2}});
   Value* state_shape =
       node.Op("Concat", {batch, node.Int64s({node.FixedExtent(kWeights, 0)})}, {{"axis", 0}});
-  Value* zeros = node.Op("ConstantOfShape", {state_shape});
+  const auto state = [&](size_t index) {
+    return node.Op("Reshape", {node.Stored(index), state_shape});
+  };
 
   Graph graph;
   Builder builder(graph);
   builder.set_name(node.output().name);
   const auto body = Finish(node, builder, LstmStep(builder, options.cell_clip()));
-  const Values results = node.builder().Add({"Loop", {{"body", body}, {"carried", 2}}},
-                                            {steps, node.builder().Scalar(kBool, 1), zeros, zeros,
-                                             weighted, all_gates(kRecurrence, {1, 0})},
-                                            3);
+  const Values results =
+      node.builder().Add({"Loop", {{"body", body}, {"carried", 2}}},
+                         {steps, node.builder().Scalar(kBool, 1), state(kHidden), state(kCell),
+                          weighted, all_gates(kRecurrence, {1, 0})},
+                         3);
+  for (const size_t index : {kHidden, kCell}) {
+    Value* shape = node.Op("Shape", {node.Stored(index)});
+    node.Update(index, node.Op("Reshape", {results[index - kHidden], shape}));
+  }
   return {node.builder().Transpose(results[2], time_first)};
 }
 

@@ -1,5 +1,6 @@
 #include "graph/import/tflite_file.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/checked.h"
@@ -61,6 +62,7 @@ absl::Status ReadQuantization(const tflite::Quantization& stored, TfliteTensor& 
 absl::StatusOr<TfliteTensor> ReadDeclaration(const tflite::Tensor& tensor) {
   TfliteTensor result{flatbuffers::GetString(tensor.name())};
   NNMUX_ASSIGN_OR_RETURN(result.type, TypeOf(tensor));
+  result.variable = tensor.is_variable();
   const bool has_signature = Count(tensor.shape_signature()) == Count(tensor.shape());
   result.extents = ToInts(has_signature ? tensor.shape_signature() : tensor.shape());
   if (result.extents.size() > kMaxRank) {
@@ -86,6 +88,17 @@ absl::StatusOr<Tensor> WidenInt4(Shape shape, std::span<const std::byte> bytes,
   for (int64_t i = 0; i < count; ++i) {
     const int half = (static_cast<int>(bytes[i / 2]) >> (i % 2 * 4)) & 0xf;
     tensor.mutable_data<int8_t>()[i] = static_cast<int8_t>(half < 8 ? half : half - 16);
+  }
+  return tensor;
+}
+
+// Zeros, but for int8, which LiteRT fills with its zero point.
+absl::StatusOr<Tensor> InitialValue(const tflite::Tensor& variable, Shape shape,
+                                    ImportBudget& budget) {
+  NNMUX_ASSIGN_OR_RETURN(const TfliteTensor declared, ReadDeclaration(variable));
+  NNMUX_ASSIGN_OR_RETURN(Tensor tensor, AllocateConstant(declared.type, std::move(shape), budget));
+  if (declared.type == kInt8 && declared.quantized()) {
+    std::fill_n(tensor.mutable_data<int8_t>(), tensor.count(), declared.zero_points[0]);
   }
   return tensor;
 }
@@ -131,13 +144,16 @@ absl::StatusOr<std::span<const std::byte>> TfliteFile::BufferBytes(uint32_t inde
 }
 
 absl::StatusOr<std::optional<Tensor>> TfliteFile::ReadConstant(const tflite::Tensor& tensor) {
-  if (tensor.is_variable()) return Unsupported("variable tensors are not supported");
   if (tensor.sparsity() != nullptr) return Unsupported("sparse tensors are not supported");
   if (tensor.external_buffer() != 0) return Unsupported("external buffers are not supported");
   NNMUX_ASSIGN_OR_RETURN(const ElementType type, TypeOf(tensor));
   const Shape shape = ToInts(tensor.shape());
   NNMUX_RETURN_IF_ERROR(CheckShape(type, shape));
   NNMUX_ASSIGN_OR_RETURN(const std::span<const std::byte> bytes, BufferBytes(tensor.buffer()));
+  if (tensor.is_variable()) {
+    if (!bytes.empty()) return Unsupported("a variable tensor with data is not supported");
+    return InitialValue(tensor, shape, budget_);
+  }
   if (bytes.empty() && ElementCount(shape) > 0) return std::nullopt;
 
   const std::tuple key(tensor.buffer(), tensor.type(), ElementCount(shape));

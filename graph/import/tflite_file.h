@@ -42,6 +42,7 @@ struct TfliteTensor {
   std::vector<float> scales;
   Ints zero_points;
   int64_t axis = 0;
+  bool variable = false;
 };
 
 class TfliteFile {
@@ -50,7 +51,7 @@ class TfliteFile {
 
   // Errors of both name the tensor.
   absl::StatusOr<TfliteTensor> Describe(const tflite::Tensor& tensor);
-  // Nothing for a tensor without data.
+  // Nothing for a tensor without data. For a variable tensor, its initial value.
   absl::StatusOr<std::optional<Tensor>> Constant(const tflite::Tensor& tensor);
 
   const tflite::Model& root() const { return root_; }

@@ -61,13 +61,16 @@ absl::StatusOr<Model> ImportTflite(std::span<const std::byte> bytes) {
     NNMUX_RETURN_IF_ERROR(AddModelInput(model, std::move(port)).status());
   }
   Builder builder(model.graph);
+  TfliteVariables variables(model, builder, file.budget());
+  const Values inputs = model.graph.inputs();
   NNMUX_ASSIGN_OR_RETURN(const Values outputs,
-                         AddTfliteSubgraph(file, 0, builder, model.graph.inputs()));
+                         AddTfliteSubgraph(file, 0, builder, inputs, &variables));
   if (outputs.empty()) return Invalid("the graph has no outputs");
   for (size_t index = 0; index < outputs.size(); ++index) {
     NNMUX_ASSIGN_OR_RETURN(Port port, ReadPort(file, *main, main->outputs()->Get(index)));
     NNMUX_RETURN_IF_ERROR(AddModelOutput(model, std::move(port), outputs[index]));
   }
+  NNMUX_RETURN_IF_ERROR(variables.AddOutputs());
   model.graph.RemoveUnused();
   if (root->description() != nullptr) {
     model.metadata.emplace_back("description", root->description()->str());

@@ -75,9 +75,14 @@ int64_t TfliteNode::FixedExtent(size_t index, size_t axis) {
 
 Value* TfliteNode::Stored(size_t index) {
   const Operand& operand = input(index);
-  if (operand.value != nullptr) return operand.value;
-  Fail(Unsupported("tensor ", Quoted(operand.name), ": variable tensors are not supported"));
-  return builder_.graph().AddValue();
+  return operand.present ? operand.value : builder_.graph().AddValue();
+}
+
+void TfliteNode::Update(size_t index, Value* value) {
+  if (!input(index).variable) Fail(Invalid("input ", index, " is not a variable tensor"));
+  if (!ok()) return;
+  inputs_[index].value = value;
+  inputs_[index].updated = true;
 }
 
 Values TfliteNode::AllStored() {

@@ -11,12 +11,15 @@
 
 #include "graph/builder.h"
 #include "graph/import/tflite_file.h"
+#include "graph/import/tflite_variables.h"
 
 namespace nnmux {
 
-// Adds the operators of subgraph `index`, fed by `inputs`, and returns its outputs.
+// Adds the operators of subgraph `index`, fed by `inputs`, and returns its outputs. Without
+// `variables`, as in a branch or a loop, it may use none.
 absl::StatusOr<Values> AddTfliteSubgraph(TfliteFile& file, int64_t index, Builder& builder,
-                                         const Values& inputs);
+                                         const Values& inputs,
+                                         TfliteVariables* variables = nullptr);
 
 // One operator, as its lowering sees it. As with Builder, the first error sticks and later calls
 // return harmless placeholders, so a lowering need check ok() only before it computes with numbers.
@@ -24,7 +27,8 @@ class TfliteNode {
  public:
   struct Operand : TfliteTensor {
     bool present = false;
-    Value* value = nullptr;  // Null for a variable too, which only an LSTM may have.
+    Value* value = nullptr;
+    bool updated = false;
   };
 
   TfliteNode(TfliteFile& file, const tflite::Operator& op, std::string label, Builder& builder,
@@ -62,6 +66,9 @@ class TfliteNode {
   // The values of an input that must be constant, and of one that must be a single number too.
   Ints ConstantInts(size_t index);
   int64_t ConstantInt(size_t index);
+
+  // Gives an input, which must be a variable tensor, its next value.
+  void Update(size_t index, Value* value);
 
   // Applies the activation, and quantises if output 0 is quantised.
   Value* Quantized(Value* real, tflite::Fused activation = tflite::Fused::NONE);

@@ -13,6 +13,21 @@ tflite::Builtin BuiltinOf(const tflite::OperatorCode& code) {
   return std::max(code.code(), static_cast<tflite::Builtin>(code.small_code()));
 }
 
+bool IsResourceOperator(tflite::Builtin code) {
+  using enum tflite::Builtin;
+  return code == VAR_HANDLE || code == READ_VARIABLE || code == ASSIGN_VARIABLE ||
+         code == CALL_ONCE;
+}
+
+// -1 if there is none.
+int64_t First(const flatbuffers::Vector<int32_t>* indices) {
+  return Count(indices) > 0 ? indices->Get(0) : -1;
+}
+
+std::string_view View(const flatbuffers::String* text) {
+  return text != nullptr ? std::string_view(text->c_str(), text->size()) : "";
+}
+
 std::string OperatorName(const tflite::OperatorCode& code) {
   if (BuiltinOf(code) == tflite::Builtin::CUSTOM) return flatbuffers::GetString(code.custom_code());
   const std::string name = tflite::EnumNameBuiltin(BuiltinOf(code));
@@ -37,14 +52,16 @@ absl::StatusOr<TfliteLowering> FindLowering(const tflite::OperatorCode& code) {
 
 class SubgraphImporter {
  public:
-  SubgraphImporter(TfliteFile& file, const tflite::Subgraph& subgraph, Builder& builder)
-      : file_(file), subgraph_(subgraph), builder_(builder) {}
+  SubgraphImporter(TfliteFile& file, const tflite::Subgraph& subgraph, Builder& builder,
+                   TfliteVariables* variables)
+      : file_(file), subgraph_(subgraph), builder_(builder), variables_(variables) {}
 
   absl::StatusOr<Values> Import(const Values& inputs) {
     const Ints indices = ToInts(subgraph_.inputs());
     if (indices.size() != inputs.size()) {
       return Invalid("has ", indices.size(), " inputs, expected ", inputs.size());
     }
+    NNMUX_RETURN_IF_ERROR(FindResources());
     for (size_t index = 0; index < inputs.size(); ++index) {
       NNMUX_ASSIGN_OR_RETURN(const Operand input, Declared(indices[index]));
       NNMUX_RETURN_IF_ERROR(Define(indices[index], input, inputs[index]));
@@ -55,7 +72,6 @@ class SubgraphImporter {
     Values outputs;
     for (const int64_t index : ToInts(subgraph_.outputs())) {
       NNMUX_ASSIGN_OR_RETURN(const Operand output, Defined(index));
-      if (output.value == nullptr) return Unsupported("variable tensors are not supported");
       outputs.push_back(output.value);
     }
     return outputs;
@@ -73,7 +89,10 @@ class SubgraphImporter {
   absl::StatusOr<Operand> Defined(int64_t index) {
     NNMUX_ASSIGN_OR_RETURN(Operand operand, Declared(index));
     const tflite::Tensor& tensor = *subgraph_.tensors()->Get(index);
-    if (tensor.is_variable()) return operand;
+    if (operand.variable) {
+      NNMUX_ASSIGN_OR_RETURN(operand.value, ReadVariableTensor(index));
+      return operand;
+    }
     if (!values_.contains(index)) {
       NNMUX_ASSIGN_OR_RETURN(std::optional<Tensor> constant, file_.Constant(tensor));
       if (!constant) {
@@ -91,6 +110,10 @@ class SubgraphImporter {
       return Invalid("tensor ", Quoted(declared.name), " is declared as ", Name(declared.type),
                      " but computed as ", Name(value->type));
     }
+    if (declared.variable) {
+      NNMUX_ASSIGN_OR_RETURN(const TfliteVariable variable, VariableTensor(index));
+      return variables_->Write(variable, value);
+    }
     if (!values_.emplace(index, value).second) {
       return Invalid("tensor ", Quoted(declared.name), " is defined twice");
     }
@@ -98,10 +121,90 @@ class SubgraphImporter {
     return absl::OkStatus();
   }
 
+  // `index` must exist.
+  absl::StatusOr<TfliteVariable> VariableTensor(int64_t index) const {
+    const std::string_view name = View(subgraph_.tensors()->Get(index)->name());
+    if (variables_ != nullptr && !variables_->initialising())
+      return TfliteVariable{index, {}, name};
+    return Unsupported("tensor ", Quoted(name),
+                       ": only the main subgraph may have variable tensors");
+  }
+
+  absl::StatusOr<Value*> ReadVariableTensor(int64_t index) {
+    NNMUX_ASSIGN_OR_RETURN(const TfliteVariable variable, VariableTensor(index));
+    if (!variables_->HasValue(variable)) {
+      NNMUX_ASSIGN_OR_RETURN(std::optional<Tensor> initial,
+                             file_.Constant(*subgraph_.tensors()->Get(index)));
+      variables_->ExpectWrites(variable);
+      NNMUX_RETURN_IF_ERROR(
+          variables_->Initialise(variable, builder_.Constant(*std::move(initial))));
+    }
+    return variables_->Read(variable);
+  }
+
+  // Notes the variable that each handle stands for, and which of them a run writes.
+  absl::Status FindResources() {
+    for (int64_t index = 0; variables_ != nullptr && index < Count(subgraph_.operators());
+         ++index) {
+      const tflite::Operator& op = *subgraph_.operators()->Get(index);
+      const auto code = At(file_.root().operator_codes(), op.opcode_index(), "operator code");
+      if (!code.ok()) continue;
+      const tflite::VarHandleOptions* handle = op.options_as_VarHandleOptions();
+      if (BuiltinOf(**code) == tflite::Builtin::VAR_HANDLE && handle != nullptr) {
+        resources_[First(op.outputs())] = {-1, View(handle->container()),
+                                           View(handle->shared_name())};
+      } else if (BuiltinOf(**code) == tflite::Builtin::ASSIGN_VARIABLE &&
+                 resources_.contains(First(op.inputs())) && !variables_->initialising()) {
+        NNMUX_ASSIGN_OR_RETURN(const TfliteVariable variable, Resource(op));
+        variables_->ExpectWrites(variable);
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // The variable whose handle is the operator's first input.
+  absl::StatusOr<TfliteVariable> Resource(const tflite::Operator& op) {
+    const auto found = resources_.find(First(op.inputs()));
+    if (found == resources_.end()) return Invalid("input 0 is not the output of a VAR_HANDLE");
+    const TfliteVariable& variable = found->second;
+    NNMUX_RETURN_IF_ERROR(
+        file_.budget().Charge(8 * (variable.container.size() + variable.name.size())));
+    return variable;
+  }
+
+  absl::Status CallOnce(const tflite::Operator& op) {
+    const tflite::CallOnceOptions* options = op.options_as_CallOnceOptions();
+    if (options == nullptr) return Invalid("names no subgraph");
+    if (variables_->initialising()) return Unsupported("an initialiser may not call another");
+    variables_->set_initialising(true);
+    const auto outputs =
+        AddTfliteSubgraph(file_, options->init_subgraph(), builder_, {}, variables_);
+    variables_->set_initialising(false);
+    return outputs.status();
+  }
+
+  // Handles are not tensors, so these operators have no TfliteLowering.
+  absl::Status LowerResourceOperator(const tflite::Operator& op, tflite::Builtin code) {
+    if (variables_ == nullptr)
+      return Unsupported("variables in a branch or a loop are not supported");
+    NNMUX_RETURN_IF_ERROR(file_.budget().Charge(ImportBudget::kNodeBytes + NameOf(op, 0).size()));
+    if (code == tflite::Builtin::VAR_HANDLE) return absl::OkStatus();
+    if (code == tflite::Builtin::CALL_ONCE) return CallOnce(op);
+    NNMUX_ASSIGN_OR_RETURN(const TfliteVariable variable, Resource(op));
+    if (code == tflite::Builtin::ASSIGN_VARIABLE) {
+      if (Count(op.inputs()) != 2)
+        return Invalid("has ", Count(op.inputs()), " inputs, expected 2");
+      NNMUX_ASSIGN_OR_RETURN(const Operand input, Defined(op.inputs()->Get(1)));
+      return variables_->Write(variable, input.value);
+    }
+    NNMUX_ASSIGN_OR_RETURN(const Operand output, Declared(First(op.outputs())));
+    NNMUX_ASSIGN_OR_RETURN(Value * value, variables_->Read(variable));
+    return Define(First(op.outputs()), output, value);
+  }
+
   // Operators have no names of their own.
   std::string NameOf(const tflite::Operator& op, int64_t index) const {
-    const auto output =
-        At(subgraph_.tensors(), Count(op.outputs()) > 0 ? op.outputs()->Get(0) : -1, "tensor");
+    const auto output = At(subgraph_.tensors(), First(op.outputs()), "tensor");
     const std::string name = output.ok() ? flatbuffers::GetString((*output)->name()) : "";
     return name.empty() ? Cat("#", index) : name;
   }
@@ -118,6 +221,7 @@ class SubgraphImporter {
 
   absl::Status Lower(const tflite::Operator& op, const tflite::OperatorCode& code,
                      const std::string& label) {
+    if (IsResourceOperator(BuiltinOf(code))) return LowerResourceOperator(op, BuiltinOf(code));
     NNMUX_ASSIGN_OR_RETURN(const TfliteLowering lowering, FindLowering(code));
     // Every node that an operand becomes carries the operator's name.
     const size_t name_bytes = NameOf(op, 0).size();
@@ -136,6 +240,10 @@ class SubgraphImporter {
     if (results.size() != node.output_count()) {
       return Invalid("has ", node.output_count(), " outputs, expected ", results.size());
     }
+    for (size_t index = 0; index < node.input_count() && node.ok(); ++index) {
+      if (!node.Has(index) || !node.input(index).updated) continue;
+      NNMUX_RETURN_IF_ERROR(Define(op.inputs()->Get(index), node.input(index), node.Stored(index)));
+    }
     for (size_t index = 0; index < results.size() && node.ok(); ++index) {
       NNMUX_RETURN_IF_ERROR(Define(op.outputs()->Get(index), node.output(index), results[index]));
     }
@@ -145,13 +253,16 @@ class SubgraphImporter {
   TfliteFile& file_;
   const tflite::Subgraph& subgraph_;
   Builder& builder_;
-  std::map<int64_t, Value*> values_;  // By the tensor's index.
+  TfliteVariables* const variables_;
+  // Both by the tensor's index.
+  std::map<int64_t, Value*> values_;
+  std::map<int64_t, TfliteVariable> resources_;
 };
 
 }  // namespace
 
 absl::StatusOr<Values> AddTfliteSubgraph(TfliteFile& file, int64_t index, Builder& builder,
-                                         const Values& inputs) {
+                                         const Values& inputs, TfliteVariables* variables) {
   NNMUX_ASSIGN_OR_RETURN(const tflite::Subgraph* subgraph,
                          At(file.root().subgraphs(), index, "subgraph"));
   std::vector<int64_t>& open = file.open_subgraphs();
@@ -160,7 +271,8 @@ absl::StatusOr<Values> AddTfliteSubgraph(TfliteFile& file, int64_t index, Builde
   }
   if (open.size() > kMostDepth) return OverLimit("subgraphs nest more than ", kMostDepth, " deep");
   open.push_back(index);
-  absl::StatusOr<Values> outputs = SubgraphImporter(file, *subgraph, builder).Import(inputs);
+  absl::StatusOr<Values> outputs =
+      SubgraphImporter(file, *subgraph, builder, variables).Import(inputs);
   open.pop_back();
   if (outputs.ok() || index == 0) return outputs;
   return WithContext(outputs.status(), Cat("subgraph ", index));

@@ -77,7 +77,9 @@ REFUSALS = {
     r"'t1' \(edgetpu-custom-op\).*Edge TPU": Op("edgetpu-custom-op", [x(F32, 2)], [y(F32)]),
     r"\(Mine\).*custom operators": Op("Mine", [x(F32, 2)], [y(F32)]),
     r"\(SVDF\).*not supported": Op("SVDF", [x(F32, 2)], [y(F32)]),
-    "'t1'.*variable": Op("ADD", [x(F32, 2), replace(x(F32, 2), variable=True)], [y(F32)]),
+    "'t1'.*variable tensor with data": Op(
+        "ADD", [x(F32, 2), replace(const(x(F32, 2)), variable=True)], [y(F32)]
+    ),
     r"\(CONV_2D\): input 1 is missing": Op("CONV_2D", [x(F32, 1, 2, 2, 1)], [y(F32)]),
     "strides": Op("CONV_2D", weighted(x(F32, 1, 2, 2, 1), 1, 1, 1, 1), [y(F32)]),
     "'t1' is declared as int32": Op("NEG", [x(F32, 2)], [y("int32")]),

@@ -13,6 +13,7 @@ F32, I8, U8, I16, I32, I64 = "float32", "int8", "uint8", "int16", "int32", "int6
 KINDS = (F32, I8, U8)
 SAME, VALID = 0, 1
 NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
+_UNIT_VALID = {"padding": VALID, "strideH": 1, "strideW": 1}
 
 # The main subgraph and any that it runs.
 Case = Op | Subgraph | tuple[Subgraph, ...]
@@ -302,19 +303,94 @@ def control() -> Iterator[Case]:
         op = Op("WHILE", [fed(first), value], [next_i, doubled], "While", **fields)
         yield Subgraph(op), test, body
 
-    for time_major, clip in [(False, 0.5), (True, 0)]:
-        weights = [const(x(F32, 5, depth)) for depth in (3, 5) for _ in range(4)]
-        biases = [const(x(F32, 5)) for _ in range(4)]
-        states = [replace(x(F32, 4 if time_major else 2, 5), variable=True) for _ in range(2)]
-        operands = [x(F32, 2, 4, 3), *weights, *[None] * 3, *biases, None, None, *states]
-        options = {"fusedActivationFunction": TANH, "cellClip": clip, "timeMajor": time_major}
-        name = "UNIDIRECTIONAL_SEQUENCE_LSTM"
-        yield Op(name, operands, [y(F32)], "UnidirectionalSequenceLSTM", **options)
+    yield lstm(time_major=False, clip=0.5)
+    yield lstm(time_major=True, clip=0)
+
+
+def lstm(*, time_major: bool, clip: float) -> Op:
+    weights = [const(x(F32, 5, depth)) for depth in (3, 5) for _ in range(4)]
+    biases = [const(x(F32, 5)) for _ in range(4)]
+    states = [replace(x(F32, 4 if time_major else 2, 5), variable=True) for _ in range(2)]
+    operands = [x(F32, 2, 4, 3), *weights, *[None] * 3, *biases, None, None, *states]
+    options = {"fusedActivationFunction": TANH, "cellClip": clip, "timeMajor": time_major}
+    name = "UNIDIRECTIONAL_SEQUENCE_LSTM"
+    return Op(name, operands, [y(F32)], "UnidirectionalSequenceLSTM", **options)
+
+
+def handle(name: str, container: str = "") -> tuple[Op, Tensor]:
+    tensor = Tensor(np.zeros(()), resource=True)
+    return Op("VAR_HANDLE", [], [tensor], "VarHandle", sharedName=name, container=container), tensor
+
+
+def assign(name: str, value: Tensor, container: str = "") -> list[Op]:
+    op, tensor = handle(name, container)
+    return [op, Op("ASSIGN_VARIABLE", [tensor, value], [])]
+
+
+def read(name: str, value: Tensor, container: str = "") -> list[Op]:
+    op, tensor = handle(name, container)
+    return [op, Op("READ_VARIABLE", [tensor], [value])]
+
+
+CALL_ONCE = Op("CALL_ONCE", [], [], "CallOnce", initSubgraphIndex=1)
+
+
+def resources() -> Iterator[tuple[Subgraph, ...]]:
+    # A streaming convolution, which keeps its last two frames.
+    for kind in (F32, I8):
+        past, kept, window = x(kind, 1, 2, 1, 4), x(kind, 1, 2, 1, 4), x(kind, 1, 3, 1, 4)
+        main = Subgraph(
+            CALL_ONCE,
+            *read("frames", past),
+            Op("CONCATENATION", [past, x(kind, 1, 1, 1, 4)], [window], "Concatenation", axis=1),
+            Op("SLICE", [window, ints([0, 1, 0, 0]), ints([1, 2, 1, 4])], [kept]),
+            *assign("frames", kept),
+            Op("CONV_2D", weighted(window, 5, 3, 1, 4), [y(kind, 6)], "Conv2D", **_UNIT_VALID),
+        )
+        yield main, Subgraph(*assign("frames", const(x(kind, 1, 2, 1, 4))))
+
+    # A running sum with a computed start, read again after the write, times a variable of the same
+    # name in another container that is never written.
+    filled, before, total, after, gain = (x(F32, 3) for _ in range(5))
+    main = Subgraph(
+        CALL_ONCE,
+        *read("v", before),
+        Op("ADD", [before, x(F32, 3)], [total], "Add"),
+        *assign("v", total),
+        *read("v", after),
+        *read("v", gain, "other"),
+        Op("MUL", [after, gain], [y(F32)], "Mul"),
+    )
+    fill = Op("FILL", [ints([3]), const(x(F32))], [filled])
+    yield main, Subgraph(fill, *assign("v", filled), *assign("v", const(x(F32, 3)), "other"))
+
+    # A delay line: each state becomes an input or another state, untouched.
+    new, old, older = (x(F32, 3) for _ in range(3))
+    ops = *read("a", old), *read("b", older), *assign("b", old), *assign("a", new)
+    main = Subgraph(CALL_ONCE, *ops, Op("SUB", [new, older], [y(F32)], "Sub"))
+    yield main, Subgraph(*assign("a", const(x(F32, 3))), *assign("b", const(x(F32, 3))))
+
+    # With no initialiser.
+    copy = x(F32, 3)
+    yield (Subgraph(*assign("v", x(F32, 3)), *read("v", copy), Op("NEG", [copy], [y(F32)])),)
+
+
+def variable_tensors() -> Iterator[Op]:
+    for kind in (F32, I8):  # An int8 one starts at its zero point.
+        yield Op("ADD", [x(kind, 4), replace(x(kind, 4), variable=True)], [y(kind)], "Add")
 
 
 def all_cases() -> Iterator[tuple[Subgraph, ...]]:
     families = [convolutions, products, weight_forms, images, unary, binary, reductions]
-    for family in [*families, movement, strided_slices, generators, control]:
+    for family in [
+        *families,
+        movement,
+        strided_slices,
+        generators,
+        control,
+        resources,
+        variable_tensors,
+    ]:
         for case in family():
             graphs = Subgraph(case) if isinstance(case, Op) else case
             yield graphs if isinstance(graphs, tuple) else (graphs,)

@@ -23,6 +23,7 @@ class Tensor:
     variable: bool = False
     dynamic_batch: bool = False  # Declared with a batch of 1 that may change.
     int4: bool = False
+    resource: bool = False  # The handle of a resource variable.
 
 
 class Op:
@@ -75,6 +76,7 @@ def _bytes(tensor: Tensor) -> Array:
 
 def _tensor(model: Any, name: str, tensor: Tensor) -> Any:
     kind = "INT4" if tensor.int4 else tensor.data.dtype.name.upper()
+    kind = "RESOURCE" if tensor.resource else kind
     shape = list(tensor.data.shape)
     result = _make("Tensor", name=name, shape=shape, type=getattr(schema.TensorType, kind))
     result.isVariable = tensor.variable
