@@ -1,0 +1,52 @@
+#include "proto/bounded_parsing.h"
+
+#include <google/protobuf/wire_format_lite.h>
+
+namespace nnmux {
+namespace {
+
+using google::protobuf::Descriptor;
+using google::protobuf::FieldDescriptor;
+using google::protobuf::io::CodedInputStream;
+using Wire = google::protobuf::internal::WireFormatLite;
+
+// Enough to bind 10,000 tensors, and about 20 MiB when parsed.
+constexpr int64_t kMostFields = 1 << 18;
+
+// Stops early at a fault, or once `fields` is over the limit. No message of ours contains itself.
+void CountFields(CodedInputStream& input, const Descriptor& type, int64_t& fields) {
+  for (uint32_t tag = input.ReadTag(); tag != 0 && ++fields <= kMostFields; tag = input.ReadTag()) {
+    const Wire::WireType kind = Wire::GetTagWireType(tag);
+    // What is inside a group is counted as this message's.
+    if (kind == Wire::WIRETYPE_START_GROUP || kind == Wire::WIRETYPE_END_GROUP) continue;
+    if (kind != Wire::WIRETYPE_LENGTH_DELIMITED) {
+      if (!Wire::SkipField(&input, tag)) return;
+      continue;
+    }
+    int length = 0;
+    if (!input.ReadVarintSizeAsInt(&length)) return;
+    const CodedInputStream::Limit outer = input.PushLimit(length);
+    const FieldDescriptor* field = type.FindFieldByNumber(Wire::GetTagFieldNumber(tag));
+    if (field != nullptr && field->is_packable()) fields += length;
+    if (field != nullptr && field->message_type() != nullptr)
+      CountFields(input, *field->message_type(), fields);
+    if (!input.Skip(input.BytesUntilLimit())) return;
+    input.PopLimit(outer);
+  }
+}
+
+}  // namespace
+
+grpc::Status CheckFieldCount(grpc::ByteBuffer& wire, const Descriptor& type) {
+  if (wire.Length() <= kMostFields) return grpc::Status::OK;
+  grpc::ProtoBufferReader reader(&wire);
+  CodedInputStream input(&reader);
+  int64_t fields = 0;
+  CountFields(input, type, fields);
+  if (fields <= kMostFields) return grpc::Status::OK;
+  return {grpc::StatusCode::RESOURCE_EXHAUSTED, type.name() + " is over the limit of " +
+                                                    std::to_string(kMostFields) +
+                                                    " fields and list elements"};
+}
+
+}  // namespace nnmux
