@@ -6,7 +6,7 @@ pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 
 add_subdirectory(scheduler)
-nnmux_library(nnmux_config DIRS config USES nnmux_base)
+nnmux_library(nnmux_config DIRS config USES nnmux_shm)
 target_link_libraries(nnmux_config PRIVATE PkgConfig::toml)
 target_compile_options(nnmux_config PRIVATE -O0)
 nnmux_library(nnmux_core DIRS core models monitor USES
@@ -16,7 +16,7 @@ nnmux_library(nnmux_local_door DIRS local USES nnmux_core PkgConfig::libuv)
 nnmux_library(nnmux_grpc_door DIRS grpc USES nnmux_core nnmux_proto nnmux_health_proto)
 target_compile_options(nnmux_grpc_door PRIVATE -O1)
 
-add_executable(nnmuxd main.cc server.cc)
+add_executable(nnmuxd main.cc process.cc reloader.cc server.cc)
 target_compile_definitions(nnmuxd PRIVATE NNMUX_VERSION="${PROJECT_VERSION}")
 # Reflection registers itself when it is loaded, so nothing refers to it.
 target_link_libraries(nnmuxd PRIVATE nnmux_local_door nnmux_grpc_door CLI11::CLI11

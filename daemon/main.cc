@@ -3,33 +3,48 @@
 
 #include "daemon/server.h"
 #include "exec/pool.h"
+#include "shm/addresses.h"
 
 namespace {
 
 constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
 
+absl::Status Check(const nnmux::Flags& flags) {
+  NNMUX_RETURN_IF_ERROR(nnmux::LoadConfig(flags, nnmux::Machine::Inspect()).status());
+  std::cout << flags.config.value_or("") << " is valid\n";
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 int main(int argc, char** argv) try {
-  nnmux::Config config;
+  nnmux::Flags flags;
+  bool check = false;
   CLI::App app("Runs ONNX and TFLite models for the other processes on this machine.", "nnmuxd");
   app.set_version_flag("--version", "nnmuxd " NNMUX_VERSION);
-  app.add_option("--socket", config.socket, "Where to listen")
+  CLI::Option* const config =
+      app.add_option("--config", flags.config,
+                     "A TOML file of settings; flags override it, and SIGHUP reloads it")
+          ->type_name("FILE");
+  app.add_flag("--check", check, "Only check that file, and exit")->needs(config);
+  app.add_option("--socket", flags.socket, "Where to listen")
       ->type_name("PATH")
-      ->capture_default_str();
-  app.add_option("--threads", config.cpu.threads,
-                 "Threads that compute (default: one for each CPU)")
+      ->default_str(nnmux::kSystemSocket);
+  app.add_option("--admin-socket", flags.admin_socket,
+                 "Where to listen for the administrator (default: where nnmux looks)")
+      ->type_name("PATH");
+  app.add_option("--threads", flags.threads,
+                 "Threads that compute (default: one for each CPU that it may use)")
       ->check(CLI::Range(1, nnmux::Pool::kMaxThreads));
-  app.add_option("--models", config.models.folder,
-                 "Serve this folder's .onnx and .tflite files by name")
+  app.add_option("--models", flags.models, "Serve this folder's .onnx and .tflite files by name")
       ->type_name("DIR");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kWrongUsage;
   }
-  const absl::Status status = nnmux::RunServer(config);
+  const absl::Status status = check ? Check(flags) : nnmux::RunServer(flags);
   if (status.ok()) return 0;
   std::cerr << "nnmuxd: " << status.message() << '\n';
   return kFailure;

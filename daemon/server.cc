@@ -1,15 +1,15 @@
 #include "daemon/server.h"
 
-#include <malloc.h>
-#include <sys/resource.h>
-
 #include <csignal>
-#include <cstdio>
 #include <thread>
 
 #include "daemon/core/core.h"
 #include "daemon/grpc/grpc_server.h"
-#include "daemon/local/acceptor.h"
+#include "daemon/local/admin_socket.h"
+#include "daemon/local/listeners.h"
+#include "daemon/process.h"
+#include "daemon/reloader.h"
+#include "shm/addresses.h"
 
 namespace nnmux {
 namespace {
@@ -21,41 +21,65 @@ constexpr auto kLongestDrain = 5s;
 constexpr auto kLongestExit = 2s;
 constexpr auto kDrainCheck = 2ms;
 
-void SetUpProcess() {
-  std::signal(SIGPIPE, SIG_IGN);
-  // Every buffer is an fd.
-  if (rlimit files = {}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
-  }
-  // By default each of gRPC's threads gets a heap, whose top malloc_trim() cannot return and which
-  // keeps up to 64 MiB once it has freed one large block.
-  mallopt(M_ARENA_MAX, 1);
-  mallopt(M_MMAP_THRESHOLD, 16 << 20);
-  mallopt(M_TRIM_THRESHOLD, 32 << 20);
-}
-
 // A load cannot be interrupted, and nothing that the daemon holds outlives its process.
 void ExitAfter(std::chrono::seconds delay) {
   std::thread([delay] {
     std::this_thread::sleep_for(delay);
-    std::fputs("nnmuxd: exiting without waiting for cancelled work\n", stderr);
+    Log("exiting without waiting for cancelled work");
     _exit(0);
   }).detach();
 }
 
-absl::Status ServeUntilDrained(const Config& config, Core& core, GrpcServer& grpc) {
+absl::Status CannotListen(const std::string& path, const absl::Status& status) {
+  return WithContext(status, Cat("cannot listen on ", Quoted(path)));
+}
+
+// Clients are served even if there is nowhere to put a socket that nobody asked for.
+absl::Status ListenForAdministrator(const Config& config, Listeners& listeners) {
+  const absl::StatusOr<std::shared_ptr<SocketFile>> socket = CreateAdminSocket(config);
+  if (!socket.ok()) {
+    if (!config.admin_socket.empty()) return CannotListen(config.admin_socket, socket.status());
+    if (absl::IsAlreadyExists(socket.status())) return CannotListen(config.socket, socket.status());
+    Log(Cat("there is no administration socket (use --admin-socket): ", socket.status().message()));
+    return absl::OkStatus();
+  }
+  const std::string& path = (*socket)->path();
+  Log(Cat("administration socket: ", Printable(path)));
+  bool exposed = IsInFolderOf(config.socket, path);
+  for (const auto& [name, tenant] : config.tenants.sockets)
+    exposed |= IsInFolderOf(tenant.path, path);
+  if (exposed)
+    Log("that is in a client socket's folder, so give containers no more than the socket");
+  listeners.Add(*socket, {kAdministrator});
+  return absl::OkStatus();
+}
+
+// The clients' socket comes last, since scripts take it to mean that the daemon is ready.
+absl::Status Listen(const Config& config, Listeners& listeners) {
+  NNMUX_RETURN_IF_ERROR(ListenForAdministrator(config, listeners));
+  NNMUX_ASSIGN_OR_RETURN(TenantSockets tenants, TenantSockets().Successors(config.tenants));
+  auto socket = SocketFile::Create(config.socket, {});
+  if (!socket.ok()) return CannotListen(config.socket, socket.status());
+  listeners.Add(*std::move(socket), {});
+  listeners.Commit(std::move(tenants), config.tenants);
+  return absl::OkStatus();
+}
+
+absl::Status ServeUntilDrained(const Flags& flags, const Config& config, Core& core,
+                               GrpcServer& grpc) {
   NNMUX_ASSIGN_OR_RETURN(const std::unique_ptr<EventLoop> loop, EventLoop::Create());
-  Acceptor acceptor(core, *loop, [&](UniqueFd connection) { grpc.Serve(std::move(connection)); });
+  Listeners listeners(core, *loop, [&](UniqueFd connection) { grpc.Serve(std::move(connection)); });
+  Reloader reloader(core, listeners, flags, config);
+  NNMUX_RETURN_IF_ERROR(reloader.Start(*loop));
   const auto stop = [&] { loop->Stop(); };
-  const EventLoop::Watch signals[] = {loop->OnSignal(SIGTERM, stop), loop->OnSignal(SIGINT, stop)};
-  NNMUX_RETURN_IF_ERROR(
-      WithContext(acceptor.Listen(config.socket), Cat("cannot listen on ", Quoted(config.socket))));
-  std::fprintf(stderr, "nnmuxd: listening on %s (threads: %d)\n", config.socket.c_str(),
-               core.pool->threads());
+  const EventLoop::Watch signals[] = {loop->OnSignal(SIGTERM, stop), loop->OnSignal(SIGINT, stop),
+                                      loop->OnSignal(SIGHUP, [&] { reloader.Request(); })};
+  NNMUX_RETURN_IF_ERROR(Listen(config, listeners));
+  Log(Cat("listening on ", config.socket, " (threads: ", core.pool->threads(), ")"));
   loop->Run();
 
-  acceptor.StopListening();
+  reloader.Stop();
+  listeners.StopListening();
   core.inbox->Poll(/*rung=*/false);  // What was sent before the signal still runs.
   core.activity.BeginDrain();
   grpc.AnnounceDrain();
@@ -70,14 +94,20 @@ absl::Status ServeUntilDrained(const Config& config, Core& core, GrpcServer& grp
 
 }  // namespace
 
-absl::Status RunServer(const Config& config) {
-  SetUpProcess();
+absl::Status RunServer(const Flags& flags) {
+  SetUpHeap();
+  const Machine machine = Machine::Inspect();
+  NNMUX_ASSIGN_OR_RETURN(const Config config, LoadConfig(flags, machine));
+  SetUpProcess(config.cpu);
   NNMUX_ASSIGN_OR_RETURN(const std::unique_ptr<Core> core, Core::Create(config.cpu));
-  core->models.Configure(config.models);
-  NNMUX_RETURN_IF_ERROR(core->named_models.Configure(config.models));
-  NNMUX_RETURN_IF_ERROR(core->monitor->Configure(config.metrics, *core));
-  NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<GrpcServer> grpc, GrpcServer::Start(*core));
-  absl::Status status = ServeUntilDrained(config, *core, *grpc);
+  if (const absl::Status& fifo = core->pool->fifo_status(); !fifo.ok()) {
+    Log(Cat("other processes can delay realtime work: ", fifo.message(),
+            " (give it CAP_SYS_NICE or LimitRTPRIO, or set cpu.realtime_priority = 0)"));
+  }
+  NNMUX_RETURN_IF_ERROR(ConfigureCore(*core, config));
+  NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<GrpcServer> grpc,
+                         GrpcServer::Start(*core, machine.memory));
+  absl::Status status = ServeUntilDrained(flags, config, *core, *grpc);
   grpc.reset();
   // Every session has ended by now, which cancelled its runs.
   while (!core->activity.idle()) std::this_thread::sleep_for(kDrainCheck);

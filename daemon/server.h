@@ -1,11 +1,12 @@
 #pragma once
 
 #include "base/status.h"
-#include "daemon/config/config.h"
+#include "daemon/config/config_file.h"
 
 namespace nnmux {
 
 // Sets the process up as the daemon, serves until SIGTERM or SIGINT, drains and returns.
-absl::Status RunServer(const Config& config);
+// SIGHUP reloads the configuration.
+absl::Status RunServer(const Flags& flags);
 
 }  // namespace nnmux

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include <cstring>
 #include <filesystem>
 
 namespace nnmux {
@@ -55,6 +56,14 @@ absl::StatusOr<UniqueFd> ListenUnix(const std::string& path) {
     return ErrnoStatus("creating the socket");
   }
   return fd;
+}
+
+std::string BoundName(int socket) {
+  sockaddr_un address = {};
+  socklen_t size = sizeof address;
+  getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size);
+  if (address.sun_family != AF_UNIX) return "";
+  return {address.sun_path, strnlen(address.sun_path, sizeof address.sun_path)};
 }
 
 absl::StatusOr<SocketPair> SocketPair::Create() {

@@ -16,6 +16,10 @@ absl::StatusOr<UniqueFd> ConnectUnix(const std::string& path, std::chrono::secon
 // A non-blocking, listening socket. The last part of `path` must be short.
 absl::StatusOr<UniqueFd> ListenUnix(const std::string& path);
 
+// The address that a socket was bound to; for a connection that was accepted, its listener's. The
+// kernel keeps it whatever becomes of the file. Empty if there is none.
+std::string BoundName(int socket);
+
 // The two ends of a SOCK_SEQPACKET connection.
 struct SocketPair {
   static absl::StatusOr<SocketPair> Create();

@@ -9,6 +9,6 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(nnmux_cli ${sources})
 set_target_properties(nnmux_cli PROPERTIES OUTPUT_NAME nnmux)
 target_link_libraries(nnmux_cli PRIVATE
-  nnmux_cli_data nnmux_client absl::str_format CLI11::CLI11 nlohmann_json::nlohmann_json)
+  nnmux_cli_data nnmux_client nnmux_shm absl::str_format CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Optimising CLI11 triples the time to compile it and saves nothing that a user could notice.
 set_source_files_properties(main.cc model.cc monitor.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,10 +1,16 @@
-// The daemon's settings, from its flags and its TOML file.
+// The daemon's settings, from its flags and its TOML file. docs/configuration.md describes each.
 #pragma once
+
+#include <sys/types.h>
 
 #include <chrono>
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "base/priority.h"
 
 namespace nnmux {
 
@@ -14,6 +20,7 @@ struct CpuConfig {
   // SCHED_FIFO's priority for realtime work, or 0 for none. The default is below
   // the kernel's interrupt threads, at 50, which a camera needs.
   int realtime_priority = 40;
+  bool lock_memory = false;
 };
 
 struct ModelsConfig {
@@ -29,11 +36,74 @@ struct MetricsConfig {
   std::string listen;  // HOST:PORT for Prometheus to scrape, or empty.
 };
 
+struct Limit {
+  uint64_t value = UINT64_MAX;
+  std::string key;  // The setting that changes it.
+};
+
+// What all the clients of one tenant may hold together.
+struct Limits {
+  Limit connections;
+  Limit fds;
+  Limit calls;
+  Limit queue_depth;
+  Limit mapped_memory;
+  Limit model_memory;
+  Limit working_memory;
+};
+
+// gRPC gives each call in progress a thread. One tenant may have half of them.
+inline constexpr int kMostGrpcThreads = 2048;
+
+struct TenantRules {
+  std::string table;  // Where the file has them, such as "users.alice"; empty if it does not.
+  Priority priority = Priority::kNormal;
+  // Without one, it is normal, or realtime for those whom RealtimeConfig names.
+  std::optional<Priority> highest_priority;
+  // Patterns of the named models that it sees.
+  std::vector<std::string> models = {"*"};
+  Limits limits;
+};
+
+// Who may connect to a socket.
+struct SocketAccess {
+  bool operator==(const SocketAccess&) const = default;
+
+  mode_t mode = 0666;
+  std::optional<gid_t> group;  // Without one, the daemon's.
+};
+
+struct TenantSocket {
+  std::string path;
+  SocketAccess access = {.mode = 0660};
+  TenantRules rules;
+};
+
+// The users who may ask for realtime.
+struct RealtimeConfig {
+  std::string group = "nnmux-realtime";
+  std::optional<gid_t> gid;  // None if there is no such group.
+  bool own_user = false;
+};
+
+struct TenantsConfig {
+  RealtimeConfig realtime;
+  TenantRules everyone;  // For each user that `users` does not have.
+  std::map<uid_t, TenantRules> users;
+  std::map<std::string, TenantSocket> sockets;  // By name.
+  Limit total_fds;                              // For all tenants together.
+};
+
+// The tenant of the administration socket. No other may have the name.
+inline constexpr char kAdministrator[] = "admin";
+
 struct Config {
-  std::string socket = "/run/nnmux/nnmux.sock";
+  std::string socket;
+  std::string admin_socket;  // Empty for the one that shm/addresses.h derives from `socket`.
   CpuConfig cpu;
   ModelsConfig models;
   MetricsConfig metrics;
+  TenantsConfig tenants;
 };
 
 }  // namespace nnmux

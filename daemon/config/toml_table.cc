@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <sstream>
 
@@ -90,6 +91,7 @@ struct TomlTable::View {
 
 struct TomlTable::File {
   std::string name;
+  std::filesystem::path folder;
   toml::table root;
   std::map<std::pair<const View*, std::string>, View> views;  // By parent and key.
   Mistake wrong_value;
@@ -112,6 +114,8 @@ absl::StatusOr<TomlTable> TomlTable::Load(const std::string& path) {
 absl::StatusOr<TomlTable> TomlTable::Parse(std::string_view text, const std::string& name) {
   auto file = std::make_shared<File>();
   file->name = Printable(name);
+  std::error_code ignored;
+  file->folder = std::filesystem::absolute(name, ignored).parent_path();
   size_t line = 1;
   int64_t dots = 0;
   for (const char letter : text) {
@@ -156,6 +160,14 @@ bool TomlTable::String(std::string_view key, std::string& value) const {
 bool TomlTable::Strings(std::string_view key, std::vector<std::string>& values) const {
   return view_->Read(*this, key, values, R"(a list such as ["a", "b"])",
                      [](const toml::node& node) { return ListOf<std::string>(node, TextOf); });
+}
+
+bool TomlTable::Path(std::string_view key, std::string& path) const {
+  return Text(key, "a path in quotes; ~ and $ are not expanded", [&](const std::string& text) {
+    if (text.starts_with('~') || text.starts_with('$')) return false;
+    path = text.empty() ? text : (file_->folder / text).string();
+    return true;
+  });
 }
 
 bool TomlTable::Size(std::string_view key, uint64_t& bytes) const {

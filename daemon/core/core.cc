@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "backends/cpu/cpu_backend.h"
+#include "daemon/config/machine.h"
 #include "daemon/core/invocation.h"
 #include "daemon/scheduler/cpu_policy.h"
 #include "exec/spinner.h"
@@ -18,8 +19,7 @@ int AvailableCores() {
 }
 
 absl::StatusOr<std::unique_ptr<Core>> Core::Create(const CpuConfig& config) {
-  const int threads =
-      config.threads > 0 ? config.threads : std::min(AvailableCores(), Pool::kMaxThreads);
+  const int threads = std::min(Machine::Inspect().Threads(config), Pool::kMaxThreads);
   auto monitor = std::make_unique<Monitor>();
   auto inbox = std::make_unique<RingInbox>(AvailableCores() - threads);
   NNMUX_ASSIGN_OR_RETURN(

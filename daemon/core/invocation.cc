@@ -15,7 +15,7 @@ Invocation::Invocation(Core& core, Requester requester, std::shared_ptr<const Co
       requester_(std::move(requester)),
       model_(std::move(model)),
       run_charge_(requester_.NewCharge()) {
-  priority = requester_.peer.default_priority;
+  priority = requester_.peer.default_priority();
   owner = &ticket_;
 }
 

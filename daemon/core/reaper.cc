@@ -2,58 +2,76 @@
 
 #include <malloc.h>
 #include <pthread.h>
+#include <unistd.h>
 
+#include <ctime>
+#include <future>
 #include <utility>
 
 namespace nnmux {
 namespace {
 
 // A trim can hold the heap's locks for milliseconds, so a burst of releases gets only one.
-constexpr std::chrono::milliseconds kQuietBeforeTrim(100);
+constexpr int64_t kQuietBeforeTrim = 100'000'000;
+constexpr int64_t kSecond = 1'000'000'000;
+
+timespec FromNow(int64_t nanoseconds) {
+  timespec now = {};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  nanoseconds += now.tv_nsec;
+  return {now.tv_sec + nanoseconds / kSecond, nanoseconds % kSecond};
+}
 
 }  // namespace
 
-Reaper::Reaper() : thread_([this] { Run(); }) {}
-
-Reaper::~Reaper() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  changed_.notify_all();
-  thread_.join();
+Reaper::Reaper() {
+  sem_init(&news_, 0, 0);
+  thread_ = std::thread([this] { Run(); });
 }
 
-void Reaper::Drop(std::shared_ptr<const void> garbage) {
-  const std::lock_guard lock(mutex_);
-  garbage_.push_back(std::move(garbage));
-  ++dropped_;
-  changed_.notify_all();
+Reaper::~Reaper() {
+  stopping_ = true;
+  sem_post(&news_);
+  thread_.join();
+  DestroyAll();
+  sem_destroy(&news_);
+}
+
+void Reaper::Push(Bag* bag) {
+  bag->next = newest_;
+  while (!newest_.compare_exchange_weak(bag->next, bag)) {
+  }
+  sem_post(&news_);
 }
 
 void Reaper::Flush() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [this, target = dropped_] { return destroyed_ >= target; });
+  auto marker = std::make_shared<std::promise<void>>();
+  const std::future<void> destroyed = marker->get_future();
+  Drop(std::move(marker));
+  destroyed.wait();
+}
+
+void Reaper::DestroyAll() {
+  while (Bag* bag = newest_.exchange(nullptr)) {
+    Bag* oldest = nullptr;
+    while (bag != nullptr) {
+      Bag* const older = std::exchange(bag->next, oldest);
+      oldest = std::exchange(bag, older);
+    }
+    while (oldest != nullptr) delete std::exchange(oldest, oldest->next);
+  }
 }
 
 void Reaper::Run() {
   pthread_setname_np(pthread_self(), "nnmux-reaper");
-  const auto has_news = [this] { return stopping_ || !garbage_.empty(); };
-  std::unique_lock lock(mutex_);
-  while (true) {
-    changed_.wait(lock, has_news);
-    if (garbage_.empty()) return;
-    std::vector<std::shared_ptr<const void>> batch = std::exchange(garbage_, {});
-    const uint64_t count = dropped_;
-    lock.unlock();
-    batch.clear();
-    lock.lock();
-    destroyed_ = count;
-    changed_.notify_all();
-    if (changed_.wait_for(lock, kQuietBeforeTrim, has_news)) continue;
-    lock.unlock();
+  while (!stopping_) {
+    TEMP_FAILURE_RETRY(sem_wait(&news_));
+    timespec quiet = {};
+    do {
+      DestroyAll();
+      quiet = FromNow(kQuietBeforeTrim);
+    } while (!stopping_ && TEMP_FAILURE_RETRY(sem_clockwait(&news_, CLOCK_MONOTONIC, &quiet)) == 0);
     malloc_trim(0);
-    lock.lock();
   }
 }
 

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <condition_variable>
+#include <semaphore.h>
+
+#include <atomic>
 #include <memory>
-#include <mutex>
 #include <thread>
-#include <vector>
 
 namespace nnmux {
 
@@ -17,27 +17,37 @@ class Reaper {
   ~Reaper();
 
   // Drops a reference, soon.
-  void Drop(std::shared_ptr<const void> garbage);
+  void Drop(std::shared_ptr<const void> garbage) { Push(new Bag{std::move(garbage)}); }
   // Waits until everything dropped so far has gone.
   void Flush();
   // Says that heap memory was freed some other way.
   void TrimSoon() { Drop(nullptr); }
 
-  // Whichever thread lets go of the result last, the object is destroyed here.
+  // Whichever thread lets go of the result last, the object is destroyed here. That may be a
+  // realtime thread, so letting go takes no lock, not even the heap's.
   template <typename T>
   std::shared_ptr<T> Share(std::unique_ptr<T> object) {
-    return {object.release(), [this](T* last) { Drop(std::unique_ptr<T>(last)); }};
+    T* const pointer = object.get();
+    Bag* const bag = new Bag{std::move(object)};
+    std::shared_ptr<T> shared(pointer, [this, bag](T* /*last*/) { Push(bag); });
+    bag->counts = shared;
+    return shared;
   }
 
  private:
+  struct Bag {
+    std::shared_ptr<const void> garbage;
+    std::weak_ptr<const void> counts;  // Keeps Share()'s control block, to be freed here too.
+    Bag* next = nullptr;
+  };
+
+  void Push(Bag* bag);
+  void DestroyAll();
   void Run();
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::vector<std::shared_ptr<const void>> garbage_;
-  uint64_t dropped_ = 0;
-  uint64_t destroyed_ = 0;
-  bool stopping_ = false;
+  std::atomic<Bag*> newest_ = nullptr;
+  sem_t news_{};
+  std::atomic<bool> stopping_ = false;
   std::thread thread_;
 };
 

@@ -1,10 +1,25 @@
 #include "daemon/grpc/caller.h"
 
+#include <fcntl.h>
+#include <sys/socket.h>
+
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "base/unique_fd.h"
 #include "proto/protocol.h"
 
 namespace nnmux {
+namespace {
+
+// -1 if the call did not come through one of the daemon's sockets.
+int FdOf(const grpc::ServerContext& context) {
+  const std::string name = context.peer();
+  absl::string_view number = name;
+  int fd = -1;
+  return absl::ConsumePrefix(&number, "fd:") && absl::SimpleAtoi(number, &fd) ? fd : -1;
+}
+
+}  // namespace
 
 grpc::Status ToGrpc(const absl::Status& status) {
   // Clients drop a call whose metadata passes 8 KiB, and each byte may be sent as three.
@@ -16,13 +31,13 @@ grpc::Status ToGrpc(const absl::Status& status) {
 
 absl::StatusOr<Peer> PeerOf(Tenants& tenants, const grpc::ServerContext& context) {
   // Asking the socket itself leaves no table of fd numbers to go stale.
-  const std::string name = context.peer();
-  absl::string_view number = name;
-  int fd = -1;
-  if (!absl::ConsumePrefix(&number, "fd:") || !absl::SimpleAtoi(number, &fd)) {
-    return absl::UnauthenticatedError("the call did not come through the daemon's socket");
-  }
-  return tenants.Identify(fd);
+  return tenants.Identify(FdOf(context));
+}
+
+void HangUp(const grpc::ServerContext& context) {
+  // A copy stays the same socket while the call is checked.
+  const UniqueFd copy(fcntl(FdOf(context), F_DUPFD_CLOEXEC, 0));
+  if (!context.IsCancelled()) shutdown(copy.get(), SHUT_RDWR);
 }
 
 absl::StatusOr<Caller> Caller::Identify(Core& core, const grpc::ServerContext& context) {

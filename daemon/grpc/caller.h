@@ -14,6 +14,9 @@ grpc::Status ToGrpc(const absl::Status& status);
 // The user at the other end of a call's connection.
 absl::StatusOr<Peer> PeerOf(Tenants& tenants, const grpc::ServerContext& context);
 
+// Ends a call's connection, and so every call on it.
+void HangUp(const grpc::ServerContext& context);
+
 // Who is making a blocking call.
 class Caller {
  public:

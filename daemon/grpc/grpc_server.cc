@@ -6,6 +6,7 @@
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
 
+#include <algorithm>
 #include <climits>
 #include <set>
 
@@ -23,9 +24,9 @@ using grpc::ServerContext;
 
 // gRPC reads a message before any handler can charge for it, so these bound what it holds.
 constexpr int kStreamsPerConnection = 128;
-constexpr size_t kTransportBytes = size_t{4} << 30;
-// Four users at their limit of calls.
-constexpr int kMostThreads = 1024;
+size_t TransportBytes(uint64_t memory) {
+  return std::clamp<uint64_t>(memory / 4, uint64_t{2} * kMaxMessageBytes, uint64_t{4} << 30);
+}
 
 class InferenceService final
     : public v1::Inference::WithAsyncMethod_OpenSession<v1::Inference::Service> {
@@ -134,15 +135,28 @@ class HealthService final : public health::Health::WithAsyncMethod_Watch<health:
   const Activity& activity_;
 };
 
-// Counts a blocking call as activity until its answer has been sent, which is after its handler.
+// Counts a blocking call of any service, reflection too, until its answer has been sent. That is
+// after its handler, and as late as the client likes.
 class CallCounter final : public grpc::Server::GlobalCallbacks {
  public:
-  explicit CallCounter(Activity& activity) : activity_(activity) {}
-  void PreSynchronousRequest(ServerContext* /*context*/) override { activity_.Enter(); }
-  void PostSynchronousRequest(ServerContext* /*context*/) override { activity_.Leave(); }
+  explicit CallCounter(Core& core) : core_(core) {}
+
+  void PreSynchronousRequest(ServerContext* context) override {
+    core_.activity.Enter();
+    const absl::StatusOr<Peer> peer = PeerOf(core_.tenants, *context);
+    // Even a refusal would hold the thread until the client had read it.
+    if (!peer.ok() || !thread_.emplace(peer->tenant->limits).Add(Resource::kThreads).ok()) {
+      HangUp(*context);
+    }
+  }
+  void PostSynchronousRequest(ServerContext* /*context*/) override {
+    thread_.reset();
+    core_.activity.Leave();
+  }
 
  private:
-  Activity& activity_;
+  static inline thread_local std::optional<Charge> thread_;
+  Core& core_;
 };
 
 class Server final : public GrpcServer {
@@ -150,7 +164,7 @@ class Server final : public GrpcServer {
   explicit Server(Core& core) : core_(core), inference_(core), health_(core.activity) {}
   ~Server() override;
 
-  absl::Status Start();
+  absl::Status Start(uint64_t memory);
   void Serve(UniqueFd connection) override {
     grpc::AddInsecureChannelFromFd(server_.get(), connection.Release());
   }
@@ -242,13 +256,13 @@ class Server::HealthStream final
   std::string service_;
 };
 
-absl::Status Server::Start() {
-  grpc::Server::SetGlobalCallbacks(new CallCounter(core_.activity));
+absl::Status Server::Start(uint64_t memory) {
+  grpc::Server::SetGlobalCallbacks(new CallCounter(core_));
   grpc::ServerBuilder builder;
   builder.RegisterService(&inference_).RegisterService(&health_);
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   builder.SetResourceQuota(
-      grpc::ResourceQuota().Resize(kTransportBytes).SetMaxThreads(kMostThreads));
+      grpc::ResourceQuota().Resize(TransportBytes(memory)).SetMaxThreads(kMostGrpcThreads));
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kStreamsPerConnection);
   // A small compressed message could unpack to any size.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
@@ -294,9 +308,9 @@ void Server::UpdateHealthWatchers() {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Core& core) {
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Core& core, uint64_t memory) {
   auto server = std::make_unique<Server>(core);
-  NNMUX_RETURN_IF_ERROR(server->Start());
+  NNMUX_RETURN_IF_ERROR(server->Start(memory));
   return server;
 }
 

@@ -10,7 +10,8 @@ namespace nnmux {
 // Serves nnmux.v1, health and reflection on threads of its own. A process can have only one.
 class GrpcServer {
  public:
-  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Core& core);
+  // `memory` is the machine's, of which messages on their way may take a part.
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Core& core, uint64_t memory);
 
   // Cancels the calls that are left and waits for them, which a load can make long.
   virtual ~GrpcServer() = default;

@@ -1,7 +1,10 @@
 #include "daemon/local/acceptor.h"
 
+#include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
+
+#include <algorithm>
 
 namespace nnmux {
 namespace {
@@ -10,6 +13,8 @@ namespace {
 constexpr std::chrono::seconds kHandshakeTimeout(5);
 // The listener stays readable while accept() fails, so without a pause the loop would spin.
 constexpr std::chrono::milliseconds kAcceptPause(100);
+// Connections that wait to be told why they are refused. They are on nobody's account.
+constexpr int kMostRefusals = 16;
 
 // A number that no other socket has ever had, or 0 if `fd` is not a socket.
 uint64_t CookieOf(int fd) {
@@ -25,13 +30,14 @@ UniqueFd AcceptFrom(const SocketFile& socket) {
 
 }  // namespace
 
-Acceptor::~Acceptor() {
-  for (const auto& [id, client] : clients_) client->SayFarewell("it has stopped");
+Acceptor::Acceptor(Core& core, EventLoop& loop, GrpcHandoff to_grpc,
+                   std::shared_ptr<SocketFile> socket)
+    : core_(core), loop_(loop), to_grpc_(std::move(to_grpc)), socket_(std::move(socket)) {
+  WatchListener();
 }
 
-absl::Status Acceptor::Listen(const std::string& path) {
-  NNMUX_ASSIGN_OR_RETURN(socket_, SocketFile::Create(path));
-  return WatchListener();
+Acceptor::~Acceptor() {
+  for (const auto& [id, client] : clients_) client->SayFarewell("it has stopped");
 }
 
 void Acceptor::StopListening() {
@@ -40,16 +46,31 @@ void Acceptor::StopListening() {
   newcomers_.clear();
 }
 
-absl::Status Acceptor::WatchListener() {
+void Acceptor::TurnOut(std::string_view reason) {
+  newcomers_.clear();
+  for (const auto& [id, client] : clients_) client->SayFarewell(reason);
+  clients_.clear();
+  for (const HandedOver& connection : std::exchange(handed_over_, {})) {
+    // A copy cannot become another socket between the check and the shutdown.
+    const UniqueFd copy(fcntl(connection.fd, F_DUPFD_CLOEXEC, 0));
+    if (CookieOf(copy.get()) == connection.cookie) shutdown(copy.get(), SHUT_RDWR);
+  }
+}
+
+void Acceptor::WatchListener() {
   if (!spare_fd_.valid()) spare_fd_.Reset(eventfd(0, EFD_CLOEXEC));
-  NNMUX_ASSIGN_OR_RETURN(listening_, loop_.OnReadable(socket_->fd(), [this] { Accept(); }));
-  return absl::OkStatus();
+  absl::StatusOr<EventLoop::Watch> watch = loop_.OnReadable(socket_->fd(), [this] { Accept(); });
+  if (!watch.ok()) return Pause();
+  listening_ = *std::move(watch);
+}
+
+void Acceptor::Pause() {
+  listening_ = loop_.Every(kAcceptPause, [this] { WatchListener(); });
 }
 
 void Acceptor::Accept() {
   UniqueFd fd = AcceptFrom(*socket_);
   if (fd.valid()) {
-    // Its protocol is not known yet, so a refusal can only be a hang-up.
     Admit(std::move(fd)).IgnoreError();
   } else if (errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
     Shed();
@@ -61,15 +82,28 @@ void Acceptor::Shed() {
   spare_fd_.Reset();
   const bool shed = AcceptFrom(*socket_).valid();
   spare_fd_.Reset(eventfd(0, EFD_CLOEXEC));
-  if (!shed) listening_ = loop_.Every(kAcceptPause, [this] { WatchListener().IgnoreError(); });
+  if (!shed) Pause();
 }
 
-absl::Status Acceptor::Admit(UniqueFd fd) {
+void Acceptor::ForgetClosed() {
   std::erase_if(handed_over_, [](const HandedOver& old) { return CookieOf(old.fd) != old.cookie; });
+}
+
+// A failure is a hang-up, since the connection's protocol is not known yet.
+absl::Status Acceptor::Admit(UniqueFd fd) {
+  ForgetClosed();
   const int number = fd.get();
-  NNMUX_ASSIGN_OR_RETURN(const Peer peer, core_.tenants.Identify(number));
-  Newcomer newcomer{Charge(peer.tenant->limits), peer, std::move(fd)};
-  NNMUX_RETURN_IF_ERROR(newcomer.charge.Add(Resource::kConnections));
+  Newcomer newcomer{std::move(fd), core_.tenants.Identify(number)};
+  if (newcomer.peer.ok()) {
+    const absl::Status charged =
+        newcomer.charge.emplace(newcomer.peer->tenant->limits).Add(Resource::kConnections);
+    if (!charged.ok()) newcomer.peer = charged;
+  }
+  const auto is_refused = [](const auto& entry) { return !entry.second.peer.ok(); };
+  if (!newcomer.peer.ok() &&
+      std::count_if(newcomers_.begin(), newcomers_.end(), is_refused) >= kMostRefusals) {
+    return newcomer.peer.status();
+  }
   NNMUX_ASSIGN_OR_RETURN(newcomer.readable,
                          loop_.OnReadable(number, [this, number] { Sort(number); }));
   newcomer.timeout = loop_.Every(kHandshakeTimeout, [this, number] { newcomers_.erase(number); });
@@ -83,15 +117,21 @@ void Acceptor::Sort(int fd) {
   if (count < 0 && errno == EAGAIN) return;
   Newcomer newcomer = std::move(newcomers_.extract(fd).mapped());
   newcomer.readable.reset();
-  if (count != 1 || (first == channel::Hello().magic[0] && !Greet(newcomer).ok())) return;
-  handed_over_.push_back({std::move(newcomer.charge), fd, CookieOf(fd)});
+  if (count != 1) return;
+  if (!newcomer.peer.ok()) return LocalClient::Refuse(fd, newcomer.peer.status());
+  if (first != channel::Hello().magic[0]) {
+    handed_over_.push_back({newcomer.peer->tenant, *std::move(newcomer.charge), fd, CookieOf(fd)});
+  } else if (!Greet(newcomer).ok()) {
+    return;
+  }
   to_grpc_(std::move(newcomer.fd));
 }
 
-absl::Status Acceptor::Greet(const Newcomer& newcomer) {
+absl::Status Acceptor::Greet(Newcomer& newcomer) {
   const uint64_t id = next_client_++;
-  auto client = std::make_unique<LocalClient>(core_, [this, id] { clients_.erase(id); });
-  NNMUX_RETURN_IF_ERROR(client->Greet(loop_, newcomer.fd.get(), newcomer.peer));
+  auto client = std::make_unique<LocalClient>(core_, *std::move(newcomer.charge),
+                                              [this, id] { clients_.erase(id); });
+  NNMUX_RETURN_IF_ERROR(client->Greet(loop_, newcomer.fd.get(), *newcomer.peer));
   clients_[id] = std::move(client);
   return absl::OkStatus();
 }

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -13,49 +14,53 @@
 
 namespace nnmux {
 
-// Accepts connections on the daemon's socket, opens a session for each that asks (shm/channel.h),
-// and passes them all on to gRPC. It lives on the event loop. Destroying it ends those sessions.
+// Accepts connections on one of the daemon's sockets, opens a session for each that asks
+// (shm/channel.h), and passes them all on to gRPC. It lives on the event loop. Destroying it ends
+// those sessions.
 class Acceptor {
  public:
   using GrpcHandoff = std::function<void(UniqueFd connection)>;
 
-  Acceptor(Core& core, EventLoop& loop, GrpcHandoff to_grpc)
-      : core_(core), loop_(loop), to_grpc_(std::move(to_grpc)) {}
+  Acceptor(Core& core, EventLoop& loop, GrpcHandoff to_grpc, std::shared_ptr<SocketFile> socket);
   ~Acceptor();
 
-  absl::Status Listen(const std::string& path);
-  // Gives up the socket's name, so that another daemon can start. Sessions go on.
+  // Lets go of the socket, so that another daemon can start. Sessions go on.
   void StopListening();
+  // Ends every session and connection.
+  void TurnOut(std::string_view reason);
 
  private:
   // A connection that has not yet sent a byte.
   struct Newcomer {
-    Charge charge;
-    Peer peer;
     UniqueFd fd;
+    absl::StatusOr<Peer> peer;  // Or why it will be refused.
+    std::optional<Charge> charge;
     EventLoop::Watch readable;
     EventLoop::Watch timeout;
   };
 
-  // A connection that gRPC owns, and closes without telling. Its cookie shows whether `fd` is still
-  // that socket.
+  // A connection without a session, which gRPC owns and closes without telling. Its cookie shows
+  // whether `fd` is still that socket.
   struct HandedOver {
+    std::shared_ptr<Tenant> tenant;  // A tenant that had gone would come back with nothing charged.
     Charge charge;
     int fd;
     uint64_t cookie;
   };
 
-  absl::Status WatchListener();
+  void WatchListener();
+  void Pause();
   void Accept();
   void Shed();
   absl::Status Admit(UniqueFd fd);
   void Sort(int fd);
-  absl::Status Greet(const Newcomer& newcomer);
+  absl::Status Greet(Newcomer& newcomer);
+  void ForgetClosed();
 
   Core& core_;
   EventLoop& loop_;
   const GrpcHandoff to_grpc_;
-  std::unique_ptr<SocketFile> socket_;
+  std::shared_ptr<SocketFile> socket_;
   EventLoop::Watch listening_;  // Or, while accepting fails, the timer that resumes it.
   UniqueFd spare_fd_;
   std::map<int, Newcomer> newcomers_;

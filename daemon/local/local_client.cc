@@ -14,6 +14,9 @@ namespace {
 
 constexpr int kSoPeerPidfd = 77;  // Linux 6.5; Debian 12's headers lack it.
 
+// The ring, its doorbells, the channel, the process and the copy of the connection.
+constexpr int kSessionFds = 6;
+
 // An fd that becomes readable when the process that connected exits, even if a child of it keeps
 // the sockets open. Invalid if the kernel cannot give one.
 absl::StatusOr<UniqueFd> OpenProcess(int connection, pid_t pid) {
@@ -52,14 +55,21 @@ LocalClient::~LocalClient() {
   shutdown(connection_.get(), SHUT_RDWR);
 }
 
-absl::Status LocalClient::Greet(EventLoop& loop, int connection, Peer peer) {
+void LocalClient::Refuse(int connection, const absl::Status& reason) {
+  if (ReadHello(connection).ok()) {
+    channel::Send(connection, channel::Reply::Failure(reason)).IgnoreError();
+  }
+}
+
+absl::Status LocalClient::Greet(EventLoop& loop, int connection, const Peer& peer) {
   absl::Status status = OpenSession(loop, connection, peer);
   if (!status.ok()) channel::Send(connection, channel::Reply::Failure(status)).IgnoreError();
   return status;
 }
 
-absl::Status LocalClient::OpenSession(EventLoop& loop, int connection, Peer peer) {
+absl::Status LocalClient::OpenSession(EventLoop& loop, int connection, const Peer& peer) {
   NNMUX_RETURN_IF_ERROR(ReadHello(connection));
+  NNMUX_RETURN_IF_ERROR(charge_.Add(Resource::kFds, kSessionFds));
   NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<ring::Consumer> new_ring, ring::Consumer::Create());
   NNMUX_ASSIGN_OR_RETURN(session_, core_.sessions.Open(peer, std::move(new_ring)));
   const ring::Consumer& ring = *session_->ring();

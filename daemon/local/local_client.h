@@ -14,17 +14,22 @@ namespace nnmux {
 class LocalClient {
  public:
   // `on_end` is called when the client has gone or broken the protocol, and must destroy this.
-  LocalClient(Core& core, std::function<void()> on_end) : core_(core), on_end_(std::move(on_end)) {}
+  // `charge` is its connection's.
+  LocalClient(Core& core, Charge charge, std::function<void()> on_end)
+      : core_(core), charge_(std::move(charge)), on_end_(std::move(on_end)) {}
   ~LocalClient();
 
   // Reads Hello from `connection`, opens the session and answers.
-  absl::Status Greet(EventLoop& loop, int connection, Peer peer);
+  absl::Status Greet(EventLoop& loop, int connection, const Peer& peer);
+
+  // Reads Hello and answers with `reason`.
+  static void Refuse(int connection, const absl::Status& reason);
 
   // Leaves the client a reason for the end that is about to come.
   void SayFarewell(std::string_view reason) { session_->ring()->SetFarewell(reason); }
 
  private:
-  absl::Status OpenSession(EventLoop& loop, int connection, Peer peer);
+  absl::Status OpenSession(EventLoop& loop, int connection, const Peer& peer);
   // An error is the end of the session.
   absl::Status ServeRequest();
   absl::StatusOr<Handle> AddBuffer(UniqueFd fd);
@@ -33,6 +38,7 @@ class LocalClient {
                      UniqueFd& result);
 
   Core& core_;
+  Charge charge_;
   const std::function<void()> on_end_;
   std::shared_ptr<Session> session_;
   UniqueFd connection_;  // A copy of the socket that gRPC has.

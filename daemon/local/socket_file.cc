@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include <atomic>
 #include <filesystem>
 #include <random>
 #include <thread>
@@ -41,7 +42,8 @@ absl::Status RemoveIfStale(const std::string& path) {
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<SocketFile>> SocketFile::Create(const std::string& path) {
+absl::StatusOr<std::unique_ptr<SocketFile>> SocketFile::Create(const std::string& path,
+                                                               const SocketAccess& access) {
   std::filesystem::path folder = std::filesystem::path(path).parent_path();
   if (folder.empty()) folder = ".";
   std::error_code error;
@@ -50,26 +52,45 @@ absl::StatusOr<std::unique_ptr<SocketFile>> SocketFile::Create(const std::string
 
   const UniqueFd lock = LockFolder(folder);
   NNMUX_RETURN_IF_ERROR(RemoveIfStale(path));
-  const std::string draft = folder / Cat(".nnmuxd-", absl::Hex(std::random_device()()));
-  // A later chmod() could be led to another file by whoever can write the folder.
-  const mode_t callers_mask = umask(0111);
+  // Tenants are told apart by this name, so it must be unlike every other socket's.
+  static std::atomic<uint32_t> count = 0;
+  const std::string draft =
+      folder / Cat(".nnmuxd-", absl::Hex(std::random_device()()), "-", count++);
+  const mode_t callers_mask = umask(0077);
   absl::StatusOr<UniqueFd> fd = ListenUnix(draft);
   umask(callers_mask);
   NNMUX_RETURN_IF_ERROR(fd.status());
   const absl::Cleanup remove_draft = [&] { unlink(draft.c_str()); };
   struct stat file = {};
+  if (lstat(draft.c_str(), &file) != 0) return ErrnoStatus("looking at the new socket");
+  std::unique_ptr<SocketFile> socket(new SocketFile(path, *std::move(fd), file));
+  NNMUX_RETURN_IF_ERROR(socket->SetAccessAt(draft, access));
   // Unlike rename(), link() replaces nothing.
-  if (lstat(draft.c_str(), &file) != 0 || link(draft.c_str(), path.c_str()) != 0) {
-    return ErrnoStatus("naming the socket");
+  if (link(draft.c_str(), path.c_str()) != 0) return ErrnoStatus("naming the socket");
+  return socket;
+}
+
+// Whoever can write the folder could lead a plain chmod() to another file.
+absl::Status SocketFile::SetAccessAt(const std::string& name, const SocketAccess& access) const {
+  const UniqueFd fd(open(name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  struct stat file = {};
+  if (fstat(fd.get(), &file) != 0 || !IsThis(file) || !S_ISSOCK(file.st_mode) ||
+      file.st_uid != geteuid()) {
+    return absl::FailedPreconditionError("its file has been removed or replaced");
   }
-  return std::unique_ptr<SocketFile>(new SocketFile(path, *std::move(fd), file));
+  const gid_t group = access.group.value_or(file_.st_gid);
+  if (group != file.st_gid && fchownat(fd.get(), "", -1, group, AT_EMPTY_PATH) != 0) {
+    return ErrnoStatus(Cat("giving it to group ", group));
+  }
+  if (chmod(Cat("/proc/self/fd/", fd.get()).c_str(), access.mode) != 0) {
+    return ErrnoStatus("setting its mode through /proc");
+  }
+  return absl::OkStatus();
 }
 
 SocketFile::~SocketFile() {
   struct stat now = {};
-  if (lstat(path_.c_str(), &now) == 0 && now.st_dev == file_.st_dev && now.st_ino == file_.st_ino) {
-    unlink(path_.c_str());
-  }
+  if (lstat(path_.c_str(), &now) == 0 && IsThis(now)) unlink(path_.c_str());
 }
 
 }  // namespace nnmux

@@ -1,0 +1,18 @@
+// What the daemon asks of the kernel for its whole process, and its log.
+#pragma once
+
+#include "base/status.h"
+#include "daemon/config/config.h"
+
+namespace nnmux {
+
+// Writes one line to standard error.
+void Log(std::string_view message);
+
+// Before any thread is started.
+void SetUpHeap();
+
+// Before any lasting thread is started. What the kernel refuses is logged, and done without.
+void SetUpProcess(const CpuConfig& config);
+
+}  // namespace nnmux
