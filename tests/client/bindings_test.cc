@@ -201,8 +201,8 @@ TEST_F(Bindings, RunInManyThreadsAndProcesses) {
 }
 
 TEST_F(Bindings, AndBuffersAreLimited) {
-  EXPECT_TRUE(Fails(NNMUX_RESOURCE_EXHAUSTED, "bytes of buffers for one client",
-                    [&] { client_.CreateBuffer(size_t{9} << 30); }));
+  EXPECT_TRUE(Fails(NNMUX_RESOURCE_EXHAUSTED, "limits.mapped_memory",
+                    [&] { client_.CreateBuffer(size_t{1} << 44); }));
   const Model model = Load(client_, CountingModel());
   const Counter counter(client_, 1);
   std::vector<Binding> bindings;

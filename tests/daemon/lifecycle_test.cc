@@ -120,18 +120,25 @@ TEST_F(Lifecycle, OtherUsersSeeOnlyTheirOwn) {
   EXPECT_EQ(NumberAt(asker->Output(), "/clients/0/uid"), 60002);
   EXPECT_EQ(NumberAt(asker->Output(), "/models"), 1);
   EXPECT_EQ(NumberAt(asker->Output(), "/models/0/clients"), 1);
-  EXPECT_EQ(Status("/clients/1/uid"), 60001);
+  EXPECT_EQ(Status("/clients"), 1);  // Not even root sees more through this socket.
 }
 
-TEST_F(Lifecycle, SilentConnectionsAreLimitedAndTimeOut) {
-  const std::vector<UniqueFd> silent = ConnectSilently(daemon_.socket(), 511);
+class FewConnections : private TempFolder, public DaemonTest {
+ protected:
+  FewConnections() : DaemonTest({"--config", Write("nnmux.toml", "limits.connections = 8")}) {}
+};
+
+TEST_F(FewConnections, SilentOnesAreLimitedAndTimeOut) {
+  const std::vector<UniqueFd> silent = ConnectSilently(daemon_.socket(), 7);
+  EXPECT_TRUE(Fails(NNMUX_RESOURCE_EXHAUSTED, "8 connections", [&] { Client(daemon_.socket()); }));
+  const std::vector<UniqueFd> refused = ConnectSilently(daemon_.socket(), 100);
   EXPECT_TRUE(Fails(NNMUX_UNAVAILABLE, "too many connections", [&] { Client(daemon_.socket()); }));
   for (const UniqueFd& fd : silent) ASSERT_TRUE(HangsUp(fd));
   EXPECT_EQ(NumberAt(Client(daemon_.socket()).Status(), "/clients"), 2);
 }
 
 TEST_F(Lifecycle, ClosedConnectionsStopCounting) {
-  for (int round = 0; round < 600; ++round) ASSERT_NO_THROW(Client(daemon_.socket()));
+  for (int round = 0; round < 1100; ++round) ASSERT_NO_THROW(Client(daemon_.socket()));
 }
 
 TEST_F(Lifecycle, OutOfFdsItRefusesAndRecovers) {

@@ -177,18 +177,5 @@ TEST_F(LocalProtocol, AFloodOfRefusedEntriesEndsTheSession) {
   EXPECT_TRUE(raw.IsDropped());
 }
 
-TEST_F(LocalProtocol, BuffersAreLimitedForAClientAndForItsUser) {
-  const auto huge = CreateBuffer(size_t{8} << 30).value();
-  std::deque<RawClient> clients;
-  for (int count = 0; count < 4; ++count) {
-    ASSERT_TRUE(clients.emplace_back(daemon_.socket()).Ask(Kind::kAddBuffer, {huge->fd()}).ok());
-  }
-  EXPECT_THAT(clients[0].Ask(Kind::kAddBuffer, {huge->fd()}).status().ToString(),
-              HasSubstr("for one client"));
-  EXPECT_TRUE(Fails(NNMUX_RESOURCE_EXHAUSTED, "for one user", [&] { client_.CreateBuffer(1); }));
-  clients.clear();
-  EXPECT_TRUE(Eventually([&] { return daemon_.process().CountMappings("nnmux-buffer") == 0; }));
-}
-
 }  // namespace
 }  // namespace nnmux::testing

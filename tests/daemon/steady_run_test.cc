@@ -5,7 +5,6 @@
 
 #include "daemon/core/binding.h"
 #include "daemon/core/core.h"
-#include "shm/unix_socket.h"
 #include "tests/daemon/test_models.h"
 
 namespace {
@@ -28,7 +27,7 @@ using namespace std::chrono_literals;
 
 TEST(SteadyRun, AllocatesNothing) {
   const auto core = Core::Create({.threads = 1}).value();
-  const Peer peer = core->tenants.Identify(SocketPair::Create().value().ours.get()).value();
+  const Peer peer{.tenant = std::shared_ptr<Tenant>(new Tenant{"test"})};
   const auto session = core->sessions.Open(peer, ring::Consumer::Create().value()).value();
   const int doorbell = session->ring()->doorbell_fd();
   const auto client =
