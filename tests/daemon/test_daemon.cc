@@ -22,4 +22,12 @@ TestDaemon::TestDaemon(std::vector<std::string> flags, std::string socket)
   if (!listening()) throw std::runtime_error("nnmuxd did not start: " + process_.Output());
 }
 
+std::string TestDaemon::admin_socket() const {
+  const std::string log = process_.Output();
+  const std::string label = "administration socket: ";
+  if (log.find(label) == std::string::npos) throw std::runtime_error("there is none: " + log);
+  const size_t begin = log.find(label) + label.size();
+  return log.substr(begin, log.find('\n', begin) - begin);
+}
+
 }  // namespace nnmux::testing

@@ -16,6 +16,7 @@ class TestDaemon {
   explicit TestDaemon(std::vector<std::string> flags = {"--threads", "2"}, std::string socket = "");
 
   const std::string& socket() const { return socket_; }
+  std::string admin_socket() const;
   Process& process() { return process_; }
 
  private:
