@@ -8,12 +8,13 @@ namespace {
 // Frames that may come in a bunch, after a hiccup in the client, and still count as punctual.
 constexpr int kBurstFrames = 3;
 
-double Milliseconds(int64_t nanoseconds) {
-  return std::round(static_cast<double>(nanoseconds) / 1e4) / 100;
-}
 int64_t Percent(double share) { return std::llround(100 * share); }
 
 }  // namespace
+
+double Milliseconds(int64_t nanoseconds) {
+  return std::round(static_cast<double>(nanoseconds) / 1e4) / 100;
+}
 
 absl::StatusOr<std::shared_ptr<Reservation>> Admission::Admit(int64_t period, int64_t cost,
                                                               int64_t latency) {

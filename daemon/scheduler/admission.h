@@ -11,6 +11,9 @@ namespace nnmux {
 // The share of a device that realtime work may take.
 inline constexpr double kRealtimeCap = 0.9;
 
+// Rounded, for messages.
+double Milliseconds(int64_t nanoseconds);
+
 // Decides whether a periodic realtime stream fits on a device beside those it has. Thread-safe.
 class Admission {
  public:
