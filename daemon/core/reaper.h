@@ -27,9 +27,10 @@ class Reaper {
   // realtime thread, so letting go takes no lock, not even the heap's.
   template <typename T>
   std::shared_ptr<T> Share(std::unique_ptr<T> object) {
-    T* const pointer = object.get();
-    Bag* const bag = new Bag{std::move(object)};
-    std::shared_ptr<T> shared(pointer, [this, bag](T* /*last*/) { Push(bag); });
+    Bag* const bag = new Bag;
+    // This comes first, so that it is what the object's shared_from_this() shares.
+    std::shared_ptr<T> shared(object.get(), [this, bag](T* /*last*/) { Push(bag); });
+    bag->garbage = std::move(object);
     bag->counts = shared;
     return shared;
   }
