@@ -42,6 +42,9 @@ add_library(nnmux_test_process STATIC daemon/process.cc)
 target_compile_options(nnmux_test_process PRIVATE -O0)
 target_link_libraries(nnmux_test_process PUBLIC nnmux_base)
 
+nnmux_tests(config USES nnmux_config nnmux_test_process GTest::gmock)
+target_compile_definitions(config_file_test PRIVATE NNMUX_SOURCE="${PROJECT_SOURCE_DIR}")
+
 nnmux_tests(shm USES nnmux_shm nnmux_test_process GTest::gmock)
 
 # Tests and benchmarks that start a real nnmuxd.
@@ -58,7 +61,7 @@ target_link_libraries(c_client PRIVATE nnmux_client)
 set_target_properties(c_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 find_package(nlohmann_json REQUIRED)
-add_library(nnmux_test_fixture STATIC daemon/fixture.cc)
+add_library(nnmux_test_fixture STATIC daemon/configured.cc daemon/fixture.cc)
 target_compile_options(nnmux_test_fixture PRIVATE -O0)
 target_compile_definitions(nnmux_test_fixture PUBLIC
   NNMUX_C_CLIENT="$<TARGET_FILE:c_client>" NNMUX_LIBRARY="$<TARGET_FILE:nnmux_client>")
