@@ -80,7 +80,7 @@ absl::Status ServeUntilDrained(const Flags& flags, const Config& config, Core& c
 
   reloader.Stop();
   listeners.StopListening();
-  core.inbox->Poll(/*rung=*/false);  // What was sent before the signal still runs.
+  core.inbox->Flush();  // What was sent before the signal still runs.
   core.activity.BeginDrain();
   grpc.AnnounceDrain();
   const EventLoop::Watch deadline = loop->Every(kLongestDrain, stop);

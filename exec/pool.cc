@@ -215,9 +215,9 @@ class Pool::Impl {
     dispatcher_.Leave(self.seat);
     if (!dispatcher_.HasStartedJobs(self.priority()) && self.local.size() > kMostIdleLocalBytes)
       self.local = {};
-    const bool rung = sleepers(self.priority()).Sleep([&] { return LastLook(self); });
+    const int doorbell = sleepers(self.priority()).Sleep([&] { return LastLook(self); });
     self.spinner.Reset();
-    Poll(self, rung);
+    Poll(self, doorbell);
   }
 
   // Runs once the thread counts as asleep, and returns when it should wake.
@@ -238,8 +238,9 @@ class Pool::Impl {
     return std::min(review_at, resting ? self.seat.rest_until : kNever);
   }
 
-  void Poll(const Thread& self, bool rung = false) {
-    if (inbox_ != nullptr && self.priority() != Priority::kBackground) inbox_->Poll(rung);
+  void Poll(const Thread& self, int doorbell = -1) {
+    if (inbox_ != nullptr && self.priority() != Priority::kBackground)
+      inbox_->Poll(self.priority(), doorbell);
   }
 
   // The threads that are awake in this class and the more urgent ones.

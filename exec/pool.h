@@ -13,8 +13,8 @@ namespace nnmux {
 class Inbox {
  public:
   // Submits what has arrived. Called between tasks and while spinning, so an empty poll must cost
-  // next to nothing. `rung` says that the thread was just woken by a doorbell.
-  virtual void Poll(bool rung) = 0;
+  // next to nothing. `doorbell` is the one that has just woken the thread, or -1.
+  virtual void Poll(Priority thread_class, int doorbell) = 0;
   // While at least one normal thread is awake it polls, and senders may skip the doorbell. The last
   // to go to sleep calls SetPolling(false) and polls once more; the first to wake sets it again.
   // These calls do not overlap each other.

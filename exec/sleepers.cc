@@ -31,7 +31,7 @@ absl::StatusOr<std::unique_ptr<Sleepers>> Sleepers::Create(int threads, Inbox* i
   return sleepers;
 }
 
-bool Sleepers::Sleep(const std::function<int64_t()>& until) {
+int Sleepers::Sleep(const std::function<int64_t()>& until) {
   {
     const std::lock_guard lock(mutex_);
     if (++asleep_ == threads_ && inbox_ != nullptr) inbox_->SetPolling(false);
@@ -48,7 +48,7 @@ bool Sleepers::Sleep(const std::function<int64_t()>& until) {
     if (asleep_-- == threads_ && inbox_ != nullptr) inbox_->SetPolling(true);
   }
   if (by_pool) waking_ = false;
-  return woken && !by_pool;
+  return woken && !by_pool ? event.data.fd : -1;
 }
 
 void Sleepers::WakeOne() {

@@ -18,8 +18,8 @@ class Sleepers {
   static absl::StatusOr<std::unique_ptr<Sleepers>> Create(int threads, Inbox* inbox);
 
   // Once this thread counts as asleep, `until` says when to wake at the latest; 0 is at once.
-  // Returns whether a doorbell woke it.
-  bool Sleep(const std::function<int64_t()>& until);
+  // Returns the doorbell that woke it, or -1.
+  int Sleep(const std::function<int64_t()>& until);
 
   // Call after making work visible. Costs no system call if nobody sleeps, or one is already
   // waking.

@@ -27,7 +27,7 @@
 namespace nnmux::channel {
 
 // Covers the ring's layout too.
-inline constexpr uint32_t kVersion = 1;
+inline constexpr uint32_t kVersion = 2;
 
 struct Hello {
   char magic[12] = "nnmux-local";
@@ -45,11 +45,16 @@ enum class Kind : uint32_t {
   // Names a binding. The reply carries a socket that gets one byte after each of the binding's runs
   // that has ring::kNotify.
   kOpenNotifier = 3,
+  // Names a realtime binding. The reply carries the doorbell of the ring's realtime queue.
+  kOpenRealtimeDoorbell = 4,
+  // Names a binding, and the sequence number of its run to cancel. That run may still be in the
+  // ring, or have finished.
+  kCancel = 5,
 };
 
 struct Request {
   Kind kind;
-  uint32_t reserved = 0;
+  uint32_t sequence = 0;
   uint64_t handle = 0;
 };
 

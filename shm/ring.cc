@@ -14,6 +14,12 @@ Layout& LayoutOf(const Buffer& memory) { return *reinterpret_cast<Layout*>(memor
 
 uint32_t LapOf(uint64_t position) { return static_cast<uint32_t>(position / kSlots + 1); }
 
+absl::StatusOr<UniqueFd> NewDoorbell() {
+  UniqueFd doorbell(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (!doorbell.valid()) return ErrnoStatus("creating a doorbell");
+  return doorbell;
+}
+
 }  // namespace
 
 absl::Status Record::ToStatus() const {
@@ -51,16 +57,19 @@ absl::StatusOr<std::unique_ptr<Producer>> Producer::Attach(UniqueFd memory, Uniq
 Producer::Producer(std::unique_ptr<Buffer> memory, UniqueFd doorbell)
     : memory_(std::move(memory)), layout_(LayoutOf(*memory_)), doorbell_(std::move(doorbell)) {}
 
-bool Producer::Push(const Submission& submission) {
+bool Producer::Push(const Submission& submission, Queue queue) {
   layout_.records[submission.slot].state.store(kPending, std::memory_order_relaxed);
-  const uint64_t position = position_.fetch_add(1, std::memory_order_acq_rel);
-  Entry& entry = layout_.entries[position % kSlots];
+  const uint64_t position =
+      positions_[static_cast<int>(queue)].fetch_add(1, std::memory_order_acq_rel);
+  Entry& entry = EntryAt(layout_, queue, position);
   entry.slot.store(submission.slot, std::memory_order_relaxed);
   entry.flags.store(submission.flags, std::memory_order_relaxed);
   entry.binding.store(submission.binding, std::memory_order_relaxed);
+  entry.deadline_ns.store(submission.deadline_ns, std::memory_order_relaxed);
+  entry.sequence.store(submission.sequence, std::memory_order_relaxed);
   entry.lap.store(LapOf(position));
-  if (layout_.header.polling.load() != 0) return true;
-  eventfd_write(doorbell_.get(), 1);
+  if (queue == Queue::kOrdinary && layout_.header.polling.load() != 0) return true;
+  eventfd_write((queue == Queue::kRealtime ? realtime_doorbell_ : doorbell_).get(), 1);
   return false;
 }
 
@@ -82,27 +91,36 @@ std::string Producer::Farewell() const {
 absl::StatusOr<std::unique_ptr<Consumer>> Consumer::Create() {
   NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> memory,
                          CreateBuffer(sizeof(Layout), "nnmux-ring"));
-  UniqueFd doorbell(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-  if (!doorbell.valid()) return ErrnoStatus("creating the doorbell");
+  NNMUX_ASSIGN_OR_RETURN(UniqueFd doorbell, NewDoorbell());
   return std::unique_ptr<Consumer>(new Consumer(std::move(memory), std::move(doorbell)));
 }
 
 Consumer::Consumer(std::unique_ptr<Buffer> memory, UniqueFd doorbell)
     : memory_(std::move(memory)), layout_(LayoutOf(*memory_)), doorbell_(std::move(doorbell)) {}
 
-absl::StatusOr<std::optional<Submission>> Consumer::Pop() {
-  uint64_t position = position_.load();
+absl::Status Consumer::OpenRealtimeDoorbell(const std::function<absl::Status(int)>& watch) {
+  NNMUX_ASSIGN_OR_RETURN(UniqueFd doorbell, NewDoorbell());
+  NNMUX_RETURN_IF_ERROR(watch(doorbell.get()));
+  realtime_doorbell_ = std::move(doorbell);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::optional<Submission>> Consumer::Pop(Queue queue) {
+  std::atomic<uint64_t>& next = positions_[static_cast<int>(queue)];
+  uint64_t position = next.load();
   uint32_t lap = 0;
   Submission copy;
   do {
-    const Entry& entry = layout_.entries[position % kSlots];
+    const Entry& entry = EntryAt(layout_, queue, position);
     lap = entry.lap.load();
     if (lap == LapOf(position) - 1) return std::nullopt;
     copy = {.binding = entry.binding.load(std::memory_order_relaxed),
             .slot = entry.slot.load(std::memory_order_relaxed),
-            .flags = entry.flags.load(std::memory_order_relaxed)};
+            .flags = entry.flags.load(std::memory_order_relaxed),
+            .sequence = entry.sequence.load(std::memory_order_relaxed),
+            .deadline_ns = entry.deadline_ns.load(std::memory_order_relaxed)};
     // If another thread took the entry, the copy may be torn, so checks come after the claim.
-  } while (!position_.compare_exchange_strong(position, position + 1));
+  } while (!next.compare_exchange_strong(position, position + 1));
 
   const auto damaged = [&](const auto&... what) {
     return Invalid("the ring is damaged: entry ", position, " has ", what...);
@@ -118,6 +136,8 @@ Record& Consumer::BeginRecord(uint16_t slot, const absl::Status& status) {
   record.code = status.raw_code();
   record.message_size = status.message().copy(record.message, sizeof record.message);
   record.submitted_ns = record.started_ns = record.finished_ns = 0;
+  record.compute_ns = record.device_ns = 0;
+  record.missed = 0;
   record.shape_words = 0;
   return record;
 }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "client/cli/data/inputs.h"
+#include "nnmux/nnmux.h"
 
 namespace nnmux::cli {
 
@@ -12,6 +13,8 @@ struct ModelOptions {
   std::string model;  // A file, or the name of one of the daemon's models.
   std::string device;
   InputOptions inputs;
+  nnmux_priority priority = NNMUX_DEFAULT_PRIORITY;
+  double deadline_ms = 0;  // 0 for none.
 };
 
 struct RunOptions {
@@ -22,7 +25,9 @@ struct RunOptions {
 
 struct BenchOptions {
   double seconds = 3;
-  double rate = 0;  // Calls a second; 0 for back to back.
+  double rate = 0;     // Calls a second; 0 for back to back.
+  double work_ms = 0;  // The client's own busy time after each call.
+  std::string latencies_file;
 };
 
 absl::Status Run(const ModelOptions& model, const RunOptions& options);

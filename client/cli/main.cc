@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstdio>
 #include <exception>
+#include <map>
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/numbers.h"
@@ -96,6 +97,29 @@ int Main(int argc, char** argv) {
   CLI::App& bench = AddModelCommand(app, "bench", "Time a model, making up missing inputs", model);
   bench.add_option("--seconds", bench_options.seconds, "How long to run [3]")->check(positive);
   bench.add_option("--rate", bench_options.rate, "Calls a second [back to back]")->check(positive);
+
+  bench
+      .add_option("--work-ms", bench_options.work_ms,
+                  "Keep the client busy for this long after each call")
+      ->check(CLI::Range(0.0, 1e6).description(""));
+  bench
+      .add_option("--latencies", bench_options.latencies_file,
+                  "Write each call's microseconds here, one a line")
+      ->type_name("FILE");
+
+  const std::map<std::string, nnmux_priority> classes = {
+      {"realtime", NNMUX_REALTIME}, {"normal", NNMUX_NORMAL}, {"background", NNMUX_BACKGROUND}};
+  for (CLI::App* command : {&run, &bench}) {
+    command
+        ->add_option_function<std::string>(
+            "--priority", [&](const std::string& name) { model.priority = classes.at(name); },
+            "The scheduling class [the daemon's choice, usually normal]")
+        ->type_name("CLASS")
+        ->check(CLI::IsMember(classes));
+    command->add_option("--deadline", model.deadline_ms, "Stop a call after this many milliseconds")
+        ->type_name("MS")
+        ->check(positive);
+  }
 
   uint32_t runs = 0;
   CLI::App& explain = AddModelCommand(app, "explain", "Show a model's plan and its times", model);

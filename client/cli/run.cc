@@ -103,7 +103,7 @@ absl::Status PrintClasses(const std::vector<Array>& outputs, const std::vector<P
 
 absl::Status Run(const ModelOptions& model, const RunOptions& options) {
   NNMUX_ASSIGN_OR_RETURN(const Session session, Session::Open(model, MissingInputs::kRefuse));
-  const Result result = session.Infer();
+  const Result result = session.Infer(ToCallOptions(model));
   std::vector<Array> outputs;
   for (size_t i = 0; i < result.size(); ++i) {
     const TensorView view = result[i];

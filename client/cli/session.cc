@@ -29,6 +29,11 @@ std::vector<Port> ToPorts(const std::vector<nnmux_port>& described) {
 
 }  // namespace
 
+CallOptions ToCallOptions(const ModelOptions& options) {
+  const std::chrono::duration<double, std::milli> deadline(options.deadline_ms);
+  return {options.priority, std::chrono::ceil<std::chrono::nanoseconds>(deadline)};
+}
+
 absl::StatusOr<Session> Session::Open(const ModelOptions& options, MissingInputs missing) {
   Session session{Client()};
   session.model = Load(session.client, options.model, options.device);
@@ -52,7 +57,9 @@ std::vector<TensorView> Session::InputViews() const {
   return views;
 }
 
-Result Session::Infer() const try { return model.Infer(InputViews()); } catch (const Error& error) {
+Result Session::Infer(const CallOptions& options) const try {
+  return model.Infer(InputViews(), options);
+} catch (const Error& error) {
   if (!made_up || error.code() != NNMUX_INVALID_ARGUMENT) throw;
   std::string message = Cat(error.what(), "; the inputs were");
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -7,6 +7,9 @@
 
 namespace nnmux::cli {
 
+// The class and the deadline that the command line asks for.
+CallOptions ToCallOptions(const ModelOptions& options);
+
 // A model loaded into the daemon, with the inputs that the command line gives it.
 struct Session {
   static absl::StatusOr<Session> Open(const ModelOptions& options, MissingInputs missing);
@@ -15,7 +18,7 @@ struct Session {
 
   // The outputs for `inputs`. If the model refuses inputs that were made up, the error says what
   // they were and how to choose others.
-  Result Infer() const;
+  Result Infer(const CallOptions& options = {}) const;
 
   Client client;
   Model model;

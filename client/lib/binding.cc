@@ -35,27 +35,40 @@ absl::StatusOr<std::vector<RegionSpec>> ToSpecs(std::span<const Region> regions,
 
 }  // namespace
 
+void SetOverhead(nnmux_times& times, std::chrono::nanoseconds whole) {
+  times.overhead_ns = std::max<int64_t>(whole.count() - times.queue_ns - times.compute_ns, 0);
+}
+
 absl::StatusOr<std::unique_ptr<Binding>> Binding::Create(std::shared_ptr<const Remote> model,
                                                          std::span<const Region> inputs,
-                                                         std::span<const Region> outputs) {
+                                                         std::span<const Region> outputs,
+                                                         BindOptions options) {
   Connection& connection = *model->connection();
   NNMUX_ASSIGN_OR_RETURN(const auto input_specs, ToSpecs(inputs, *model, "inputs"));
   NNMUX_ASSIGN_OR_RETURN(const auto output_specs, ToSpecs(outputs, *model, "outputs"));
   NNMUX_ASSIGN_OR_RETURN(const uint16_t slot, connection.TakeSlot());
-  auto bound = connection.Call(&Control::Bind, model->handle(), input_specs, output_specs);
+  auto bound =
+      connection.Call(&Control::Bind, model->handle(), input_specs, output_specs, options.route());
   if (!bound.ok()) {
     connection.ReturnSlot(slot);
     return bound.status();
   }
-  std::unique_ptr<Binding> binding(new Binding(std::move(model), slot, *std::move(bound)));
+  std::unique_ptr<Binding> binding(
+      new Binding(std::move(model), slot, *std::move(bound), std::move(options)));
+  if (binding->priority_ == NNMUX_REALTIME) {
+    NNMUX_RETURN_IF_ERROR(connection.OpenRealtimeQueue(binding->remote_.handle()));
+  }
   for (const std::span<const Region> regions : {inputs, outputs}) {
     for (const Region& region : regions) binding->buffers_.push_back(region.buffer);
   }
   return binding;
 }
 
-Binding::Binding(std::shared_ptr<const Remote> model, uint16_t slot, Bound bound)
+Binding::Binding(std::shared_ptr<const Remote> model, uint16_t slot, Bound bound,
+                 BindOptions options)
     : model_(std::move(model)),
+      options_(std::move(options)),
+      priority_(bound.priority),
       remote_(model_->connection(), bound.binding),
       connection_(*model_->connection()),
       slot_(slot),
@@ -81,32 +94,39 @@ absl::Status Binding::Enter(State expected) {
           : "this binding's submitted run has not been collected by nnmux_wait");
 }
 
-absl::Status Binding::Run() {
+absl::Status Binding::Run(int64_t deadline_ns) {
   NNMUX_RETURN_IF_ERROR(Enter(State::kIdle));
   if (connection_.lost()) return Collect(/*done=*/false);
-  Push(/*flags=*/0);
+  Push(/*flags=*/0, deadline_ns);
   while (!connection_.ring().IsDone(slot_)) {
     if (!SpinOnce()) return Collect(SleepUntilDone());
   }
   return Collect(/*done=*/true);
 }
 
-absl::Status Binding::Submit() {
+absl::Status Binding::Submit(int64_t deadline_ns) {
   NNMUX_RETURN_IF_ERROR(NotifierFd().status());
   NNMUX_RETURN_IF_ERROR(Enter(State::kIdle));
   if (connection_.lost()) return Collect(/*done=*/false);
-  Push(ring::kNotify);
+  Push(ring::kNotify, deadline_ns);
   state_ = State::kSubmitted;
   return absl::OkStatus();
 }
 
-absl::Status Binding::Wait(int timeout_ms) {
+std::optional<absl::Status> Binding::Wait(int timeout_ms) {
   if (state_ == State::kIdle && connection_.HasHungUp()) return connection_.MarkLost();
   NNMUX_RETURN_IF_ERROR(Enter(State::kSubmitted));
-  const absl::StatusOr<bool> done = AwaitNotice(timeout_ms);
-  if (done.ok()) return Collect(*done);
+  const bool late = connection_.ring().IsDone(slot_);
+  if (AwaitNotice(timeout_ms)) return Collect(connection_.ring().IsDone(slot_), late);
   state_ = State::kSubmitted;
-  return done.status();
+  return std::nullopt;
+}
+
+absl::Status Binding::Cancel() {
+  const uint32_t sequence = sequence_;
+  if (state_ == State::kIdle) return absl::OkStatus();
+  last_cancelled_ = sequence;
+  return connection_.Cancel(remote_.handle(), sequence);
 }
 
 absl::StatusOr<int> Binding::NotifierFd() {
@@ -117,10 +137,17 @@ absl::StatusOr<int> Binding::NotifierFd() {
   return notifier_.get();
 }
 
-void Binding::Push(uint16_t flags) {
-  const bool awake = connection_.ring().Push({remote_.handle(), slot_, flags});
-  const Spin spin = PlanSpin(last_run_, awake, sched_getcpu());
-  spin_until_ = Clock::now() + std::chrono::nanoseconds(spin.nanoseconds);
+void Binding::Push(uint16_t flags, int64_t deadline_ns) {
+  const uint32_t sequence = sequence_.load(std::memory_order_relaxed) + 1;
+  sequence_.store(sequence, std::memory_order_release);
+  pushed_at_ = Clock::now();
+  const bool awake = connection_.ring().Push(
+      {remote_.handle(), slot_, flags, sequence,
+       deadline_ns != 0 ? deadline_ns : options_.deadline_ns},
+      priority_ == NNMUX_REALTIME ? ring::Queue::kRealtime : ring::Queue::kOrdinary);
+  // A background run gets no core that its client spins on, and a realtime one may want them all.
+  const Spin spin = priority_ == NNMUX_NORMAL ? PlanSpin(last_run_, awake, sched_getcpu()) : Spin();
+  spin_until_ = pushed_at_ + std::chrono::nanoseconds(spin.nanoseconds);
   spin_yields_ = spin.yielding;
 }
 
@@ -141,45 +168,55 @@ bool Binding::SleepUntilDone() {
   return true;
 }
 
-absl::StatusOr<bool> Binding::AwaitNotice(int timeout_ms) {
+bool Binding::AwaitNotice(int timeout_ms) {
   const Clock::time_point deadline = Clock::now() + std::chrono::milliseconds(timeout_ms);
   char notice = 0;
   while (recv(notifier_.get(), &notice, 1, MSG_DONTWAIT) < 0 && errno == EAGAIN) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
-    if (timeout_ms >= 0 && left <= 0) {
-      static const auto* const kRunning =
-          new absl::Status(absl::DeadlineExceededError("the run has not finished yet"));
-      return *kRunning;
-    }
+    if (timeout_ms >= 0 && left <= 0) return false;
     if (SpinOnce()) continue;
     pollfd readable = {.fd = notifier_.get(), .events = POLLIN};
     poll(&readable, 1, timeout_ms < 0 ? -1 : static_cast<int>(left));
   }
-  return connection_.ring().IsDone(slot_);
+  return true;
 }
 
-absl::Status Binding::Collect(bool done) {
+absl::Status Binding::Collect(bool done, bool late) {
   const ring::Record& record = connection_.ring().record(slot_);
-  absl::Status status = done ? record.ToStatus() : absl::CancelledError();
-  // The daemon cancels a run, or forgets a live binding, only when it ends the session.
-  if (absl::IsCancelled(status) || absl::IsNotFound(status)) {
+  absl::Status status = done ? record.ToStatus() : absl::OkStatus();
+  // The daemon cancels a run unasked, or forgets a live binding, only when it ends the session.
+  if (!done || absl::IsNotFound(status) ||
+      (absl::IsCancelled(status) && last_cancelled_ != sequence_)) {
     status = connection_.MarkLost();
   } else {
-    last_run_ = {record.finished_ns - record.submitted_ns, record.cpu, record.core_is_free != 0};
-    const std::lock_guard lock(mutex_);
-    times_ = {record.submitted_ns, record.started_ns, record.finished_ns};
-    size_t word = 0;
-    for (const size_t index : data_dependent_outputs_) {
-      std::optional<Shape>& shape = outputs_[index].shape;
-      if (const auto extents = record.NextShape(word)) {
-        (shape ? *shape : shape.emplace()).assign(extents->begin(), extents->end());
-      } else {
-        shape.reset();
-      }
-    }
+    ReadRecord(record, late);
   }
   state_.store(State::kIdle, std::memory_order_release);
   return status;
+}
+
+void Binding::ReadRecord(const ring::Record& record, bool late) {
+  const int64_t in_daemon = record.finished_ns - record.submitted_ns;
+  last_run_ = {in_daemon, record.cpu, record.core_is_free != 0};
+  const std::lock_guard lock(mutex_);
+  times_ = {.submitted_ns = record.submitted_ns,
+            .started_ns = record.started_ns,
+            .finished_ns = record.finished_ns,
+            .queue_ns = in_daemon - record.compute_ns,
+            .compute_ns = record.compute_ns,
+            .device_ns = record.device_ns,
+            .missed = record.missed};
+  const Clock::time_point finished_at(std::chrono::nanoseconds(record.finished_ns));
+  SetOverhead(times_, (late ? std::min(finished_at, Clock::now()) : Clock::now()) - pushed_at_);
+  size_t word = 0;
+  for (const size_t index : data_dependent_outputs_) {
+    std::optional<Shape>& shape = outputs_[index].shape;
+    if (const auto extents = record.NextShape(word)) {
+      (shape ? *shape : shape.emplace()).assign(extents->begin(), extents->end());
+    } else {
+      shape.reset();
+    }
+  }
 }
 
 absl::StatusOr<PlannedOutput> Binding::output(size_t index) const {

@@ -22,6 +22,15 @@ absl::StatusOr<std::vector<Region>> ReadRegions(const nnmux_region* first, size_
   return regions;
 }
 
+nnmux_code Start(decltype(&Binding::Run) start, nnmux_binding* binding,
+                 const nnmux_run_options* given) {
+  return Guard({{binding, "binding"}}, [&]() -> absl::Status {
+    NNMUX_ASSIGN_OR_RETURN(const nnmux_run_options options, ReadOptions(given));
+    NNMUX_RETURN_IF_ERROR(CheckDeadline(options.deadline_ns));
+    return (*binding->bound.*start)(options.deadline_ns);
+  });
+}
+
 }  // namespace
 
 nnmux_code nnmux_buffer_create(nnmux_client* client, size_t size, nnmux_buffer** buffer) {
@@ -61,7 +70,8 @@ nnmux_code nnmux_output_shapes(nnmux_model* model, const nnmux_shape* input_shap
       NNMUX_ASSIGN_OR_RETURN(
           inputs[index], ReadSpec(nullptr, NNMUX_ANY_TYPE, given[index], "input_shapes", index));
     }
-    NNMUX_ASSIGN_OR_RETURN(const Planned plan, model->loaded->Call(&Control::Plan, inputs));
+    NNMUX_ASSIGN_OR_RETURN(const Planned plan,
+                           model->loaded->Call(&Control::Plan, inputs, /*stream=*/0));
     if (output_count != plan.outputs.size()) {
       return Invalid("output_count is ", output_count, ", expected ", plan.outputs.size());
     }
@@ -76,27 +86,48 @@ nnmux_code nnmux_bind(nnmux_model* model, const nnmux_region* inputs, size_t inp
                       const nnmux_region* outputs, size_t output_count,
                       const nnmux_bind_options* options, nnmux_binding** binding) {
   return Produce(binding, {{model, "model"}}, [&]() -> absl::StatusOr<std::unique_ptr<Binding>> {
-    NNMUX_RETURN_IF_ERROR(ReadOptions(options).status());
+    NNMUX_ASSIGN_OR_RETURN(const nnmux_bind_options stated, ReadCallOptions(options, *model));
     NNMUX_ASSIGN_OR_RETURN(const auto sources,
                            ReadRegions(inputs, input_count, "inputs", /*with_shapes=*/true));
     NNMUX_ASSIGN_OR_RETURN(const auto targets,
                            ReadRegions(outputs, output_count, "outputs", /*with_shapes=*/false));
-    return Binding::Create(model->loaded->remote(), sources, targets);
+    return Binding::Create(model->loaded->remote(), sources, targets,
+                           {stated.stream != nullptr ? stated.stream->opened->remote() : nullptr,
+                            stated.priority, stated.deadline_ns});
   });
 }
 
 void nnmux_unbind(nnmux_binding* binding) { Free(binding); }
 
-nnmux_code nnmux_run(nnmux_binding* binding) {
-  return Guard({{binding, "binding"}}, [&] { return binding->bound->Run(); });
-}
+nnmux_code nnmux_run(nnmux_binding* binding) { return Start(&Binding::Run, binding, nullptr); }
 
 nnmux_code nnmux_submit(nnmux_binding* binding) {
-  return Guard({{binding, "binding"}}, [&] { return binding->bound->Submit(); });
+  return Start(&Binding::Submit, binding, nullptr);
+}
+
+nnmux_code nnmux_run_with(nnmux_binding* binding, const nnmux_run_options* options) {
+  return Start(&Binding::Run, binding, options);
+}
+
+nnmux_code nnmux_submit_with(nnmux_binding* binding, const nnmux_run_options* options) {
+  return Start(&Binding::Submit, binding, options);
+}
+
+nnmux_code nnmux_cancel(nnmux_binding* binding) {
+  return Guard({{binding, "binding"}}, [&] { return binding->bound->Cancel(); });
 }
 
 nnmux_code nnmux_wait(nnmux_binding* binding, int timeout_ms) {
-  return Guard({{binding, "binding"}}, [&] { return binding->bound->Wait(timeout_ms); });
+  bool running = false;
+  const nnmux_code code = Guard({{binding, "binding"}}, [&] {
+    // Made once, so that polling allocates nothing.
+    static const auto* const kRunning =
+        new absl::Status(absl::DeadlineExceededError("the run has not finished yet"));
+    const std::optional<absl::Status> result = binding->bound->Wait(timeout_ms);
+    running = !result;
+    return result.value_or(*kRunning);
+  });
+  return running ? NNMUX_TIMED_OUT : code;
 }
 
 nnmux_code nnmux_binding_fd(nnmux_binding* binding, int* fd) {

@@ -8,11 +8,6 @@ using namespace nnmux::client;
 
 namespace {
 
-struct NamedOutputs {
-  std::vector<Output> outputs;
-  const nnmux_model_info& model;
-};
-
 using ModelOr = absl::StatusOr<std::unique_ptr<LoadedModel>>;
 
 absl::StatusOr<LoadSpec> ReadLoadOptions(const nnmux_load_options* given, std::string label) {
@@ -36,32 +31,32 @@ absl::StatusOr<Inputs> ReadInputs(const nnmux_tensor* first, size_t count) {
   return inputs;
 }
 
-template <typename Runner>
-nnmux_code InferWith(nnmux_model* model, const nnmux_tensor* tensors, size_t count,
-                     nnmux_result** result, Runner run) {
-  return Produce(result, {{model, "model"}}, [&]() -> absl::StatusOr<NamedOutputs> {
+nnmux_code InferWith(decltype(&Stream::Infer) run, nnmux_model* model, const nnmux_tensor* tensors,
+                     size_t count, const nnmux_infer_options* given, nnmux_result** result) {
+  return Produce(result, {{model, "model"}}, [&]() -> absl::StatusOr<Answer> {
+    const auto start = std::chrono::steady_clock::now();
+    NNMUX_ASSIGN_OR_RETURN(const nnmux_infer_options options, ReadCallOptions(given, *model));
     NNMUX_ASSIGN_OR_RETURN(const Inputs inputs, ReadInputs(tensors, count));
-    NNMUX_ASSIGN_OR_RETURN(std::vector<Output> outputs, run(inputs));
-    return NamedOutputs{std::move(outputs), model->loaded->info()};
+    Stream& stream =
+        options.stream != nullptr ? *options.stream->opened : model->loaded->own_stream();
+    NNMUX_ASSIGN_OR_RETURN(Answer answer,
+                           (stream.*run)(inputs, options.priority, options.deadline_ns));
+    SetOverhead(answer.times, std::chrono::steady_clock::now() - start);
+    return answer;
   });
 }
 
 }  // namespace
 
 struct nnmux_result {
-  explicit nnmux_result(NamedOutputs named) : outputs(std::move(named.outputs)) {
-    const size_t count = std::min(outputs.size(), named.model.output_count);
-    names.reserve(count);
-    for (size_t index = 0; index < count; ++index) {
-      const Output& output = outputs[index];
-      tensors.push_back({names.emplace_back(named.model.outputs[index]->name).c_str(),
-                         static_cast<nnmux_type>(output.type), ToC(output.shape),
-                         output.data.data(), output.data.size()});
+  explicit nnmux_result(Answer given) : answer(std::move(given)) {
+    for (const Output& output : answer.outputs) {
+      tensors.push_back({output.name.c_str(), static_cast<nnmux_type>(output.type),
+                         ToC(output.shape), output.data.data(), output.data.size()});
     }
   }
 
-  const std::vector<Output> outputs;
-  std::vector<std::string> names;
+  const Answer answer;
   std::vector<nnmux_tensor> tensors;
 };
 
@@ -150,15 +145,23 @@ const nnmux_model_info* nnmux_describe(const nnmux_model* model) {
 
 nnmux_code nnmux_infer(nnmux_model* model, const nnmux_tensor* inputs, size_t input_count,
                        nnmux_result** result) {
-  return InferWith(model, inputs, input_count, result,
-                   [&](const Inputs& given) { return model->loaded->Infer(given); });
+  return nnmux_infer_with(model, inputs, input_count, nullptr, result);
 }
 
 nnmux_code nnmux_infer_inline(nnmux_model* model, const nnmux_tensor* inputs, size_t input_count,
                               nnmux_result** result) {
-  return InferWith(model, inputs, input_count, result, [&](const Inputs& given) {
-    return model->loaded->Call(&Control::Infer, given);
-  });
+  return nnmux_infer_inline_with(model, inputs, input_count, nullptr, result);
+}
+
+nnmux_code nnmux_infer_with(nnmux_model* model, const nnmux_tensor* inputs, size_t input_count,
+                            const nnmux_infer_options* options, nnmux_result** result) {
+  return InferWith(&Stream::Infer, model, inputs, input_count, options, result);
+}
+
+nnmux_code nnmux_infer_inline_with(nnmux_model* model, const nnmux_tensor* inputs,
+                                   size_t input_count, const nnmux_infer_options* options,
+                                   nnmux_result** result) {
+  return InferWith(&Stream::InferInline, model, inputs, input_count, options, result);
 }
 
 size_t nnmux_result_count(const nnmux_result* result) {
@@ -170,6 +173,10 @@ const nnmux_tensor* nnmux_result_output(const nnmux_result* result, size_t index
   if (index < count) return &result->tensors[index];
   Fail(Invalid("there is no output ", index, "; the result has ", count));
   return nullptr;
+}
+
+nnmux_times nnmux_result_times(const nnmux_result* result) {
+  return result == nullptr ? nnmux_times{} : result->answer.times;
 }
 
 void nnmux_result_free(nnmux_result* result) { delete result; }

@@ -14,7 +14,7 @@ thread_local char last_error[2560];
 
 nnmux_code Fail(const absl::Status& status) {
   last_error[status.message().copy(last_error, sizeof last_error - 1)] = '\0';
-  return status.raw_code();
+  return absl::IsDeadlineExceeded(status) ? NNMUX_DEADLINE_MISSED : status.raw_code();
 }
 
 const char* LastError() { return last_error; }
@@ -47,6 +47,11 @@ absl::Status CopyOptions(const void* given, void* known, size_t known_size) {
   }
   std::memcpy(known, given, shared);
   return absl::OkStatus();
+}
+
+absl::Status CheckDeadline(int64_t deadline_ns) {
+  if (deadline_ns >= 0) return absl::OkStatus();
+  return Invalid("options.deadline_ns is ", deadline_ns, ", expected 0 or more");
 }
 
 absl::StatusOr<TensorSpec> ReadSpec(const char* name, nnmux_type type, const nnmux_shape& shape,

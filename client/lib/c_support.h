@@ -26,6 +26,10 @@ struct nnmux_binding {
   std::unique_ptr<nnmux::client::Binding> bound;
 };
 
+struct nnmux_stream {
+  std::unique_ptr<nnmux::client::Stream> opened;
+};
+
 namespace nnmux::client {
 
 // Makes `status` this thread's last error, and returns its code.
@@ -61,6 +65,7 @@ nnmux_code Produce(T** result, std::initializer_list<Required> arguments, Body b
       *result = strdup(contents.c_str());
       if (*result == nullptr) throw std::bad_alloc();
     } else {
+      // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new): Guard() catches it.
       *result = new T{std::move(contents)};
     }
     return absl::OkStatus();
@@ -79,6 +84,19 @@ template <typename Options>
 absl::StatusOr<Options> ReadOptions(const Options* given) {
   Options options = {};
   NNMUX_RETURN_IF_ERROR(CopyOptions(given, &options, sizeof options));
+  return options;
+}
+
+absl::Status CheckDeadline(int64_t deadline_ns);
+
+// Reads nnmux_infer_options or nnmux_bind_options.
+template <typename Options>
+absl::StatusOr<Options> ReadCallOptions(const Options* given, const nnmux_model& model) {
+  NNMUX_ASSIGN_OR_RETURN(const Options options, ReadOptions(given));
+  NNMUX_RETURN_IF_ERROR(CheckDeadline(options.deadline_ns));
+  if (options.stream != nullptr && options.stream->opened->model() != model.loaded->remote()) {
+    return Invalid("options.stream was opened on another model handle");
+  }
   return options;
 }
 

@@ -100,13 +100,30 @@ absl::StatusOr<Handle> Connection::SendFd(channel::Kind kind, int fd) {
   return reply.handle;
 }
 
-absl::StatusOr<UniqueFd> Connection::OpenNotifier(Handle binding) {
+absl::StatusOr<UniqueFd> Connection::AskForFd(channel::Kind kind, Handle binding) {
   channel::Reply reply;
-  NNMUX_ASSIGN_OR_RETURN(
-      std::vector<UniqueFd> fds,
-      Exchange({.kind = channel::Kind::kOpenNotifier, .handle = binding}, {}, reply));
-  if (fds.empty()) return absl::InternalError("the daemon sent no notifier");
+  NNMUX_ASSIGN_OR_RETURN(std::vector<UniqueFd> fds,
+                         Exchange({.kind = kind, .handle = binding}, {}, reply));
+  if (fds.empty()) return absl::InternalError("the daemon sent no fd");
   return std::move(fds.front());
+}
+
+absl::StatusOr<UniqueFd> Connection::OpenNotifier(Handle binding) {
+  return AskForFd(channel::Kind::kOpenNotifier, binding);
+}
+
+absl::Status Connection::Cancel(Handle binding, uint32_t sequence) {
+  channel::Reply reply;
+  return Exchange({channel::Kind::kCancel, sequence, binding}, {}, reply).status();
+}
+
+absl::Status Connection::OpenRealtimeQueue(Handle binding) {
+  const std::lock_guard lock(realtime_mutex_);
+  if (ring_->has_realtime_doorbell()) return absl::OkStatus();
+  NNMUX_ASSIGN_OR_RETURN(UniqueFd doorbell,
+                         AskForFd(channel::Kind::kOpenRealtimeDoorbell, binding));
+  ring_->SetRealtimeDoorbell(std::move(doorbell));
+  return absl::OkStatus();
 }
 
 absl::StatusOr<uint16_t> Connection::TakeSlot() {

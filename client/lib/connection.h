@@ -39,6 +39,9 @@ class Connection {
   // Requests on the fd channel.
   absl::StatusOr<Handle> SendFd(channel::Kind kind, int fd);
   absl::StatusOr<UniqueFd> OpenNotifier(Handle binding);
+  absl::Status Cancel(Handle binding, uint32_t sequence);
+  // Readies the ring's realtime queue, the first time that a binding needs it.
+  absl::Status OpenRealtimeQueue(Handle binding);
 
   ring::Producer& ring() { return *ring_; }
   absl::StatusOr<uint16_t> TakeSlot();
@@ -57,6 +60,7 @@ class Connection {
   Control& control();
   absl::StatusOr<std::vector<UniqueFd>> Exchange(const channel::Request& request,
                                                  std::span<const int> fds, channel::Reply& reply);
+  absl::StatusOr<UniqueFd> AskForFd(channel::Kind kind, Handle binding);
   // Replaces an error that is only a symptom of the session's end.
   absl::Status Diagnose(const absl::Status& status);
 
@@ -68,6 +72,7 @@ class Connection {
   std::mutex channel_mutex_;
   UniqueFd channel_;
   std::unique_ptr<ring::Producer> ring_;
+  std::mutex realtime_mutex_;
   std::mutex slot_mutex_;
   std::vector<uint16_t> free_slots_;
   std::atomic<bool> lost_ = false;

@@ -35,6 +35,12 @@ void Fill(std::span<const RegionSpec> specs, RepeatedPtrField<v1::Region>& regio
 }
 
 template <typename Request>
+void Fill(Route route, Request& request) {
+  request.set_stream(route.stream);
+  request.set_priority(static_cast<v1::Priority>(route.priority));
+}
+
+template <typename Request>
 absl::Status FillInline(Handle model, const Inputs& inputs, Request& request) {
   request.mutable_model()->set_handle(model);
   for (const TensorSpec& spec : inputs.specs) Fill(spec, *request.add_inputs());
@@ -56,7 +62,7 @@ absl::Status FillInline(Handle model, const Inputs& inputs, Request& request) {
 std::vector<PlannedOutput> ToOutputs(const RepeatedPtrField<v1::PlannedOutput>& messages) {
   std::vector<PlannedOutput> outputs;
   for (const v1::PlannedOutput& message : messages) {
-    outputs.push_back({static_cast<ElementType>(message.type())});
+    outputs.push_back({static_cast<ElementType>(message.type()), std::nullopt, message.name()});
     if (message.depends_on_data()) continue;
     outputs.back().shape.emplace(message.shape().begin(), message.shape().end());
   }
@@ -140,11 +146,13 @@ absl::StatusOr<Loaded> Control::Load(const LoadSpec& spec) {
   const absl::Status status = FromGrpc(stream->Finish());
   // The daemon's message adds which tensor wanted the file.
   if (!status.ok()) return refusal.ok() ? status : absl::Status(refusal.code(), status.message());
-  return Loaded{response.model().handle(), ToInfo(response.model())};
+  return Loaded{response.model().handle(), ToInfo(response.model()), response.model().stateful()};
 }
 
-absl::StatusOr<Planned> Control::Plan(Handle model, std::span<const TensorSpec> inputs) {
+absl::StatusOr<Planned> Control::Plan(Handle model, std::span<const TensorSpec> inputs,
+                                      Handle stream) {
   v1::PlanRequest request;
+  request.set_stream(stream);
   request.mutable_model()->set_handle(model);
   for (const TensorSpec& spec : inputs) Fill(spec, *request.add_inputs());
   NNMUX_ASSIGN_OR_RETURN(const auto response, stub_->Call(&Service::Plan, request));
@@ -153,26 +161,67 @@ absl::StatusOr<Planned> Control::Plan(Handle model, std::span<const TensorSpec> 
 }
 
 absl::StatusOr<Bound> Control::Bind(Handle model, std::span<const RegionSpec> inputs,
-                                    std::span<const RegionSpec> outputs) {
+                                    std::span<const RegionSpec> outputs, Route route) {
   v1::BindRequest request;
+  Fill(route, request);
   request.mutable_model()->set_handle(model);
   Fill(inputs, *request.mutable_inputs());
   Fill(outputs, *request.mutable_outputs());
   NNMUX_ASSIGN_OR_RETURN(const auto response, stub_->Call(&Service::Bind, request));
-  return Bound{response.binding(), ToOutputs(response.outputs())};
+  return Bound{response.binding(), ToOutputs(response.outputs()), response.priority()};
 }
 
-absl::StatusOr<std::vector<Output>> Control::Infer(Handle model, const Inputs& inputs) {
+absl::StatusOr<Answer> Control::Infer(Handle model, const Inputs& inputs, Route route,
+                                      int64_t deadline_ns) {
   v1::InferRequest request;
+  Fill(route, request);
+  request.set_deadline_ns(deadline_ns);
   NNMUX_RETURN_IF_ERROR(FillInline(model, inputs, request));
   NNMUX_ASSIGN_OR_RETURN(auto response, stub_->Call(&Service::Infer, request));
-  std::vector<Output> outputs;
+  Answer answer = {.times = {.submitted_ns = response.submitted_ns(),
+                             .started_ns = response.started_ns(),
+                             .finished_ns = response.finished_ns(),
+                             .queue_ns = response.queue_ns(),
+                             .compute_ns = response.compute_ns(),
+                             .device_ns = response.device_ns(),
+                             .missed = response.missed() ? 1 : 0}};
   for (v1::Tensor& tensor : *response.mutable_outputs()) {
-    outputs.push_back({static_cast<ElementType>(tensor.type()),
-                       Shape(tensor.shape().begin(), tensor.shape().end()),
-                       std::move(*tensor.mutable_data())});
+    answer.outputs.push_back({static_cast<ElementType>(tensor.type()),
+                              Shape(tensor.shape().begin(), tensor.shape().end()),
+                              std::move(*tensor.mutable_data()), tensor.name()});
   }
-  return outputs;
+  return answer;
+}
+
+absl::StatusOr<Handle> Control::OpenStream(Handle model, const StreamSpec& spec) {
+  v1::OpenStreamRequest request;
+  request.mutable_model()->set_handle(model);
+  request.set_priority(static_cast<v1::Priority>(spec.priority));
+  request.set_period_ns(spec.period_ns);
+  request.set_newest_wins(spec.newest_wins);
+  request.set_queue_limit(spec.queue_limit);
+  for (const FeedbackSpec& entry : spec.feedback) {
+    v1::Feedback& feedback = *request.add_feedback();
+    feedback.set_output(Printable(entry.output));
+    feedback.set_input(Printable(entry.input));
+    feedback.mutable_shape()->Add(entry.shape.begin(), entry.shape.end());
+  }
+  NNMUX_ASSIGN_OR_RETURN(const auto response, stub_->Call(&Service::OpenStream, request));
+  return response.stream();
+}
+
+absl::StatusOr<nnmux_stream_stats> Control::GetStream(Handle stream) {
+  v1::StreamReference request;
+  request.set_stream(stream);
+  NNMUX_ASSIGN_OR_RETURN(const auto stats, stub_->Call(&Service::GetStream, request));
+  return nnmux_stream_stats{sizeof(nnmux_stream_stats), stats.frames(), stats.dropped(),
+                            stats.missed(), stats.reserved_ns()};
+}
+
+absl::Status Control::ResetStream(Handle stream) {
+  v1::StreamReference request;
+  request.set_stream(stream);
+  return stub_->Call(&Service::ResetStream, request).status();
 }
 
 absl::StatusOr<std::string> Control::Explain(Handle model, const Inputs& inputs, uint32_t runs) {

@@ -37,9 +37,30 @@ struct RegionSpec {
   size_t size = 0;
 };
 
+// Where and how a model is run.
+struct Route {
+  Handle stream = 0;
+  nnmux_priority priority = NNMUX_DEFAULT_PRIORITY;
+};
+
+struct FeedbackSpec {
+  std::string output;
+  std::string input;
+  Shape shape;
+};
+
+struct StreamSpec {
+  nnmux_priority priority = NNMUX_DEFAULT_PRIORITY;
+  int64_t period_ns = 0;
+  bool newest_wins = false;
+  uint32_t queue_limit = 0;
+  std::vector<FeedbackSpec> feedback;
+};
+
 struct PlannedOutput {
   ElementType type;
   std::optional<Shape> shape;  // Empty if it depends on the data.
+  std::string name;
 };
 
 struct Planned {
@@ -50,12 +71,19 @@ struct Planned {
 struct Bound {
   Handle binding;
   std::vector<PlannedOutput> outputs;
+  nnmux_priority priority;
 };
 
 struct Output {
   ElementType type;
   Shape shape;
   std::string data;
+  std::string name;
+};
+
+struct Answer {
+  std::vector<Output> outputs;
+  nnmux_times times = {};  // Without the overhead, which only the outermost call knows.
 };
 
 struct LoadSpec {
@@ -71,6 +99,7 @@ struct LoadSpec {
 struct Loaded {
   Handle model;
   std::unique_ptr<ModelInfo> info;
+  bool stateful = false;
 };
 
 // Thread-safe. Each call blocks until the daemon answers or goes.
@@ -81,10 +110,14 @@ class Control {
   ~Control();
 
   absl::StatusOr<Loaded> Load(const LoadSpec& spec);
-  absl::StatusOr<Planned> Plan(Handle model, std::span<const TensorSpec> inputs);
+  absl::StatusOr<Planned> Plan(Handle model, std::span<const TensorSpec> inputs, Handle stream = 0);
   absl::StatusOr<Bound> Bind(Handle model, std::span<const RegionSpec> inputs,
-                             std::span<const RegionSpec> outputs);
-  absl::StatusOr<std::vector<Output>> Infer(Handle model, const Inputs& inputs);
+                             std::span<const RegionSpec> outputs, Route route = {});
+  absl::StatusOr<Answer> Infer(Handle model, const Inputs& inputs, Route route = {},
+                               int64_t deadline_ns = 0);
+  absl::StatusOr<Handle> OpenStream(Handle model, const StreamSpec& spec);
+  absl::StatusOr<nnmux_stream_stats> GetStream(Handle stream);
+  absl::Status ResetStream(Handle stream);
   absl::StatusOr<std::string> Explain(Handle model, const Inputs& inputs, uint32_t runs);
   absl::StatusOr<std::string> GetStatus();
   absl::StatusOr<std::string> GetMetrics();

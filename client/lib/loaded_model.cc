@@ -28,20 +28,14 @@ absl::StatusOr<std::unique_ptr<LoadedModel>> LoadedModel::FromFile(
 absl::StatusOr<std::unique_ptr<LoadedModel>> LoadedModel::Load(
     const std::shared_ptr<Connection>& connection, const LoadSpec& spec) {
   NNMUX_ASSIGN_OR_RETURN(Loaded loaded, connection->Call(&Control::Load, spec));
-  return std::unique_ptr<LoadedModel>(new LoadedModel(connection, std::move(loaded)));
-}
-
-absl::StatusOr<std::vector<Output>> LoadedModel::Infer(const Inputs& inputs) {
-  std::unique_ptr<Workspace> workspace;
-  if (const std::lock_guard lock(mutex_); !idle_workspaces_.empty()) {
-    workspace = std::move(idle_workspaces_.back());
-    idle_workspaces_.pop_back();
+  const bool stateful = loaded.stateful;
+  std::unique_ptr<LoadedModel> model(new LoadedModel(connection, std::move(loaded)));
+  if (stateful) {
+    // Any number of threads may call at once.
+    NNMUX_ASSIGN_OR_RETURN(model->own_stream_,
+                           Stream::Open(model->remote_, {.queue_limit = ring::kSlots}));
   }
-  if (!workspace) workspace = std::make_unique<Workspace>(remote_);
-  absl::StatusOr<std::vector<Output>> outputs = workspace->Infer(inputs);
-  const std::lock_guard lock(mutex_);
-  idle_workspaces_.push_back(std::move(workspace));
-  return outputs;
+  return model;
 }
 
 }  // namespace nnmux::client

@@ -1,11 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
-#include <vector>
 
-#include "client/lib/workspace.h"
+#include "client/lib/stream.h"
 #include "shm/sealed_file.h"
 
 namespace nnmux::client {
@@ -21,7 +19,8 @@ class LoadedModel {
   static absl::StatusOr<std::unique_ptr<LoadedModel>> Load(
       const std::shared_ptr<Connection>& connection, const LoadSpec& spec);
 
-  absl::StatusOr<std::vector<Output>> Infer(const Inputs& inputs);
+  // For calls that name no stream. It is a real one only if the model has state of its own.
+  Stream& own_stream() const { return *own_stream_; }
 
   // Calls a method of Control on this model.
   template <typename Method, typename... Arguments>
@@ -39,9 +38,7 @@ class LoadedModel {
 
   const std::shared_ptr<const Remote> remote_;
   const std::unique_ptr<const ModelInfo> info_;
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Workspace>>
-      idle_workspaces_;  // One for each thread that ran at once.
+  std::unique_ptr<Stream> own_stream_ = std::make_unique<Stream>(remote_);
 };
 
 }  // namespace nnmux::client

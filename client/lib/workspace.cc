@@ -16,8 +16,9 @@ constexpr size_t kFirstRoom = size_t{1} << 20;
 
 }  // namespace
 
-absl::StatusOr<std::vector<Output>> Workspace::Infer(const Inputs& inputs) {
-  NNMUX_ASSIGN_OR_RETURN(Placement* const placement, FindOrPlan(inputs.specs));
+absl::StatusOr<Answer> Workspace::Infer(const Inputs& inputs, nnmux_priority priority,
+                                        int64_t deadline_ns) {
+  NNMUX_ASSIGN_OR_RETURN(Placement* const placement, FindOrPlan(inputs.specs, priority));
   for (size_t index = 0; index < inputs.data.size(); ++index) {
     if (inputs.data[index].size() == placement->sizes[index]) continue;
     const TensorSpec& spec = inputs.specs[index];
@@ -27,35 +28,41 @@ absl::StatusOr<std::vector<Output>> Workspace::Infer(const Inputs& inputs) {
   }
   absl::Status status;
   do {
-    if (!placement->binding) NNMUX_RETURN_IF_ERROR(Bind(*placement));
+    if (!placement->binding) NNMUX_RETURN_IF_ERROR(LayOut(*placement));
     for (size_t index = 0; index < inputs.data.size(); ++index) {
       std::copy(inputs.data[index].begin(), inputs.data[index].end(),
                 buffer_->bytes().data() + placement->offsets[index]);
     }
-    status = placement->binding->Run();
+    // Only now, since binding to a periodic stream measures the model on these inputs.
+    if (!placement->binding) NNMUX_RETURN_IF_ERROR(Bind(*placement));
+    status = placement->binding->Run(deadline_ns);
   } while (absl::IsOutOfRange(status) && MakeRoom(*placement));
   NNMUX_RETURN_IF_ERROR(status);
-  return CopyOutputs(*placement);
+  NNMUX_ASSIGN_OR_RETURN(std::vector<Output> outputs, CopyOutputs(*placement));
+  return Answer{std::move(outputs), placement->binding->times()};
 }
 
-absl::StatusOr<Workspace::Placement*> Workspace::FindOrPlan(const std::vector<TensorSpec>& inputs) {
-  const auto found = std::find_if(placements_.begin(), placements_.end(),
-                                  [&](const Placement& known) { return known.inputs == inputs; });
+absl::StatusOr<Workspace::Placement*> Workspace::FindOrPlan(const std::vector<TensorSpec>& inputs,
+                                                            nnmux_priority priority) {
+  const auto found = std::find_if(
+      placements_.begin(), placements_.end(),
+      [&](const Placement& known) { return known.inputs == inputs && known.priority == priority; });
   if (found != placements_.end()) {
     placements_.splice(placements_.begin(), placements_, found);
     return &placements_.front();
   }
   NNMUX_ASSIGN_OR_RETURN(const Planned plan,
-                         model_->connection()->Call(&Control::Plan, model_->handle(), inputs));
+                         model_->connection()->Call(&Control::Plan, model_->handle(), inputs,
+                                                    stream_ ? stream_->handle() : 0));
   if (placements_.size() == kMostPlacements) placements_.pop_back();
-  Placement& placement = placements_.emplace_front(Placement{inputs, plan.input_bytes});
+  Placement& placement = placements_.emplace_front(Placement{inputs, priority, plan.input_bytes});
   for (const PlannedOutput& output : plan.outputs) {
     placement.sizes.push_back(output.shape ? ByteSize(output.type, *output.shape) : kFirstRoom);
   }
   return &placement;
 }
 
-absl::Status Workspace::Bind(Placement& placement) {
+absl::Status Workspace::LayOut(Placement& placement) {
   placement.offsets.clear();
   size_t total = 0;
   for (const size_t size : placement.sizes) {
@@ -68,16 +75,20 @@ absl::Status Workspace::Bind(Placement& placement) {
     if (std::exchange(buffer_, nullptr)) total += total / 2;
     NNMUX_ASSIGN_OR_RETURN(buffer_, SharedBuffer::Share(model_->connection(), CreateBuffer(total)));
   }
+  return absl::OkStatus();
+}
 
+absl::Status Workspace::Bind(Placement& placement) {
   const size_t input_count = placement.inputs.size();
   std::vector<Region> regions;
   for (size_t index = 0; index < placement.sizes.size(); ++index) {
     regions.push_back({index < input_count ? placement.inputs[index] : TensorSpec(), buffer_,
                        placement.offsets[index], placement.sizes[index]});
   }
-  NNMUX_ASSIGN_OR_RETURN(placement.binding,
-                         Binding::Create(model_, std::span(regions).first(input_count),
-                                         std::span(regions).subspan(input_count)));
+  NNMUX_ASSIGN_OR_RETURN(
+      placement.binding,
+      Binding::Create(model_, std::span(regions).first(input_count),
+                      std::span(regions).subspan(input_count), {stream_, placement.priority}));
   return absl::OkStatus();
 }
 
@@ -105,7 +116,7 @@ absl::StatusOr<std::vector<Output>> Workspace::CopyOutputs(const Placement& plac
     }
     const auto* data = reinterpret_cast<const char*>(buffer_->bytes().data());
     outputs.push_back({output.type, *std::move(output.shape),
-                       std::string(data + placement.offsets[index], size)});
+                       std::string(data + placement.offsets[index], size), std::move(output.name)});
   }
   return outputs;
 }

@@ -12,26 +12,32 @@ namespace nnmux::client {
 // input shapes seen lately. One thread uses it at a time.
 class Workspace {
  public:
-  explicit Workspace(std::shared_ptr<const Remote> model) : model_(std::move(model)) {}
+  // `stream` may be null.
+  Workspace(std::shared_ptr<const Remote> model, std::shared_ptr<const Remote> stream)
+      : model_(std::move(model)), stream_(std::move(stream)) {}
 
-  absl::StatusOr<std::vector<Output>> Infer(const Inputs& inputs);
+  absl::StatusOr<Answer> Infer(const Inputs& inputs, nnmux_priority priority, int64_t deadline_ns);
 
  private:
-  // Where the tensors lie for one set of input shapes.
+  // Where the tensors lie for one set of input shapes, in one class.
   struct Placement {
     std::vector<TensorSpec> inputs;
+    nnmux_priority priority;
     std::vector<size_t> sizes;    // The inputs' and then the outputs'.
     std::vector<size_t> offsets;  // Likewise.
     std::unique_ptr<Binding> binding;
   };
 
-  absl::StatusOr<Placement*> FindOrPlan(const std::vector<TensorSpec>& inputs);
+  absl::StatusOr<Placement*> FindOrPlan(const std::vector<TensorSpec>& inputs,
+                                        nnmux_priority priority);
+  absl::Status LayOut(Placement& placement);
   absl::Status Bind(Placement& placement);
   // After a run whose outputs did not fit. Returns whether that changed anything.
   static bool MakeRoom(Placement& placement);
   absl::StatusOr<std::vector<Output>> CopyOutputs(const Placement& placement) const;
 
   const std::shared_ptr<const Remote> model_;
+  const std::shared_ptr<const Remote> stream_;
   std::shared_ptr<const SharedBuffer> buffer_;
   std::list<Placement> placements_;  // The last used comes first.
 };

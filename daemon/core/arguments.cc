@@ -10,19 +10,25 @@ namespace {
 
 constexpr size_t kUnmatched = SIZE_MAX;
 
+absl::Status CheckType(const Port& port, int32_t number) {
+  if (number == 0 || number == static_cast<int32_t>(port.type)) return absl::OkStatus();
+  const std::optional<ElementType> type = ElementTypeFromNumber(number);
+  return Invalid("the type is ", type ? std::string(Name(*type)) : Cat("number ", number),
+                 ", expected ", Name(port.type));
+}
+
+}  // namespace
+
+std::string PortLabel(std::string_view role, const Port& port) {
+  return Cat(role, " ", Quoted(port.name));
+}
+
 std::string ListNames(std::span<const Port> ports) {
   constexpr size_t kMostListed = 12;
   if (ports.empty()) return "none";
   const auto quote = [](std::string* text, const Port& port) { *text += Quoted(port.name); };
   return Cat(absl::StrJoin(ports.first(std::min(ports.size(), kMostListed)), ", ", quote),
              ports.size() > kMostListed ? ", ..." : "");
-}
-
-absl::Status CheckType(const Port& port, int32_t number) {
-  if (number == 0 || number == static_cast<int32_t>(port.type)) return absl::OkStatus();
-  const std::optional<ElementType> type = ElementTypeFromNumber(number);
-  return Invalid("the type is ", type ? std::string(Name(*type)) : Cat("number ", number),
-                 ", expected ", Name(port.type));
 }
 
 absl::Status CheckInputShape(const Port& port, std::span<const int64_t> shape) {
@@ -41,12 +47,6 @@ absl::Status CheckInputShape(const Port& port, std::span<const int64_t> shape) {
   };
   return Invalid("the shape is ", ToString(shape), ", expected [",
                  absl::StrJoin(*port.dimensions, ",", describe), "]");
-}
-
-}  // namespace
-
-std::string PortLabel(std::string_view role, const Port& port) {
-  return Cat(role, " ", Quoted(port.name));
 }
 
 std::string DescribeNeed(ElementType type, const Shape& shape) {
@@ -92,12 +92,12 @@ absl::StatusOr<std::vector<size_t>> MatchPorts(std::span<const Port> ports,
   return positions;
 }
 
-absl::StatusOr<CheckedInputs> CheckedInputs::Of(const CompiledModel& model,
+absl::StatusOr<CheckedInputs> CheckedInputs::Of(std::span<const Port> ports,
                                                 std::span<const Argument> arguments) {
   CheckedInputs inputs;
-  NNMUX_ASSIGN_OR_RETURN(inputs.positions, MatchPorts(model.inputs, arguments, "input"));
-  for (size_t index = 0; index < model.inputs.size(); ++index) {
-    const Port& port = model.inputs[index];
+  NNMUX_ASSIGN_OR_RETURN(inputs.positions, MatchPorts(ports, arguments, "input"));
+  for (size_t index = 0; index < ports.size(); ++index) {
+    const Port& port = ports[index];
     const std::span<const int64_t> shape = arguments[inputs.positions[index]].shape;
     const absl::Status status = CheckInputShape(port, shape);
     if (!status.ok()) return WithContext(status, PortLabel("input", port));

@@ -20,6 +20,11 @@ struct Argument {
 // "input 'image'"
 std::string PortLabel(std::string_view role, const Port& port);
 
+// "'a', 'b'"
+std::string ListNames(std::span<const Port> ports);
+
+absl::Status CheckInputShape(const Port& port, std::span<const int64_t> shape);
+
 // "float32[1,3], which needs 12 bytes"
 std::string DescribeNeed(ElementType type, const Shape& shape);
 
@@ -29,9 +34,9 @@ absl::StatusOr<std::vector<size_t>> MatchPorts(std::span<const Port> ports,
                                                std::span<const Argument> arguments,
                                                std::string_view role);
 
-// Inputs that suit a model. Each list is in the model's order.
+// Inputs that suit a model's ports. Each list is in their order.
 struct CheckedInputs {
-  static absl::StatusOr<CheckedInputs> Of(const CompiledModel& model,
+  static absl::StatusOr<CheckedInputs> Of(std::span<const Port> ports,
                                           std::span<const Argument> arguments);
 
   std::vector<size_t> positions;  // Among the arguments.

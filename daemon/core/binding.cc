@@ -61,33 +61,30 @@ absl::Status CheckOverlaps(std::vector<Extent> extents) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Binding>> Binding::Create(std::shared_ptr<Session> session,
-                                                         std::shared_ptr<const HeldModel> model,
+                                                         Target target,
                                                          std::span<const RegionArgument> inputs,
                                                          std::span<const RegionArgument> outputs,
                                                          Core& core) {
   Charge charge = session->NewCharge();
   NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBindings));
   std::unique_ptr<Binding> binding(
-      new Binding(std::move(charge), std::move(session), std::move(model), core));
+      new Binding(std::move(charge), std::move(session), std::move(target), core));
   NNMUX_RETURN_IF_ERROR(binding->Place(inputs, outputs));
   return binding;
 }
 
-Binding::Binding(Charge charge, std::shared_ptr<Session> session,
-                 std::shared_ptr<const HeldModel> model, Core& core)
-    : Invocation(core, {session->peer(), session}, model->model),
+Binding::Binding(Charge charge, std::shared_ptr<Session> session, Target target, Core& core)
+    : Invocation(core, {session->peer(), session}, std::move(target)),
       charge_(std::move(charge)),
-      session_(std::move(session)),
-      model_(std::move(model)) {}
+      session_(std::move(session)) {}
 
 absl::Status Binding::Place(std::span<const RegionArgument> input_regions,
                             std::span<const RegionArgument> output_regions) {
-  const CompiledModel& model = *model_->model;
   NNMUX_ASSIGN_OR_RETURN(const CheckedInputs given,
-                         CheckedInputs::Of(model, TensorsOf(input_regions)));
+                         CheckedInputs::Of(target().inputs(), TensorsOf(input_regions)));
   NNMUX_ASSIGN_OR_RETURN(const std::vector<size_t> output_positions,
-                         MatchPorts(model.outputs, TensorsOf(output_regions), "output"));
-  NNMUX_ASSIGN_OR_RETURN(plan_, model.executable->Specialize(given.shapes));
+                         MatchPorts(target().outputs(), TensorsOf(output_regions), "output"));
+  NNMUX_RETURN_IF_ERROR(MakePlan(given));
 
   std::vector<Extent> extents;
   // A tensor of known shape touches only the start of its room.
@@ -106,62 +103,106 @@ absl::Status Binding::Place(std::span<const RegionArgument> input_regions,
     return buffer.bytes().data() + region.offset;
   };
 
-  for (size_t index = 0; index < model.inputs.size(); ++index) {
-    const Port& port = model.inputs[index];
+  for (size_t index = 0; index < given.shapes.size(); ++index) {
+    const Port& port = target().inputs()[index];
     const RegionArgument& region = input_regions[given.positions[index]];
-    NNMUX_ASSIGN_OR_RETURN(inputs.emplace_back(), locate(region, port, false, given.shapes[index]));
+    NNMUX_ASSIGN_OR_RETURN(input(index), locate(region, port, false, given.shapes[index]));
     if (region.size < given.bytes[index]) {
       return Invalid(PortLabel("input", port), " is ", DescribeNeed(port.type, given.shapes[index]),
                      ", but its region has ", region.size);
     }
   }
-  outputs.resize(model.outputs.size());
-  for (size_t index = 0; index < outputs.size(); ++index) {
+  for (size_t index = 0; index < output_positions.size(); ++index) {
     const RegionArgument& region = output_regions[output_positions[index]];
-    const std::optional<Shape>& shape = plan_->output_shapes()[index];
-    Output& output = outputs[index];
-    NNMUX_ASSIGN_OR_RETURN(output.data, locate(region, model.outputs[index], true, shape));
-    output.capacity = region.size;
-    output.shape = shape.value_or(Shape{0});
-    output.shape.reserve(kMaxRank);
+    const std::optional<Shape>& shape = planned_shape(index);
+    NNMUX_ASSIGN_OR_RETURN(output(index).data,
+                           locate(region, target().outputs()[index], true, shape));
+    output(index).capacity = region.size;
+    const Shape known = shape.value_or(Shape{0});
+    output(index).shape.assign(known.begin(), known.end());
     if (!shape) data_dependent_outputs_.push_back(index);
   }
   NNMUX_RETURN_IF_ERROR(CheckOutputRoom());
   NNMUX_RETURN_IF_ERROR(CheckOverlaps(std::move(extents)));
-  execution_ = plan_->NewExecution();
-  return absl::OkStatus();
+  return Admit(given);
 }
 
 absl::Status Binding::CheckOutputRoom() const {
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    const Port& port = model_->model->outputs[index];
-    const Output& output = outputs[index];
-    if (ByteSize(port.type, output.shape) > output.capacity) {
+  for (size_t index = 0; index < target().outputs().size(); ++index) {
+    const Port& port = target().outputs()[index];
+    const Output& placed = output(index);
+    if (ByteSize(port.type, placed.shape) > placed.capacity) {
       return absl::OutOfRangeError(Cat(PortLabel("output", port), " is ",
-                                       DescribeNeed(port.type, output.shape),
-                                       ", but its region has ", output.capacity));
+                                       DescribeNeed(port.type, placed.shape),
+                                       ", but its region has ", placed.capacity));
     }
   }
   return absl::OkStatus();
 }
 
 bool Binding::Run(const ring::Submission& submission, bool core_may_be_free) {
-  if (running_.exchange(true, std::memory_order_acquire)) return false;
+  {
+    const std::lock_guard lock(mutex_);
+    if (running_.load(std::memory_order_acquire)) return false;
+    running_.store(true, std::memory_order_relaxed);
+    sequence_ = submission.sequence;
+    const bool unwanted = std::exchange(cancelled_in_ring_, std::nullopt) == sequence_ || closed_;
+    cancelled.store(unwanted, std::memory_order_relaxed);
+  }
   self_ = shared_from_this();
   submission_ = submission;
   core_may_be_free_ = core_may_be_free;
-  Launch(*execution_);
+  Launch(submission.deadline_ns);
   return true;
 }
 
-void Binding::OnResult(absl::Status status, const RunRecord& run) {
+void Binding::Cancel(uint32_t sequence) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (sequence != sequence_) {
+      cancelled_in_ring_ = sequence;
+      return;
+    }
+    cancelled = true;
+  }
+  if (running_) StopIfCancelled();
+}
+
+void Binding::Close() {
+  {
+    const std::lock_guard lock(mutex_);
+    closed_ = true;
+    cancelled = true;
+  }
+  if (running_) StopIfCancelled();
+}
+
+absl::Status Binding::Review(absl::Status status) {
   if (absl::IsOutOfRange(status)) {
     if (absl::Status named = CheckOutputRoom(); !named.ok()) status = std::move(named);
+  } else if (!status.ok()) {
+    return status;
   }
-  ring::Record& record = WriteRecord(status);
+  constexpr size_t kMostWords = std::extent_v<decltype(ring::Record::shapes)>;
+  size_t words = 0;
+  for (const size_t index : data_dependent_outputs_) words += 1 + output(index).shape.size();
+  if (words <= kMostWords) return status;
+  return OverLimit("the shapes that depend on the data total more than ", kMostWords,
+                   " ranks and extents; run it inline");
+}
+
+void Binding::OnResult(absl::Status status, const RunRecord& run) {
+  ring::Record& record = session_->ring()->BeginRecord(submission_.slot, status);
+  if (status.ok() || absl::IsOutOfRange(status)) {
+    size_t word = 0;
+    for (const size_t index : data_dependent_outputs_) record.PutShape(output(index).shape, word);
+  }
   record.submitted_ns = run.submitted_ns;
   record.started_ns = run.started_ns;
   record.finished_ns = run.finished_ns;
+  record.compute_ns = run.compute_ns;
+  record.device_ns = run.device_ns;
+  record.missed = run.missed ? 1 : 0;
   record.cpu = sched_getcpu();
   record.core_is_free = core_may_be_free_ && others_at_launch() == 0 ? 1 : 0;
 
@@ -173,18 +214,6 @@ void Binding::OnResult(absl::Status status, const RunRecord& run) {
   if ((submission.flags & ring::kNotify) != 0 && has_notifier_) {
     send(notifier_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
   }
-}
-
-ring::Record& Binding::WriteRecord(const absl::Status& status) {
-  ring::Record& record = session_->ring()->BeginRecord(submission_.slot, status);
-  if (!status.ok() && !absl::IsOutOfRange(status)) return record;
-  size_t words = 0;
-  for (const size_t index : data_dependent_outputs_) {
-    if (record.PutShape(outputs[index].shape, words)) continue;
-    return WriteRecord(OverLimit("the shapes that depend on the data total more than ",
-                                 std::size(record.shapes), " ranks and extents; run it inline"));
-  }
-  return record;
 }
 
 absl::StatusOr<UniqueFd> Binding::OpenNotifier() {

@@ -9,6 +9,7 @@
 #include "daemon/core/arguments.h"
 #include "daemon/core/invocation.h"
 #include "daemon/core/session.h"
+#include "exec/inheriting_mutex.h"
 
 namespace nnmux {
 
@@ -21,14 +22,14 @@ struct RegionArgument {
 };
 
 // A plan tied to a client's buffers: a request that is built once, and run for each ring entry.
-// It keeps its model, its buffers and the ring alive, and itself while it runs. Thread-safe.
+// It keeps its target, its buffers and the ring alive, and itself while it runs. Thread-safe.
 class Binding final : public Invocation, public std::enable_shared_from_this<Binding> {
  public:
   static constexpr char kKind[] = "binding";
 
-  // Takes as long as planning. The session must have a ring.
+  // Takes as long as planning, and measuring for a periodic stream. The session must have a ring.
   static absl::StatusOr<std::unique_ptr<Binding>> Create(std::shared_ptr<Session> session,
-                                                         std::shared_ptr<const HeldModel> model,
+                                                         Target target,
                                                          std::span<const RegionArgument> inputs,
                                                          std::span<const RegionArgument> outputs,
                                                          Core& core);
@@ -38,32 +39,37 @@ class Binding final : public Invocation, public std::enable_shared_from_this<Bin
   // running.
   bool Run(const ring::Submission& submission, bool core_may_be_free);
 
+  // Stops the run of that number, even if it has yet to be taken from the ring, and no other.
+  void Cancel(uint32_t sequence);
+  // Stops the current run, and any later one.
+  void Close();
+
   // Returns the client's end of the socket that ring::kNotify signals. Only the event loop calls
   // it.
   absl::StatusOr<UniqueFd> OpenNotifier();
 
-  const Plan& plan() const { return *plan_; }
-
  private:
-  Binding(Charge charge, std::shared_ptr<Session> session, std::shared_ptr<const HeldModel> model,
-          Core& core);
+  Binding(Charge charge, std::shared_ptr<Session> session, Target target, Core& core);
 
   absl::Status Place(std::span<const RegionArgument> input_regions,
                      std::span<const RegionArgument> output_regions);
+  absl::Status Review(absl::Status status) override;
   void OnResult(absl::Status status, const RunRecord& run) override;
-  ring::Record& WriteRecord(const absl::Status& status);
   // Names the first output whose shape needs more than its room, if one does.
   absl::Status CheckOutputRoom() const;
 
   const Charge charge_;
   const std::shared_ptr<Session> session_;
-  const std::shared_ptr<const HeldModel> model_;
   std::vector<std::shared_ptr<const HeldBuffer>> buffers_;
-  std::shared_ptr<const Plan> plan_;
-  std::unique_ptr<Execution> execution_;
   std::vector<size_t> data_dependent_outputs_;
   UniqueFd notifier_;
   std::atomic<bool> has_notifier_ = false;
+
+  // Held to begin a run and to cancel one, so that a late cancellation cannot hit the next.
+  InheritingMutex mutex_;
+  bool closed_ = false;
+  uint32_t sequence_ = 0;
+  std::optional<uint32_t> cancelled_in_ring_;
 
   // Whoever sets `running_` owns the request and the fields after it.
   std::atomic<bool> running_ = false;

@@ -10,6 +10,7 @@
 #include "daemon/core/ring_inbox.h"
 #include "daemon/core/session_table.h"
 #include "daemon/core/side_threads.h"
+#include "daemon/core/stream_timer.h"
 #include "daemon/models/model_store.h"
 #include "daemon/models/named_models.h"
 #include "daemon/monitor/monitor.h"
@@ -40,6 +41,7 @@ class Core {
   ModelStore models{*cpu, side_threads};
   NamedModels named_models{models};
   Reaper reaper;
+  StreamTimer stream_timer;
   SessionTable sessions{reaper};
 
  private:

@@ -1,5 +1,7 @@
 #include "daemon/core/inline_run.h"
 
+#include "exec/spinner.h"
+
 namespace nnmux {
 namespace {
 
@@ -10,47 +12,52 @@ constexpr std::chrono::milliseconds kAbandonCheck(20);
 
 absl::Status InlineRun::Prepare(std::span<const Argument> arguments,
                                 std::span<const std::string_view> data) {
-  NNMUX_ASSIGN_OR_RETURN(const CheckedInputs given, CheckedInputs::Of(model(), arguments));
-  for (size_t index = 0; index < model().inputs.size(); ++index) {
-    const Port& port = model().inputs[index];
+  NNMUX_ASSIGN_OR_RETURN(const CheckedInputs given,
+                         CheckedInputs::Of(target().inputs(), arguments));
+  for (size_t index = 0; index < given.bytes.size(); ++index) {
+    const Port& port = target().inputs()[index];
     const std::string_view bytes = data[given.positions[index]];
     if (bytes.size() != given.bytes[index]) {
       return Invalid(PortLabel("input", port), " is ", DescribeNeed(port.type, given.shapes[index]),
                      ", but its data has ", bytes.size());
     }
-    inputs.push_back(reinterpret_cast<const std::byte*>(bytes.data()));
   }
-  NNMUX_ASSIGN_OR_RETURN(plan_, model().executable->Specialize(given.shapes));
-  outputs.resize(model().outputs.size());
-  storage_.resize(outputs.size());
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    const std::optional<Shape>& shape = plan_->output_shapes()[index];
+  NNMUX_RETURN_IF_ERROR(MakePlan(given));
+  for (size_t index = 0; index < given.bytes.size(); ++index) {
+    input(index) = reinterpret_cast<const std::byte*>(data[given.positions[index]].data());
+  }
+  storage_.resize(target().outputs().size());
+  for (size_t index = 0; index < storage_.size(); ++index) {
+    const std::optional<Shape>& shape = planned_shape(index);
     NNMUX_RETURN_IF_ERROR(
-        Reserve(index, shape ? ByteSize(model().outputs[index].type, *shape) : 0));
+        Reserve(index, shape ? ByteSize(target().outputs()[index].type, *shape) : 0));
   }
-  execution_ = plan_->NewExecution();
-  return absl::OkStatus();
+  return Admit(given);
 }
 
-absl::Status InlineRun::Reserve(size_t output, size_t bytes) {
-  std::string& storage = storage_[output];
+absl::Status InlineRun::Reserve(size_t index, size_t bytes) {
+  std::string& storage = storage_[index];
   const size_t more = bytes - storage.size();
   if (more > output_limit_ - output_bytes_) {
-    return OverLimit(PortLabel("output", model().outputs[output]), " needs ", bytes,
+    return OverLimit(PortLabel("output", target().outputs()[index]), " needs ", bytes,
                      " bytes, but inline outputs may total only ", output_limit_,
                      "; use shared memory");
   }
   NNMUX_RETURN_IF_ERROR(charge_.Add(Resource::kBufferBytes, more));
   output_bytes_ += more;
   storage.resize(bytes);
-  outputs[output].data = reinterpret_cast<std::byte*>(storage.data());
-  outputs[output].capacity = bytes;
+  output(index).data = reinterpret_cast<std::byte*>(storage.data());
+  output(index).capacity = bytes;
   return absl::OkStatus();
 }
 
-bool InlineRun::Grow(size_t output, size_t bytes) {
-  growth_failure_ = Reserve(output, bytes);
-  return growth_failure_.ok();
+bool InlineRun::Grow(size_t place, size_t bytes) {
+  for (size_t index = 0; index < storage_.size(); ++index) {
+    if (target().OutputPlace(index) != place) continue;
+    growth_failure_ = Reserve(index, bytes);
+    return growth_failure_.ok();
+  }
+  return false;  // State keeps its size.
 }
 
 absl::Status InlineRun::Run(const std::function<bool()>& abandoned,
@@ -58,12 +65,14 @@ absl::Status InlineRun::Run(const std::function<bool()>& abandoned,
   if (abandoned()) return absl::CancelledError("the request was cancelled");
   profile = steps;
   result_.reset();
-  Launch(*execution_);
+  Launch(deadline_ == kNever ? 0 : std::max<int64_t>(deadline_ - SteadyNanoseconds(), 1));
   while (true) {
     std::unique_lock lock(mutex_);
     if (completed_.wait_for(lock, kAbandonCheck, [this] { return result_.has_value(); })) break;
     lock.unlock();
-    if (abandoned()) Cancel();
+    if (!abandoned()) continue;
+    cancelled = true;
+    StopIfCancelled();
   }
   return growth_failure_.ok() ? *result_ : growth_failure_;
 }
@@ -76,7 +85,7 @@ void InlineRun::OnResult(absl::Status status, const RunRecord& record) {
 }
 
 std::string InlineRun::TakeOutput(size_t index) {
-  storage_[index].resize(ByteSize(model().outputs[index].type, outputs[index].shape));
+  storage_[index].resize(ByteSize(target().outputs()[index].type, output(index).shape));
   return std::move(storage_[index]);
 }
 

@@ -17,36 +17,34 @@ namespace nnmux {
 class InlineRun final : public Invocation {
  public:
   // The outputs may total `output_limit` bytes, which are added to `charge`.
-  InlineRun(Core& core, Requester requester, std::shared_ptr<const CompiledModel> model,
-            Charge charge, size_t output_limit)
-      : Invocation(core, std::move(requester), std::move(model)),
+  InlineRun(Core& core, Requester requester, Target target, Charge charge, size_t output_limit)
+      : Invocation(core, std::move(requester), std::move(target)),
         charge_(std::move(charge)),
         output_limit_(output_limit) {}
 
   // Checks the inputs and plans. `data` matches `arguments`, and must outlive the runs.
   absl::Status Prepare(std::span<const Argument> arguments, std::span<const std::string_view> data);
 
+  // On the steady clock, for all later runs.
+  void set_deadline(int64_t time) { deadline_ = time; }
+
   // `abandoned` is asked now and then, and cancels the run by returning true.
   absl::Status Run(const std::function<bool()>& abandoned,
                    std::vector<StepReport>* steps = nullptr);
 
-  using Invocation::model;
-  const Plan& plan() const { return *plan_; }
-
   // These describe the last run.
-  const Shape& output_shape(size_t index) const { return outputs[index].shape; }
+  const Shape& output_shape(size_t index) const { return output(index).shape; }
   std::string TakeOutput(size_t index);
   const RunRecord& record() const { return record_; }
 
  private:
-  absl::Status Reserve(size_t output, size_t bytes);
-  bool Grow(size_t output, size_t bytes) override;
+  absl::Status Reserve(size_t index, size_t bytes);
+  bool Grow(size_t place, size_t bytes) override;
   void OnResult(absl::Status status, const RunRecord& record) override;
 
   Charge charge_;
   const size_t output_limit_;
-  std::shared_ptr<const Plan> plan_;
-  std::unique_ptr<Execution> execution_;
+  int64_t deadline_ = kNever;
   std::vector<std::string> storage_;
   size_t output_bytes_ = 0;
   absl::Status growth_failure_;

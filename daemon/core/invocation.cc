@@ -1,6 +1,8 @@
 #include "daemon/core/invocation.h"
 
 #include "daemon/core/core.h"
+#include "daemon/core/stream.h"
+#include "daemon/core/trial.h"
 #include "exec/spinner.h"
 
 namespace nnmux {
@@ -10,54 +12,148 @@ std::atomic<uint64_t> next_request_id = 1;
 
 }  // namespace
 
-Invocation::Invocation(Core& core, Requester requester, std::shared_ptr<const CompiledModel> model)
+absl::Status PlannedExecution::ReserveMemory(size_t bytes) {
+  if (bytes <= memory_bytes) return absl::OkStatus();
+  NNMUX_RETURN_IF_ERROR(memory.Add(Resource::kWorkingBytes, bytes - memory_bytes));
+  memory_bytes = bytes;
+  return absl::OkStatus();
+}
+
+Invocation::Invocation(Core& core, Requester requester, Target target)
     : core_(core),
       requester_(std::move(requester)),
-      model_(std::move(model)),
+      target_(std::move(target)),
+      planned_(std::make_shared<PlannedExecution>(requester_.NewCharge())),
       run_charge_(requester_.NewCharge()) {
-  priority = requester_.peer.default_priority();
+  priority = target_.priority;
   owner = &ticket_;
 }
 
-void Invocation::Cancel() {
-  cancelled = true;
+absl::Status Invocation::MakePlan(const CheckedInputs& given) {
+  NNMUX_ASSIGN_OR_RETURN(planned_->plan, target_.PlanFor(given.shapes));
+  outputs.resize(plan().output_shapes().size());
+  // Each state takes one input and one output.
+  inputs.resize(target_.inputs().size() + outputs.size() - target_.outputs().size());
+  for (Output& each : outputs) each.shape.reserve(kMaxRank);
+  return absl::OkStatus();
+}
+
+absl::Status Invocation::Admit(const CheckedInputs& given) {
+  const Account& account =
+      requester_.session ? requester_.session->account() : *requester_.peer.tenant->limits;
+  NNMUX_RETURN_IF_ERROR(WithContext(
+      account.CheckFits(Resource::kWorkingBytes, plan().arena_bytes()), "one run's arena"));
+  planned_->execution = plan().NewExecution();
+  if (target_.priority != Priority::kRealtime) return absl::OkStatus();
+  if (target_.stream && target_.stream->needs_grant()) return JoinPeriodicStream(given);
+  return planned_->ReserveMemory(plan().arena_bytes());
+}
+
+absl::Status Invocation::JoinPeriodicStream(const CheckedInputs& given) {
+  const auto obtain = [&]() -> absl::StatusOr<Stream::Grant> {
+    Charge charge = requester_.NewCharge();
+    std::vector<std::string> copies;
+    for (size_t index = 0; index < given.bytes.size(); ++index) {
+      NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBufferBytes, given.bytes[index]));
+      copies.emplace_back(reinterpret_cast<const char*>(input(index)), given.bytes[index]);
+    }
+    NNMUX_ASSIGN_OR_RETURN(auto reservation,
+                           MeasureAndAdmit(core_, requester_, target_, given.shapes, copies));
+    NNMUX_RETURN_IF_ERROR(planned_->ReserveMemory(plan().arena_bytes()));
+    return Stream::Grant{given.shapes, std::move(reservation), planned_};
+  };
+  NNMUX_ASSIGN_OR_RETURN(const Stream::Grant* const grant, target_.stream->GrantOnce(obtain));
+  for (size_t index = 0; index < given.shapes.size(); ++index) {
+    if (given.shapes[index] == grant->shapes[index]) continue;
+    return Invalid(PortLabel("input", target_.inputs()[index]), " has the shape ",
+                   ToString(given.shapes[index]), ", but the periodic stream was admitted with ",
+                   ToString(grant->shapes[index]));
+  }
+  planned_ = grant->execution;
+  reservation_ = grant->reservation.get();
+  return absl::OkStatus();
+}
+
+void Invocation::StopIfCancelled() {
+  if (target_.stream) target_.stream->EndOverdueFrames();
   core_.cpu->Review();
 }
 
-void Invocation::Launch(Execution& execution) {
+void Invocation::Launch(int64_t deadline_ns) {
   submitted_ns_ = SteadyNanoseconds();
   started_ns = 0;
+  phase_.store(Phase::kQueued, std::memory_order_relaxed);
+  // The configuration may have changed since the class was granted.
+  priority = std::max(target_.priority, requester_.peer.highest_priority());
+  const bool has_deadline = deadline_ns > 0 && deadline_ns < kNever - submitted_ns_;
   ticket_ = {.client = requester_.cpu_time().get(),
              .priority = priority,
+             .deadline = has_deadline ? submitted_ns_ + deadline_ns : kNever,
              .cancelled = &cancelled,
+             .reservation = priority == Priority::kRealtime ? reservation_ : nullptr,
              .request_id = next_request_id.fetch_add(1, std::memory_order_relaxed)};
   others_at_launch_ = core_.activity.Enter();
   absl::Status refusal = core_.activity.Admit();
   if (refusal.ok()) refusal = run_charge_.Add(Resource::kRequests);
-  if (!refusal.ok()) return Complete(std::move(refusal));
-  execution.Start(*this);
+  if (!refusal.ok()) return End(std::move(refusal));
+  target_.stream ? target_.stream->Submit(*this) : Start();
 }
 
+bool Invocation::DropUnlessBegun() {
+  Phase queued = Phase::kQueued;
+  if (!phase_.compare_exchange_strong(queued, Phase::kDropped)) return false;
+  cancelled = true;
+  return true;
+}
+
+// A run asks this before its first step, so it also marks the point after which none is dropped.
 absl::Status Invocation::ReserveWorkingMemory(size_t bytes) {
-  if (bytes <= working_bytes_) return absl::OkStatus();
-  NNMUX_RETURN_IF_ERROR(run_charge_.Add(Resource::kWorkingBytes, bytes - working_bytes_));
-  working_bytes_ = bytes;
-  return absl::OkStatus();
+  if (target_.stream && target_.stream->newest_wins() && phase_ != Phase::kBegun) {
+    Phase queued = Phase::kQueued;
+    if (!phase_.compare_exchange_strong(queued, Phase::kBegun)) return Stream::Dropped();
+  }
+  return planned_->ReserveMemory(bytes);
 }
 
 void Invocation::Complete(absl::Status status) {
+  if (target_.priority != Priority::kRealtime) {
+    planned_->memory.Clear();
+    planned_->memory_bytes = 0;
+  }
+  Stream* const stream = target_.stream.get();
+  if (stream == nullptr) return End(Review(std::move(status)));
+
+  if (phase_ == Phase::kDropped) status = Stream::Dropped();
+  if (status.ok() || absl::IsOutOfRange(status)) {
+    if (absl::Status misfit = stream->state().CheckShapes(*this); !misfit.ok())
+      status = std::move(misfit);
+  }
+  status = Review(std::move(status));
+  Invocation* const next = stream->Finish(/*keep_state=*/status.ok() && !target_.is_trial);
+  End(std::move(status));
+  if (next != nullptr) next->Start();
+}
+
+void Invocation::End(absl::Status status) {
   const int64_t now = SteadyNanoseconds();
+  Stream* const stream = target_.stream.get();
+  const bool overran =
+      stream != nullptr && stream->period_ns() > 0 && now - submitted_ns_ > stream->period_ns();
+  const bool dropped = absl::IsAborted(status);
   const RunRecord record{.priority = priority,
                          .code = status.code(),
                          .submitted_ns = submitted_ns_,
                          .started_ns = started_ns != 0 ? started_ns : now,
                          .finished_ns = now,
-                         .compute_ns = ticket_.occupied,
+                         .compute_ns = std::min(ticket_.occupied, now - submitted_ns_),
                          .device_ns = ticket_.busy,
-                         .missed = now > ticket_.deadline};
+                         .missed = !dropped && (now >= ticket_.deadline || overran),
+                         .dropped = dropped};
   run_charge_.Clear();
-  working_bytes_ = 0;
-  core_.monitor->OnFinished(requester_, *model_, ticket_, record);
+  if (!target_.is_trial) {
+    core_.monitor->OnFinished(requester_, model(), ticket_, record);
+    if (stream != nullptr) stream->Count(record);
+  }
   Activity& activity = core_.activity;
   OnResult(std::move(status), record);
   activity.Leave();

@@ -11,8 +11,8 @@ namespace {
 std::atomic<uint64_t> next_session = 1;
 std::atomic<Handle> next_handle = 1;
 
-void CancelIfBinding(const Held& held) {
-  if (const auto* binding = std::get_if<std::shared_ptr<Binding>>(&held)) (*binding)->Cancel();
+void CloseIfBinding(const Held& held) {
+  if (const auto* binding = std::get_if<std::shared_ptr<Binding>>(&held)) (*binding)->Close();
 }
 
 }  // namespace
@@ -48,20 +48,21 @@ absl::Status Session::Release(Handle handle) {
   const auto entry = held_.extract(handle);
   lock.unlock();
   if (entry.empty()) return UnknownHandle("object", handle);
-  CancelIfBinding(entry.mapped());
+  CloseIfBinding(entry.mapped());
   refused_entries = 0;
   return absl::OkStatus();
 }
 
 std::vector<Held> Session::Close() {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   closed_ = true;
+  auto taken = std::exchange(held_, {});
+  lock.unlock();
   std::vector<Held> all;
-  for (auto& [handle, held] : held_) {
-    CancelIfBinding(held);
+  for (auto& [handle, held] : taken) {
+    CloseIfBinding(held);
     all.push_back(std::move(held));
   }
-  held_.clear();
   return all;
 }
 

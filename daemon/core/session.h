@@ -12,6 +12,7 @@
 #include "daemon/core/quota.h"
 #include "daemon/core/tenant.h"
 #include "daemon/models/model_store.h"
+#include "exec/inheriting_mutex.h"
 #include "shm/buffer.h"
 #include "shm/ring.h"
 
@@ -44,9 +45,11 @@ struct HeldFile {
 };
 
 class Binding;
+class Stream;
 
-using Held = std::variant<std::shared_ptr<HeldModel>, std::shared_ptr<HeldBuffer>,
-                          std::shared_ptr<HeldFile>, std::shared_ptr<Binding>>;
+using Held =
+    std::variant<std::shared_ptr<HeldModel>, std::shared_ptr<HeldBuffer>, std::shared_ptr<HeldFile>,
+                 std::shared_ptr<Binding>, std::shared_ptr<Stream>>;
 
 // One client: the owner of its handles. Thread-safe.
 class Session {
@@ -100,7 +103,7 @@ class Session {
   const Charge charge_;
   const std::unique_ptr<ring::Consumer> ring_;
 
-  mutable std::mutex mutex_;
+  mutable InheritingMutex mutex_;  // Realtime threads look bindings up.
   absl::flat_hash_map<Handle, Held> held_;
   std::atomic<bool> closed_ = false;
 };

@@ -29,6 +29,7 @@ class Caller {
   absl::StatusOr<std::shared_ptr<Session>> session() const;
   // On the session's account, or without one on the user's.
   Charge NewCharge() const { return requester_.NewCharge(); }
+  std::chrono::system_clock::time_point deadline() const { return context_->deadline(); }
   // Whether nobody is left to want the answer.
   bool HasGone() const {
     return context_->IsCancelled() || (requester_.session && requester_.session->closed());

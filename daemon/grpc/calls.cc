@@ -4,7 +4,9 @@
 
 #include "daemon/core/binding.h"
 #include "daemon/core/inline_run.h"
+#include "daemon/core/stream.h"
 #include "daemon/monitor/reports.h"
+#include "exec/spinner.h"
 #include "proto/protocol.h"
 
 namespace nnmux::calls {
@@ -65,12 +67,13 @@ void Describe(const CompiledModel& model, v1::ModelDescription& message) {
   }
 }
 
-void DescribeOutputs(const CompiledModel& model, const nnmux::Plan& plan,
+void DescribeOutputs(const Target& target, const nnmux::Plan& plan,
                      RepeatedPtrField<v1::PlannedOutput>& outputs) {
-  for (size_t index = 0; index < model.outputs.size(); ++index) {
-    const std::optional<Shape>& shape = plan.output_shapes()[index];
+  for (size_t index = 0; index < target.outputs().size(); ++index) {
+    const std::optional<Shape>& shape = plan.output_shapes()[target.OutputPlace(index)];
     v1::PlannedOutput& output = *outputs.Add();
-    output.set_type(static_cast<v1::ElementType>(model.outputs[index].type));
+    output.set_name(target.outputs()[index].name);
+    output.set_type(static_cast<v1::ElementType>(target.outputs()[index].type));
     output.set_depends_on_data(!shape);
     if (shape) output.mutable_shape()->Add(shape->begin(), shape->end());
   }
@@ -85,6 +88,51 @@ absl::StatusOr<std::shared_ptr<const HeldModel>> FindModel(Core& core, const Cal
   if (!reference.has_handle()) return Invalid("model is not set; expected a handle or a name");
   NNMUX_ASSIGN_OR_RETURN(const auto session, caller.session());
   return session->Find<HeldModel>(reference.handle());
+}
+
+// The result keeps the model's charge too, in case the handle is released meanwhile.
+std::shared_ptr<const CompiledModel> ModelOf(const std::shared_ptr<const HeldModel>& held) {
+  return {held, held->model.get()};
+}
+
+absl::StatusOr<std::shared_ptr<Stream>> FindStream(const Caller& caller, Handle handle) {
+  NNMUX_ASSIGN_OR_RETURN(const auto session, caller.session());
+  return session->Find<Stream>(handle);
+}
+
+// The schema's numbers are one above Priority's.
+absl::StatusOr<std::optional<Priority>> ToPriority(v1::Priority number) {
+  if (number == v1::PRIORITY_UNSPECIFIED) return std::nullopt;
+  if (v1::Priority_IsValid(number)) return kPriorities[number - 1];
+  return Invalid("the priority is ", number, ", expected 0 to ", kPriorities.size());
+}
+
+absl::StatusOr<Target> FindTarget(Core& core, const Caller& caller, const v1::ModelReference& model,
+                                  Handle stream = 0,
+                                  v1::Priority stated = v1::PRIORITY_UNSPECIFIED) {
+  NNMUX_ASSIGN_OR_RETURN(const std::optional<Priority> priority, ToPriority(stated));
+  if (stream != 0) {
+    NNMUX_ASSIGN_OR_RETURN(auto found, FindStream(caller, stream));
+    return Target::OfStream(caller.peer(), std::move(found), priority);
+  }
+  NNMUX_ASSIGN_OR_RETURN(const auto held, FindModel(core, caller, model));
+  return Target::OfModel(core, caller.requester(), ModelOf(held), priority);
+}
+
+// The earlier of the call's own deadline and `relative_ns` from now, on the steady clock.
+absl::StatusOr<int64_t> DeadlineOf(const Caller& caller, int64_t relative_ns) {
+  if (relative_ns < 0) return Invalid("deadline_ns is ", relative_ns, ", expected 0 or more");
+  const std::chrono::nanoseconds left = caller.deadline() - std::chrono::system_clock::now();
+  const int64_t within = std::min<int64_t>(left.count(), relative_ns > 0 ? relative_ns : kNever);
+  // gRPC says that there is none by a time that is centuries away.
+  return within > kNever / 4 ? kNever : SteadyNanoseconds() + within;
+}
+
+void Describe(const Stream& stream, v1::StreamStats& message) {
+  message.set_frames(stream.frames());
+  message.set_dropped(stream.dropped());
+  message.set_missed(stream.missed());
+  message.set_reserved_ns(stream.reserved_ns());
 }
 
 // Receives the file that `message` begins, and adds its cost to `charge`.
@@ -131,21 +179,20 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> LoadFiles(Core& core, Sessi
   return core.models.Load(std::move(file), **backend, ask_for);
 }
 
-template <typename Message>
 absl::StatusOr<std::unique_ptr<InlineRun>> PrepareInline(Core& core, const Caller& caller,
-                                                         const Message& request) {
-  NNMUX_ASSIGN_OR_RETURN(auto held, FindModel(core, caller, request.model()));
+                                                         Target target,
+                                                         const RepeatedPtrField<v1::Tensor>& inputs,
+                                                         int64_t deadline) {
   std::vector<std::string_view> data;
   size_t bytes = 0;
-  for (const v1::Tensor& input : request.inputs()) bytes += data.emplace_back(input.data()).size();
+  for (const v1::Tensor& input : inputs) bytes += data.emplace_back(input.data()).size();
   if (bytes > kLargeMessage) core.reaper.TrimSoon();
   Charge charge = caller.NewCharge();
   NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBufferBytes, bytes));
-  // The run keeps the model's charge too, in case the handle is released meanwhile.
-  auto run = std::make_unique<InlineRun>(
-      core, caller.requester(), std::shared_ptr<const CompiledModel>(held, held->model.get()),
-      std::move(charge), kInlineOutputLimit);
-  NNMUX_RETURN_IF_ERROR(run->Prepare(ToArguments(request.inputs()), data));
+  auto run = std::make_unique<InlineRun>(core, caller.requester(), std::move(target),
+                                         std::move(charge), kInlineOutputLimit);
+  NNMUX_RETURN_IF_ERROR(run->Prepare(ToArguments(inputs), data));
+  run->set_deadline(deadline);
   return run;
 }
 
@@ -180,24 +227,28 @@ absl::Status DescribeModel(Core& core, const Caller& caller, const v1::ModelRefe
 
 absl::Status Plan(Core& core, const Caller& caller, const v1::PlanRequest& request,
                   v1::PlanResponse& response) {
-  NNMUX_ASSIGN_OR_RETURN(const auto held, FindModel(core, caller, request.model()));
-  const CompiledModel& model = *held->model;
+  NNMUX_ASSIGN_OR_RETURN(const Target target,
+                         FindTarget(core, caller, request.model(), request.stream()));
   NNMUX_ASSIGN_OR_RETURN(const CheckedInputs given,
-                         CheckedInputs::Of(model, ToArguments(request.inputs())));
-  NNMUX_ASSIGN_OR_RETURN(const auto plan, model.executable->Specialize(given.shapes));
+                         CheckedInputs::Of(target.inputs(), ToArguments(request.inputs())));
+  NNMUX_ASSIGN_OR_RETURN(const auto plan, target.PlanFor(given.shapes));
   response.mutable_input_bytes()->Resize(request.inputs_size(), 0);
   for (size_t index = 0; index < given.bytes.size(); ++index) {
     response.set_input_bytes(static_cast<int>(given.positions[index]), given.bytes[index]);
   }
-  DescribeOutputs(model, *plan, *response.mutable_outputs());
+  DescribeOutputs(target, *plan, *response.mutable_outputs());
   return absl::OkStatus();
 }
 
 absl::Status Infer(Core& core, const Caller& caller, const v1::InferRequest& request,
                    v1::InferResponse& response) {
-  NNMUX_ASSIGN_OR_RETURN(const auto run, PrepareInline(core, caller, request));
+  NNMUX_ASSIGN_OR_RETURN(const int64_t deadline, DeadlineOf(caller, request.deadline_ns()));
+  NNMUX_ASSIGN_OR_RETURN(Target target, FindTarget(core, caller, request.model(), request.stream(),
+                                                   request.priority()));
+  NNMUX_ASSIGN_OR_RETURN(
+      const auto run, PrepareInline(core, caller, std::move(target), request.inputs(), deadline));
   NNMUX_RETURN_IF_ERROR(run->Run([&] { return caller.HasGone(); }));
-  const std::vector<Port>& ports = run->model().outputs;
+  const std::span<const Port> ports = run->target().outputs();
   for (size_t index = 0; index < ports.size(); ++index) {
     v1::Tensor& output = *response.add_outputs();
     output.set_name(ports[index].name);
@@ -206,15 +257,23 @@ absl::Status Infer(Core& core, const Caller& caller, const v1::InferRequest& req
     output.set_data(run->TakeOutput(index));
     if (output.data().size() > kLargeMessage) core.reaper.TrimSoon();
   }
-  response.set_submitted_ns(run->record().submitted_ns);
-  response.set_started_ns(run->record().started_ns);
-  response.set_finished_ns(run->record().finished_ns);
+  const RunRecord& record = run->record();
+  response.set_submitted_ns(record.submitted_ns);
+  response.set_started_ns(record.started_ns);
+  response.set_finished_ns(record.finished_ns);
+  response.set_queue_ns(record.finished_ns - record.submitted_ns - record.compute_ns);
+  response.set_compute_ns(record.compute_ns);
+  response.set_device_ns(record.device_ns);
+  response.set_missed(record.missed);
   return absl::OkStatus();
 }
 
 absl::Status Explain(Core& core, const Caller& caller, const v1::ExplainRequest& request,
                      v1::Report& response) {
-  NNMUX_ASSIGN_OR_RETURN(const auto run, PrepareInline(core, caller, request));
+  NNMUX_ASSIGN_OR_RETURN(const int64_t deadline, DeadlineOf(caller, 0));
+  NNMUX_ASSIGN_OR_RETURN(Target target, FindTarget(core, caller, request.model()));
+  NNMUX_ASSIGN_OR_RETURN(
+      const auto run, PrepareInline(core, caller, std::move(target), request.inputs(), deadline));
   NNMUX_ASSIGN_OR_RETURN(*response.mutable_json(), ExplainReport(core, *run, request.runs(),
                                                                  [&] { return caller.HasGone(); }));
   return absl::OkStatus();
@@ -227,14 +286,53 @@ absl::Status Bind(Core& core, const Caller& caller, const v1::BindRequest& reque
     return absl::FailedPreconditionError(
         "a binding needs a session from the fd channel; this one can use Infer");
   }
-  NNMUX_ASSIGN_OR_RETURN(const auto held, FindModel(core, caller, request.model()));
+  NNMUX_ASSIGN_OR_RETURN(const Target target, FindTarget(core, caller, request.model(),
+                                                         request.stream(), request.priority()));
   NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<Binding> binding,
-                         Binding::Create(session, held, ToArguments(request.inputs()),
+                         Binding::Create(session, target, ToArguments(request.inputs()),
                                          ToArguments(request.outputs()), core));
-  DescribeOutputs(*held->model, binding->plan(), *response.mutable_outputs());
+  response.set_priority(static_cast<v1::Priority>(static_cast<int>(target.priority) + 1));
+  DescribeOutputs(target, binding->plan(), *response.mutable_outputs());
   // A pool thread may be the last to hold a binding, and with it a model.
   NNMUX_ASSIGN_OR_RETURN(const Handle handle, session->Add(core.reaper.Share(std::move(binding))));
   response.set_binding(handle);
+  return absl::OkStatus();
+}
+
+absl::Status OpenStream(Core& core, const Caller& caller, const v1::OpenStreamRequest& request,
+                        v1::OpenStreamResponse& response) {
+  NNMUX_ASSIGN_OR_RETURN(const auto session, caller.session());
+  NNMUX_ASSIGN_OR_RETURN(const std::optional<Priority> priority, ToPriority(request.priority()));
+  StreamArguments arguments = {priority.value_or(caller.peer().default_priority()),
+                               request.period_ns(), request.newest_wins(), request.queue_limit()};
+  NNMUX_RETURN_IF_ERROR(caller.peer().CheckPriority(arguments.priority));
+  for (const v1::Feedback& feedback : request.feedback()) {
+    arguments.feedback.push_back({feedback.output(), feedback.input(),
+                                  std::span(feedback.shape().data(), feedback.shape_size())});
+  }
+  NNMUX_ASSIGN_OR_RETURN(const auto held, FindModel(core, caller, request.model()));
+  Charge charge = session->NewCharge();
+  NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBindings));
+  NNMUX_ASSIGN_OR_RETURN(std::shared_ptr<Stream> stream,
+                         Stream::Create(core, ModelOf(held), arguments, std::move(charge)));
+  core.stream_timer.Watch(stream);
+  NNMUX_ASSIGN_OR_RETURN(const Handle handle, session->Add(std::move(stream)));
+  response.set_stream(handle);
+  return absl::OkStatus();
+}
+
+absl::Status GetStream(Core& /*core*/, const Caller& caller, const v1::StreamReference& request,
+                       v1::StreamStats& response) {
+  NNMUX_ASSIGN_OR_RETURN(const auto stream, FindStream(caller, request.stream()));
+  Describe(*stream, response);
+  return absl::OkStatus();
+}
+
+absl::Status ResetStream(Core& /*core*/, const Caller& caller, const v1::StreamReference& request,
+                         v1::StreamStats& response) {
+  NNMUX_ASSIGN_OR_RETURN(const auto stream, FindStream(caller, request.stream()));
+  stream->ResetState();
+  Describe(*stream, response);
   return absl::OkStatus();
 }
 

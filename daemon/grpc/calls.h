@@ -25,6 +25,12 @@ absl::Status Explain(Core& core, const Caller& caller, const v1::ExplainRequest&
                      v1::Report& response);
 absl::Status Bind(Core& core, const Caller& caller, const v1::BindRequest& request,
                   v1::BindResponse& response);
+absl::Status OpenStream(Core& core, const Caller& caller, const v1::OpenStreamRequest& request,
+                        v1::OpenStreamResponse& response);
+absl::Status GetStream(Core& core, const Caller& caller, const v1::StreamReference& request,
+                       v1::StreamStats& response);
+absl::Status ResetStream(Core& core, const Caller& caller, const v1::StreamReference& request,
+                         v1::StreamStats& response);
 absl::Status Release(Core& core, const Caller& caller, const v1::ReleaseRequest& request,
                      v1::ReleaseResponse& response);
 absl::Status GetStatus(Core& core, const Caller& caller, const v1::GetStatusRequest& request,

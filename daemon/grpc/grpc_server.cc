@@ -64,6 +64,18 @@ class InferenceService final
                     v1::BindResponse* response) override {
     return Call(calls::Bind, context, request, response);
   }
+  grpc::Status OpenStream(ServerContext* context, const v1::OpenStreamRequest* request,
+                          v1::OpenStreamResponse* response) override {
+    return Call(calls::OpenStream, context, request, response);
+  }
+  grpc::Status GetStream(ServerContext* context, const v1::StreamReference* request,
+                         v1::StreamStats* response) override {
+    return Call(calls::GetStream, context, request, response);
+  }
+  grpc::Status ResetStream(ServerContext* context, const v1::StreamReference* request,
+                           v1::StreamStats* response) override {
+    return Call(calls::ResetStream, context, request, response);
+  }
   grpc::Status Release(ServerContext* context, const v1::ReleaseRequest* request,
                        v1::ReleaseResponse* response) override {
     return Call(calls::Release, context, request, response);

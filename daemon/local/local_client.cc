@@ -50,6 +50,9 @@ LocalClient::~LocalClient() {
   if (!session_) return;
   core_.inbox->Remove(*session_);
   core_.pool->RemoveDoorbell(session_->ring()->doorbell_fd());
+  if (const int doorbell = session_->ring()->realtime_doorbell_fd(); doorbell >= 0) {
+    core_.pool->RemoveDoorbell(doorbell, Priority::kRealtime);
+  }
   core_.sessions.Close(*session_);
   // Cancels the client's gRPC calls, whoever else holds its end of the socket.
   shutdown(connection_.get(), SHUT_RDWR);
@@ -132,8 +135,32 @@ absl::Status LocalClient::Serve(const channel::Request& request, UniqueFd fd, Ha
       NNMUX_ASSIGN_OR_RETURN(result, binding->OpenNotifier());
       return absl::OkStatus();
     }
+    case channel::Kind::kOpenRealtimeDoorbell: {
+      NNMUX_ASSIGN_OR_RETURN(result, OpenRealtimeDoorbell(request.handle));
+      return absl::OkStatus();
+    }
+    case channel::Kind::kCancel: {
+      NNMUX_ASSIGN_OR_RETURN(const auto binding, session_->Find<Binding>(request.handle));
+      binding->Cancel(request.sequence);
+      return absl::OkStatus();
+    }
   }
   return Invalid("unknown kind of request ", static_cast<uint32_t>(request.kind));
+}
+
+absl::StatusOr<UniqueFd> LocalClient::OpenRealtimeDoorbell(Handle handle) {
+  NNMUX_ASSIGN_OR_RETURN(const auto binding, session_->Find<Binding>(handle));
+  if (binding->target().priority != Priority::kRealtime)
+    return Invalid("the binding is not realtime");
+  ring::Consumer& ring = *session_->ring();
+  if (ring.realtime_doorbell_fd() < 0) {
+    NNMUX_RETURN_IF_ERROR(ring.OpenRealtimeDoorbell(
+        [&](int doorbell) { return core_.pool->AddDoorbell(doorbell, Priority::kRealtime); }));
+    core_.inbox->AddRealtime(*session_, channel_.get());
+  }
+  UniqueFd copy(fcntl(ring.realtime_doorbell_fd(), F_DUPFD_CLOEXEC, 0));
+  if (!copy.valid()) return ErrnoStatus("copying the doorbell");
+  return copy;
 }
 
 absl::StatusOr<Handle> LocalClient::AddBuffer(UniqueFd fd) {

@@ -32,6 +32,7 @@ class LocalClient {
   absl::Status OpenSession(EventLoop& loop, int connection, const Peer& peer);
   // An error is the end of the session.
   absl::Status ServeRequest();
+  absl::StatusOr<UniqueFd> OpenRealtimeDoorbell(Handle handle);
   absl::StatusOr<Handle> AddBuffer(UniqueFd fd);
   absl::StatusOr<Handle> AddFile(UniqueFd fd);
   absl::Status Serve(const channel::Request& request, UniqueFd fd, Handle& handle,

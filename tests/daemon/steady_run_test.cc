@@ -38,8 +38,7 @@ TEST(SteadyRun, AllocatesNothing) {
 
   const std::string bytes = MatMulModel(16);
   SealedFile file = SealedFile::CopyBytes(std::as_bytes(std::span(bytes))).value();
-  auto model = std::make_shared<HeldModel>(HeldModel{
-      session->NewCharge(), core->models.Load(std::move(file), *core->cpu, nullptr).value()});
+  const auto model = core->models.Load(std::move(file), *core->cpu, nullptr).value();
   const Handle buffer = session
                             ->Add(std::make_shared<HeldBuffer>(
                                 HeldBuffer{session->NewCharge(), CreateBuffer(128).value()}))
@@ -47,7 +46,7 @@ TEST(SteadyRun, AllocatesNothing) {
   const Shape shape = {1, 16};
   const RegionArgument input[] = {{{.shape = shape}, buffer, 0, 64}};
   const RegionArgument output[] = {{{}, buffer, 64, 64}};
-  auto made = Binding::Create(session, std::move(model), input, output, *core).value();
+  auto made = Binding::Create(session, {model}, input, output, *core).value();
   const Handle binding = session->Add(core->reaper.Share(std::move(made))).value();
 
   const auto run = [&](int times) {

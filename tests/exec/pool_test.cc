@@ -166,7 +166,7 @@ TEST(Pool, LessUrgentWorkStandsDownBetweenTasks) {
 
 // A ring of one entry, whose sender rings only when told that nobody polls.
 struct OneEntryInbox final : Inbox {
-  void Poll(bool /*rung*/) override {
+  void Poll(Priority /*thread_class*/, int /*doorbell*/) override {
     if (Job* job = entry.exchange(nullptr)) pool.load()->Submit(*job);
   }
   void SetPolling(bool now_polling) override { polling = now_polling; }

@@ -29,16 +29,18 @@ enum {
   NNMUX_OK = 0,
   NNMUX_CANCELLED = 1,
   NNMUX_INVALID_ARGUMENT = 3,
-  NNMUX_TIMED_OUT = 4,
+  NNMUX_TIMED_OUT = 4, /* Only from nnmux_wait(): the run goes on. */
   NNMUX_NOT_FOUND = 5,
   NNMUX_PERMISSION_DENIED = 7,
   NNMUX_RESOURCE_EXHAUSTED = 8, /* Past one of the daemon's limits. */
   NNMUX_FAILED_PRECONDITION = 9,
+  NNMUX_DROPPED = 10, /* A newer frame of the stream took this one's place. */
   NNMUX_OUTPUT_TOO_SMALL = 11,
   NNMUX_UNSUPPORTED = 12, /* Valid, but not something that nnmux runs. */
   NNMUX_INTERNAL = 13,
   NNMUX_UNAVAILABLE = 14, /* No daemon, or it is stopping or has gone. Connect again. */
-  NNMUX_UNAUTHENTICATED = 16
+  NNMUX_UNAUTHENTICATED = 16,
+  NNMUX_DEADLINE_MISSED = 100 /* The run was stopped at its deadline. Not one of gRPC's. */
 };
 
 /* The numbers are those of ONNX's TensorProto.DataType. */
@@ -60,6 +62,11 @@ enum {
   NNMUX_BFLOAT16 = 16
 };
 
+/* The scheduling classes. The default is the stream's, or else what the daemon gives this client,
+ * usually normal. Asking for more than it allows fails with NNMUX_PERMISSION_DENIED. */
+typedef int32_t nnmux_priority;
+enum { NNMUX_DEFAULT_PRIORITY = 0, NNMUX_REALTIME = 1, NNMUX_NORMAL = 2, NNMUX_BACKGROUND = 3 };
+
 #define NNMUX_MAX_RANK 16
 /* A rank or an extent that is not known yet. */
 #define NNMUX_UNKNOWN (-1)
@@ -75,6 +82,20 @@ typedef struct nnmux_model nnmux_model;
 typedef struct nnmux_result nnmux_result;
 typedef struct nnmux_buffer nnmux_buffer;
 typedef struct nnmux_binding nnmux_binding;
+typedef struct nnmux_stream nnmux_stream;
+
+/* How a run's time was spent, in nanoseconds. Queue, compute and overhead add up to the call. */
+typedef struct nnmux_times {
+  /* On the daemon's CLOCK_MONOTONIC. */
+  int64_t submitted_ns; /* When the daemon took the request. */
+  int64_t started_ns;
+  int64_t finished_ns;
+  int64_t queue_ns;    /* Waiting in the daemon, before it started or while it was preempted. */
+  int64_t compute_ns;  /* With at least one core working on it. */
+  int64_t overhead_ns; /* The rest, but for the time that a result lay waiting for nnmux_wait(). */
+  int64_t device_ns;   /* The compute time, summed over the cores. */
+  int32_t missed;      /* 1 if it ended after its deadline, or took longer than its period. */
+} nnmux_times;
 
 /* The library's version, such as "0.1.0". */
 NNMUX_API const char* nnmux_version(void);
@@ -160,6 +181,56 @@ typedef struct nnmux_model_info {
 /* Valid until the model is unloaded. */
 NNMUX_API const nnmux_model_info* nnmux_describe(const nnmux_model* model);
 
+/* ---- Streams ---- */
+
+/* An output that the daemon feeds back to an input, for the stream's next run. The state starts as
+ * zeros, or as the input's zero point. Neither port is then given, bound or counted by the client.
+ */
+typedef struct nnmux_feedback {
+  const char* output;
+  const char* input;
+  const nnmux_shape* shape; /* May be null if the model fixes the input's. */
+} nnmux_feedback;
+
+typedef struct nnmux_stream_options {
+  size_t struct_size;      /* sizeof(nnmux_stream_options) */
+  nnmux_priority priority; /* For its runs that name none. */
+  /* If non-zero, a new frame replaces those that have not started, which end with NNMUX_DROPPED. */
+  int32_t newest_wins;
+  /* The time between frames. A realtime stream that has one is promised its share of the device.
+   * Its first nnmux_bind() or nnmux_infer_with() measures a frame, on a copy of the inputs as they
+   * are then, and fails with NNMUX_RESOURCE_EXHAUSTED if it does not fit. All its frames must be
+   * realtime and have the same shapes. */
+  int64_t period_ns;
+  /* How many frames may wait behind the current one; 16 by default. One more ends at once, with
+   * NNMUX_RESOURCE_EXHAUSTED. */
+  size_t queue_limit;
+  const nnmux_feedback* feedback;
+  size_t feedback_count;
+} nnmux_stream_options;
+
+/* The runs of a stream go one at a time, in the order submitted, and share its state. A run that
+ * fails, is cancelled or is dropped leaves the state as it was. `options` may be null.
+ *
+ * A model's own state (TFLite's variable tensors) is part of each stream's. Outside a stream, each
+ * binding has a copy of its own, and so has the model handle for the calls that run in one call. */
+NNMUX_API nnmux_code nnmux_stream_open(nnmux_model* model, const nnmux_stream_options* options,
+                                       nnmux_stream** stream);
+/* The stream, and the share that it was promised, last until its bindings are freed too. */
+NNMUX_API void nnmux_stream_close(nnmux_stream* stream);
+/* Runs that start after this begin from the initial state. */
+NNMUX_API nnmux_code nnmux_stream_reset(nnmux_stream* stream);
+
+typedef struct nnmux_stream_stats {
+  size_t struct_size; /* sizeof(nnmux_stream_stats), set by the caller. */
+  uint64_t frames;    /* That have ended, in whatever way. */
+  uint64_t dropped;
+  uint64_t missed;
+  int64_t reserved_ns; /* The device time that it is promised in each period. */
+} nnmux_stream_stats;
+
+NNMUX_API nnmux_code nnmux_stream_get_stats(nnmux_stream* stream, nnmux_stream_stats* stats);
+
 /* ---- Running in one call ---- */
 
 /* Wherever a call takes a list of inputs or outputs, entries with a name go to the port of that
@@ -179,9 +250,28 @@ NNMUX_API nnmux_code nnmux_infer(nnmux_model* model, const nnmux_tensor* inputs,
 /* The same, with the tensors inside gRPC messages. Slower; it uses no shared memory. */
 NNMUX_API nnmux_code nnmux_infer_inline(nnmux_model* model, const nnmux_tensor* inputs,
                                         size_t input_count, nnmux_result** result);
+
+typedef struct nnmux_infer_options {
+  size_t struct_size; /* sizeof(nnmux_infer_options) */
+  nnmux_priority priority;
+  /* Counted from when the daemon takes the run. Past it, the run is stopped, queued or running, and
+   * ends with NNMUX_DEADLINE_MISSED. 0 for none. */
+  int64_t deadline_ns;
+  nnmux_stream* stream; /* Null, or one opened on the same model handle. */
+} nnmux_infer_options;
+
+/* The two above, with options, which may be null. */
+NNMUX_API nnmux_code nnmux_infer_with(nnmux_model* model, const nnmux_tensor* inputs,
+                                      size_t input_count, const nnmux_infer_options* options,
+                                      nnmux_result** result);
+NNMUX_API nnmux_code nnmux_infer_inline_with(nnmux_model* model, const nnmux_tensor* inputs,
+                                             size_t input_count, const nnmux_infer_options* options,
+                                             nnmux_result** result);
+
 NNMUX_API size_t nnmux_result_count(const nnmux_result* result);
 /* In the model's order, or null past the last. Valid until the result is freed. */
 NNMUX_API const nnmux_tensor* nnmux_result_output(const nnmux_result* result, size_t index);
+NNMUX_API nnmux_times nnmux_result_times(const nnmux_result* result);
 NNMUX_API void nnmux_result_free(nnmux_result* result);
 
 /* Runs the model `runs` times (0 means a default) and gives its plan, with each step's least time,
@@ -218,6 +308,10 @@ typedef struct nnmux_region {
 
 typedef struct nnmux_bind_options {
   size_t struct_size; /* sizeof(nnmux_bind_options) */
+  /* As in nnmux_infer_options, for each run. A realtime binding keeps its working memory. */
+  nnmux_priority priority;
+  int64_t deadline_ns;
+  nnmux_stream* stream;
 } nnmux_bind_options;
 
 /* Gives every input and output of a model its place, once, so that a run copies and allocates
@@ -234,6 +328,23 @@ NNMUX_API nnmux_code nnmux_run(nnmux_binding* binding);
 
 /* Starts a run and returns. Its result must be collected by nnmux_wait() before the next. */
 NNMUX_API nnmux_code nnmux_submit(nnmux_binding* binding);
+
+#define NNMUX_NO_DEADLINE INT64_MAX
+
+typedef struct nnmux_run_options {
+  size_t struct_size;  /* sizeof(nnmux_run_options) */
+  int64_t deadline_ns; /* In place of the binding's, for this run. May be NNMUX_NO_DEADLINE. */
+} nnmux_run_options;
+
+/* The two above, with options, which may be null. */
+NNMUX_API nnmux_code nnmux_run_with(nnmux_binding* binding, const nnmux_run_options* options);
+NNMUX_API nnmux_code nnmux_submit_with(nnmux_binding* binding, const nnmux_run_options* options);
+
+/* Stops the binding's current run, if it has one, and never a later one. The run then ends with
+ * NNMUX_CANCELLED, unless it finishes first, and is collected as usual. It may be called while
+ * another thread is inside nnmux_run() or nnmux_wait(). */
+NNMUX_API nnmux_code nnmux_cancel(nnmux_binding* binding);
+
 /* Returns the result of the submitted run, or NNMUX_TIMED_OUT if it is still running after
  * `timeout_ms`. 0 only polls, and -1 waits without limit. */
 NNMUX_API nnmux_code nnmux_wait(nnmux_binding* binding, int timeout_ms);
@@ -246,13 +357,6 @@ NNMUX_API nnmux_code nnmux_binding_fd(nnmux_binding* binding, int* fd);
  */
 NNMUX_API nnmux_code nnmux_binding_output(const nnmux_binding* binding, size_t index,
                                           nnmux_shape* shape, size_t* size);
-
-/* Nanoseconds on the daemon's CLOCK_MONOTONIC. */
-typedef struct nnmux_times {
-  int64_t submitted_ns; /* When the daemon took the request. */
-  int64_t started_ns;
-  int64_t finished_ns;
-} nnmux_times;
 
 /* Those of the last finished run, or zeros. */
 NNMUX_API nnmux_times nnmux_binding_times(const nnmux_binding* binding);

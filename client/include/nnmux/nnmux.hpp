@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -142,6 +143,7 @@ class Result : public detail::Handle<nnmux_result, nnmux_result_free> {
     if (output == nullptr) throw Error(NNMUX_INVALID_ARGUMENT, nnmux_last_error());
     return {output->name, output->type, ToDims(output->shape).value(), output->data, output->size};
   }
+  nnmux_times times() const { return nnmux_result_times(get()); }
 };
 
 class Buffer : public detail::Handle<nnmux_buffer, nnmux_buffer_free> {
@@ -172,12 +174,54 @@ struct Region {
   size_t size;
 };
 
+// Feeds an output back to an input. `shape` may be empty if the model fixes the input's.
+struct Feedback {
+  std::string output;
+  std::string input;
+  Dims shape = {};
+};
+
+struct StreamOptions {
+  nnmux_priority priority = NNMUX_DEFAULT_PRIORITY;
+  std::chrono::nanoseconds period = {};
+  bool newest_wins = false;
+  size_t queue_limit = 0;
+  std::vector<Feedback> feedback = {};
+};
+
+class Stream : public detail::Handle<nnmux_stream, nnmux_stream_close> {
+ public:
+  using Handle::Handle;
+
+  void Reset() const { detail::Check(nnmux_stream_reset(get())); }
+  nnmux_stream_stats stats() const {
+    nnmux_stream_stats found{};
+    found.struct_size = sizeof found;
+    detail::Check(nnmux_stream_get_stats(get(), &found));
+    return found;
+  }
+};
+
+// For one call, or for each run of a binding.
+struct CallOptions {
+  template <typename Options>
+  Options ToC() const {
+    return {sizeof(Options), priority, deadline.count(), stream ? stream->get() : nullptr};
+  }
+
+  nnmux_priority priority = NNMUX_DEFAULT_PRIORITY;
+  std::chrono::nanoseconds deadline = {};
+  const Stream* stream = nullptr;
+};
+
 class Binding : public detail::Handle<nnmux_binding, nnmux_unbind> {
  public:
   using Handle::Handle;
 
-  void Run() const { detail::Check(nnmux_run(get())); }
-  void Submit() const { detail::Check(nnmux_submit(get())); }
+  // A deadline other than zero takes the place of the binding's; nanoseconds::max() means none.
+  void Run(std::chrono::nanoseconds deadline = {}) const { Start(nnmux_run_with, deadline); }
+  void Submit(std::chrono::nanoseconds deadline = {}) const { Start(nnmux_submit_with, deadline); }
+  void Cancel() const { detail::Check(nnmux_cancel(get())); }
   // False if the run is still going after `timeout_ms`.
   bool Wait(int timeout_ms = -1) const {
     const nnmux_code code = nnmux_wait(get(), timeout_ms);
@@ -203,6 +247,12 @@ class Binding : public detail::Handle<nnmux_binding, nnmux_unbind> {
     return size;
   }
   nnmux_times times() const { return nnmux_binding_times(get()); }
+
+ private:
+  void Start(decltype(nnmux_run_with) start, std::chrono::nanoseconds deadline) const {
+    const nnmux_run_options options = {sizeof options, deadline.count()};
+    detail::Check(start(get(), &options));
+  }
 };
 
 class Model : public detail::Handle<nnmux_model, nnmux_unload> {
@@ -213,9 +263,12 @@ class Model : public detail::Handle<nnmux_model, nnmux_unload> {
   std::vector<nnmux_port> inputs() const { return Ports(info().inputs, info().input_count); }
   std::vector<nnmux_port> outputs() const { return Ports(info().outputs, info().output_count); }
 
-  Result Infer(const std::vector<TensorView>& tensors) const { return Call(nnmux_infer, tensors); }
-  Result InferInline(const std::vector<TensorView>& tensors) const {
-    return Call(nnmux_infer_inline, tensors);
+  Result Infer(const std::vector<TensorView>& tensors, const CallOptions& options = {}) const {
+    return Call(nnmux_infer_with, tensors, options);
+  }
+  Result InferInline(const std::vector<TensorView>& tensors,
+                     const CallOptions& options = {}) const {
+    return Call(nnmux_infer_inline_with, tensors, options);
   }
   std::string Explain(const std::vector<TensorView>& tensors, uint32_t runs = 0) const {
     char* json = nullptr;
@@ -235,11 +288,30 @@ class Model : public detail::Handle<nnmux_model, nnmux_unload> {
     return shapes;
   }
 
-  Binding Bind(const std::vector<Region>& sources, const std::vector<Region>& targets) const {
+  Binding Bind(const std::vector<Region>& sources, const std::vector<Region>& targets,
+               const CallOptions& options = {}) const {
+    const auto c_options = options.ToC<nnmux_bind_options>();
     nnmux_binding* binding = nullptr;
     detail::Check(nnmux_bind(get(), detail::ToC(sources).data(), sources.size(),
-                             detail::ToC(targets).data(), targets.size(), nullptr, &binding));
+                             detail::ToC(targets).data(), targets.size(), &c_options, &binding));
     return Binding(binding);
+  }
+
+  Stream OpenStream(const StreamOptions& options = {}) const {
+    std::vector<nnmux_shape> shapes;
+    shapes.reserve(options.feedback.size());
+    std::vector<nnmux_feedback> feedback;
+    for (const Feedback& entry : options.feedback) {
+      feedback.push_back(
+          {entry.output.c_str(), entry.input.c_str(), &shapes.emplace_back(ToShape(entry.shape))});
+    }
+    const nnmux_stream_options c_options = {
+        sizeof c_options,       options.priority,    options.newest_wins ? 1 : 0,
+        options.period.count(), options.queue_limit, feedback.data(),
+        feedback.size()};
+    nnmux_stream* stream = nullptr;
+    detail::Check(nnmux_stream_open(get(), &c_options, &stream));
+    return Stream(stream);
   }
 
  private:
@@ -249,9 +321,11 @@ class Model : public detail::Handle<nnmux_model, nnmux_unload> {
     return ports;
   }
 
-  Result Call(decltype(nnmux_infer) infer, const std::vector<TensorView>& tensors) const {
+  Result Call(decltype(nnmux_infer_with) infer, const std::vector<TensorView>& tensors,
+              const CallOptions& options) const {
+    const auto c_options = options.ToC<nnmux_infer_options>();
     nnmux_result* result = nullptr;
-    detail::Check(infer(get(), detail::ToC(tensors).data(), tensors.size(), &result));
+    detail::Check(infer(get(), detail::ToC(tensors).data(), tensors.size(), &c_options, &result));
     return Result(result);
   }
 };
