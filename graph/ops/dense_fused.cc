@@ -51,7 +51,8 @@ absl::StatusOr<Ints> ReadPermutation(const Node& node, size_t index, size_t rank
   if (rank < 2 ||
       !std::is_permutation(order.begin(), order.end(), identity.begin(), identity.end()) ||
       (!may_move_columns && order.back() != identity.back())) {
-    return Invalid("attribute '", name, "' is ", ToString(order), ", which does not suit rank ", rank);
+    return Invalid("attribute '", name, "' is ", ToString(order), ", which does not suit rank ",
+                   rank);
   }
   return order;
 }

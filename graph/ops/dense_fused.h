@@ -1,9 +1,9 @@
 // The forms in which the CPU backend runs convolutions and matrix products.
 //
 // nnmux::Conv(input, weights, bias?, residual?) is Conv on channels-last images, and
-// nnmux::MatMul(left, right, bias?, residual?) is MatMul, of the transpose of `right` if "transB" is
-// set. Both then add a bias for each channel or column, add a residual of the output's shape, and
-// apply an Activation. With "matrices_only", which stands for Gemm, `left` must have rank 2.
+// nnmux::MatMul(left, right, bias?, residual?) is MatMul, of the transpose of `right` if "transB"
+// is set. Both then add a bias for each channel or column, add a residual of the output's shape,
+// and apply an Activation. With "matrices_only", which stands for Gemm, `left` must have rank 2.
 //
 // nnmux::OverlapAdd(products, bias?) completes a ConvTranspose, whose attributes it has. Its input
 // is channels-last, and holds [group][tap][output channel] for each input pixel.

@@ -98,8 +98,10 @@ absl::Status SameNumericTypes(Node& node) {
 }
 
 void AddMatMulOperators(std::vector<Operator>& operators) {
-  operators.push_back(
-      {.name = "MatMul", .inputs = {2}, .infer_types = SameNumericTypes, .infer_shapes = MatMulShape});
+  operators.push_back({.name = "MatMul",
+                       .inputs = {2},
+                       .infer_types = SameNumericTypes,
+                       .infer_shapes = MatMulShape});
   operators.push_back({.name = "Gemm",
                        .inputs = {2, 3},
                        .attributes = {{"alpha", AttributeKind::kFloat},

@@ -1,4 +1,5 @@
-// Each graph runs twice: as it is, and with every value made an output, which keeps its nodes apart.
+// Each graph runs twice: as it is, and with every value made an output, which keeps its nodes
+// apart.
 #include <gtest/gtest.h>
 
 #include "absl/strings/str_join.h"
@@ -37,7 +38,8 @@ class DenseFusionTest : public ::testing::Test {
 
     std::vector<StepReport> profile;
     ForEachSimdTarget([&] {
-      EXPECT_TRUE(Gives(RunGraph(graph.Clone(), inputs, {.profile = &profile}), {expected->front()}, 3e-5));
+      EXPECT_TRUE(
+          Gives(RunGraph(graph.Clone(), inputs, {.profile = &profile}), {expected->front()}, 3e-5));
     });
     std::vector<std::string> names;
     copies_ = 0;
@@ -65,9 +67,16 @@ class DenseFusionTest : public ::testing::Test {
 };
 
 TEST_F(DenseFusionTest, EveryMethodTakesAResidualAndEveryActivation) {
-  const std::vector<NodeSpec> activations = {
-      {"Relu"}, {"Clip"}, {"Gelu"}, {"Gelu", {{"approximate", "tanh"}}}, {"HardSigmoid", {{"alpha", 0.3f}}},
-      {"HardSwish"}, {"LeakyRelu"}, {"Sigmoid"}, {"Swish", {{"alpha", 1.5f}}}, {"Tanh"}};
+  const std::vector<NodeSpec> activations = {{"Relu"},
+                                             {"Clip"},
+                                             {"Gelu"},
+                                             {"Gelu", {{"approximate", "tanh"}}},
+                                             {"HardSigmoid", {{"alpha", 0.3f}}},
+                                             {"HardSwish"},
+                                             {"LeakyRelu"},
+                                             {"Sigmoid"},
+                                             {"Swish", {{"alpha", 1.5f}}},
+                                             {"Tanh"}};
   // Pointwise, direct, Winograd, and depthwise by lines and by pixels.
   for (const Shape& weights : {Shape{21, 21, 1, 1}, Shape{21, 7, 3, 3}, Shape{21, 21, 3, 3},
                                Shape{21, 1, 3, 3}, Shape{21, 1, 7, 7}}) {
@@ -90,29 +99,38 @@ TEST_F(DenseFusionTest, EveryMethodTakesAResidualAndEveryActivation) {
 }
 
 TEST_F(DenseFusionTest, AnAddAfterTheActivationStaysAfterIt) {
-  EXPECT_EQ(Check({{1, 8, 5, 5}}, [&](Builder& b, const Values& in) {
-    return b.Op("Add", {b.Op("Relu", {Conv(b, in[0], {8, 8, 1, 1})}), in[0]});
-  }), "nnmux::Conv Add");
+  EXPECT_EQ(Check({{1, 8, 5, 5}},
+                  [&](Builder& b, const Values& in) {
+                    return b.Op("Add", {b.Op("Relu", {Conv(b, in[0], {8, 8, 1, 1})}), in[0]});
+                  }),
+            "nnmux::Conv Add");
 }
 
 TEST_F(DenseFusionTest, MatMulTakesBiasResidualAndActivation) {
-  EXPECT_EQ(Check({{2, 7, 20}}, [&](Builder& b, const Values& in) {
-    Value* y = b.Op("MatMul", {in[0], Weights(b, {20, 20})});
-    y = b.Op("Add", {Weights(b, {1, 1, 20}), y});
-    return b.Op("Gelu", {b.Op("Add", {y, in[0]})});
-  }), "nnmux::MatMul");
+  EXPECT_EQ(Check({{2, 7, 20}},
+                  [&](Builder& b, const Values& in) {
+                    Value* y = b.Op("MatMul", {in[0], Weights(b, {20, 20})});
+                    y = b.Op("Add", {Weights(b, {1, 1, 20}), y});
+                    return b.Op("Gelu", {b.Op("Add", {y, in[0]})});
+                  }),
+            "nnmux::MatMul");
 }
 
 TEST_F(DenseFusionTest, AProductWithAVectorHasNoColumnsToBias) {
-  EXPECT_EQ(Check({{2, 7, 20}}, [&](Builder& b, const Values& in) {
-    return b.Op("Add", {b.Op("MatMul", {in[0], Weights(b, {20})}), Weights(b, {7})});
-  }), "nnmux::MatMul Add");
+  EXPECT_EQ(
+      Check({{2, 7, 20}},
+            [&](Builder& b, const Values& in) {
+              return b.Op("Add", {b.Op("MatMul", {in[0], Weights(b, {20})}), Weights(b, {7})});
+            }),
+      "nnmux::MatMul Add");
 }
 
 TEST_F(DenseFusionTest, AFirstLayerReadsPlanesInPlace) {
-  EXPECT_EQ(Check({{2, 3, 12, 15}}, [&](Builder& b, const Values& in) {
-    return b.Transpose(Conv(b, in[0], {16, 3, 3, 3}), ToChannelsLast(4));
-  }), "nnmux::Conv");
+  EXPECT_EQ(Check({{2, 3, 12, 15}},
+                  [&](Builder& b, const Values& in) {
+                    return b.Transpose(Conv(b, in[0], {16, 3, 3, 3}), ToChannelsLast(4));
+                  }),
+            "nnmux::Conv");
   EXPECT_EQ(copies_, 0);
 }
 
@@ -122,29 +140,43 @@ TEST_F(DenseFusionTest, ConstantArithmeticFoldsIntoWeights) {
     y = b.Op("Sub", {Weights(b, per_channel), b.Op("Add", {y, Weights(b, {})})});
     return b.Op("Div", {b.Op("Sub", {y, Weights(b, per_channel)}), Weights(b, per_channel, 0.5)});
   };
-  EXPECT_EQ(Check({{1, 4, 5, 6}}, [&](Builder& b, const Values& in) {
-    return arithmetic(b, Conv(b, in[0], {6, 2, 3, 3}, 2), {6, 1, 1});
-  }), "nnmux::Conv");
-  EXPECT_EQ(Check({{1, 4, 5}}, [&](Builder& b, const Values& in) {
-    return arithmetic(b, b.Op("ConvTranspose", {in[0], Weights(b, {4, 3, 2})}, {{"group", 2}}), {1, 6, 1});
-  }), "nnmux::Conv nnmux::OverlapAdd");
+  EXPECT_EQ(Check({{1, 4, 5, 6}},
+                  [&](Builder& b, const Values& in) {
+                    return arithmetic(b, Conv(b, in[0], {6, 2, 3, 3}, 2), {6, 1, 1});
+                  }),
+            "nnmux::Conv");
+  EXPECT_EQ(Check({{1, 4, 5}},
+                  [&](Builder& b, const Values& in) {
+                    return arithmetic(
+                        b, b.Op("ConvTranspose", {in[0], Weights(b, {4, 3, 2})}, {{"group", 2}}),
+                        {1, 6, 1});
+                  }),
+            "nnmux::Conv nnmux::OverlapAdd");
   for (const int64_t transposed : {0, 1}) {
-    EXPECT_EQ(Check({{3, 6}}, [&](Builder& b, const Values& in) {
-      return arithmetic(b, b.Op("Gemm", {in[0], Weights(b, {6, 6})}, {{"transB", transposed}, {"alpha", 2.0f}}), {6});
-    }), "nnmux::MatMul");
+    EXPECT_EQ(Check({{3, 6}},
+                    [&](Builder& b, const Values& in) {
+                      return arithmetic(b,
+                                        b.Op("Gemm", {in[0], Weights(b, {6, 6})},
+                                             {{"transB", transposed}, {"alpha", 2.0f}}),
+                                        {6});
+                    }),
+              "nnmux::MatMul");
   }
 }
 
 TEST_F(DenseFusionTest, AScaleAlongAnotherAxisIsNotFolded) {
-  EXPECT_EQ(Check({{1, 4, 6, 6}}, [&](Builder& b, const Values& in) {
-    return b.Op("Mul", {Conv(b, in[0], {6, 4, 1, 1}), Weights(b, {6})});
-  }), "nnmux::Conv Mul");
+  EXPECT_EQ(Check({{1, 4, 6, 6}},
+                  [&](Builder& b, const Values& in) {
+                    return b.Op("Mul", {Conv(b, in[0], {6, 4, 1, 1}), Weights(b, {6})});
+                  }),
+            "nnmux::Conv Mul");
 }
 
 TEST_F(DenseFusionTest, OnlyZeroPaddingFolds) {
   for (const float value : {0.0f, 1.0f}) {
     const std::string steps = Check({{1, 5, 6, 8}}, [&](Builder& b, const Values& in) {
-      Value* padded = b.Op("Pad", {in[0], b.Int64s({0, 1, 2, 0, 0, 0, 3, 0}), b.Constant(Tensor::Scalar(value))});
+      Value* padded = b.Op(
+          "Pad", {in[0], b.Int64s({0, 1, 2, 0, 0, 0, 3, 0}), b.Constant(Tensor::Scalar(value))});
       const Ints order = ToChannelsLast(4);
       return b.Transpose(Conv(b, b.Transpose(padded, Inverse(order)), {4, 8, 3, 3}), order);
     });
@@ -158,16 +190,24 @@ TEST_F(DenseFusionTest, AttentionReadsItsHeadsInPlace) {
     const int64_t keys = dice_.Pick({2, 16, 37, 70});
     const int64_t depth = dice_.Pick({3, 8, 32});
     const int64_t key_heads = dice_.Pick({3, 3, 1});
-    const Shape mask = dice_.Pick<Shape>({{2, 1, 1, keys}, {1, keys}, {queries, keys}, {2, 3, queries, keys}});
+    const Shape mask =
+        dice_.Pick<Shape>({{2, 1, 1, keys}, {1, keys}, {queries, keys}, {2, 3, queries, keys}});
     SCOPED_TRACE(Cat("round ", round, ", mask ", ToString(mask)));
     const auto build = [&](Builder& b, const Values& in) {
-      Value* scores = b.Op("MatMul", {b.Transpose(in[0], {0, 2, 1, 3}), b.Transpose(in[1], {0, 2, 3, 1})});
+      Value* scores =
+          b.Op("MatMul", {b.Transpose(in[0], {0, 2, 1, 3}), b.Transpose(in[1], {0, 2, 3, 1})});
       if (round % 2 == 0) scores = b.Op("Div", {scores, b.Constant(Tensor::Scalar(3.0f))});
       if (round % 3 != 0) scores = b.Op("Add", {scores, in[3]});
-      Value* weights = b.Add({.op = "Softmax", .attributes = {{"axis", 3}}, .version = round % 4 < 2 ? 11 : 13}, {scores}, 1)[0];
+      Value* weights =
+          b.Add({.op = "Softmax", .attributes = {{"axis", 3}}, .version = round % 4 < 2 ? 11 : 13},
+                {scores}, 1)[0];
       return b.Transpose(b.Op("MatMul", {weights, b.Transpose(in[2], {0, 2, 1, 3})}), {0, 2, 1, 3});
     };
-    EXPECT_EQ(Check({{2, queries, 3, depth}, {2, keys, key_heads, depth}, {2, keys, key_heads, depth + 1}, mask}, build),
+    EXPECT_EQ(Check({{2, queries, 3, depth},
+                     {2, keys, key_heads, depth},
+                     {2, keys, key_heads, depth + 1},
+                     mask},
+                    build),
               "nnmux::Attention");
     EXPECT_EQ(copies_, 0);
   }

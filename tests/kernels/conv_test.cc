@@ -48,7 +48,8 @@ Attributes RandomWindow(Dice& dice, bool transposed, Shape& input, Shape& weight
     extra.push_back(dice.Between(0, strides[axis] - 1));
     pads[axis] = dice.Between(0, 2);
     pads[axes + axis] = dice.Between(0, 2);
-    const int64_t reach = (weights.back() - 1) * dilations[axis] + 1 - pads[axis] - pads[axes + axis];
+    const int64_t reach =
+        (weights.back() - 1) * dilations[axis] + 1 - pads[axis] - pads[axes + axis];
     input.push_back(std::max<int64_t>(transposed ? 2 - reach : reach, 1) +
                     dice.Between(0, 40 / axes / axes / (transposed ? 3 : 1)));
   }
@@ -100,7 +101,9 @@ TEST(ConvTest, DepthwiseMatchesReferenceAroundEachVectorWidth) {
         Check(dice, "Conv",
               {dice.Between(1, 3), channels, dice.Between(kernel, 20), dice.Between(kernel, 20)},
               {channels, 1, kernel, kernel},
-              {{"group", channels}, {"strides", Ints{stride, stride}}, {"pads", RandomPads(dice, 4, kernel)}});
+              {{"group", channels},
+               {"strides", Ints{stride, stride}},
+               {"pads", RandomPads(dice, 4, kernel)}});
       }
     }
   }
@@ -118,7 +121,8 @@ TEST(ConvTest, WinogradMatchesReference) {
         dilations.push_back(dice.Pick({1, 1, 2}));
         input.push_back(dice.Between(extent * dilations.back(), 22));
       }
-      Check(dice, "Conv", input, weights, {{"pads", RandomPads(dice, 2 * kernel.size(), 3)}, {"dilations", dilations}});
+      Check(dice, "Conv", input, weights,
+            {{"pads", RandomPads(dice, 2 * kernel.size(), 3)}, {"dilations", dilations}});
     }
   }
 }
@@ -129,7 +133,8 @@ TEST(ConvTest, LargeLayersMatchReference) {
   const Attributes same{{"pads", Ints{1, 1, 1, 1}}};
   Check(dice, "Conv", {2, 72, 33, 30}, {80, 72, 3, 3}, same);
   Check(dice, "Conv", {1, 260, 7, 7}, {270, 260, 3, 3}, same);
-  Check(dice, "Conv", {1, 130, 14, 14}, {140, 130, 3, 3}, {{"pads", Ints{1, 1, 1, 1}}, {"strides", Ints{2, 2}}});
+  Check(dice, "Conv", {1, 130, 14, 14}, {140, 130, 3, 3},
+        {{"pads", Ints{1, 1, 1, 1}}, {"strides", Ints{2, 2}}});
   Check(dice, "Conv", {1, 150, 61}, {170, 150, 5}, {});
 }
 
@@ -156,7 +161,8 @@ TEST(ConvTest, HugePaddingAndStridesCostNothing) {
 TEST(ConvTest, AHugeWindowOverNoChannelsCostsNothing) {
   const Shape empty = {1, 0, 1 << 15, 1 << 15};
   const Tensor bias = Tensor::Vector<float>({3});
-  EXPECT_TRUE(Gives(RunNode({"Conv"}, {Zeros(empty), Zeros(empty), bias}), {bias.Reshaped({1, 1, 1, 1})}));
+  EXPECT_TRUE(
+      Gives(RunNode({"Conv"}, {Zeros(empty), Zeros(empty), bias}), {bias.Reshaped({1, 1, 1, 1})}));
 }
 
 TEST(ConvTest, AutomaticPaddingOfTransposedFavoursTheNamedSide) {
@@ -171,7 +177,8 @@ TEST(ConvTest, AutomaticPaddingOfTransposedFavoursTheNamedSide) {
 
 TEST(ConvTest, RefusesWhatDoesNotFit) {
   const auto run = [](const char* op, Shape weights, const Attributes& attributes, int64_t biases) {
-    return RunNode({op, attributes}, {Zeros({1, 4, 5, 5}), Zeros(std::move(weights)), Zeros({biases})}, 1, {1, 2});
+    return RunNode({op, attributes},
+                   {Zeros({1, 4, 5, 5}), Zeros(std::move(weights)), Zeros({biases})}, 1, {1, 2});
   };
   EXPECT_TRUE(IsRefused(run("Conv", {2, 3, 3, 3}, {}, 2), "has 4 channels, expected 3"));
   EXPECT_TRUE(IsRefused(run("Conv", {2, 4, 3, 3}, {{"group", 0}}, 2), "'group' is 0"));
@@ -182,10 +189,14 @@ TEST(ConvTest, RefusesWhatDoesNotFit) {
   EXPECT_TRUE(IsRefused(run("Conv", {2, 4}, {}, 2), "rank 3 or more"));
   EXPECT_FALSE(run("Conv", {4, 1, 3, 3}, {{"group", 2}}, 4).ok());
   EXPECT_FALSE(run("Conv", {2, 4, 3}, {}, 2).ok());
-  EXPECT_TRUE(IsRefused(run("ConvTranspose", {4, 2, 3, 3}, {{"pads", Ints(4, 9)}}, 2), "'pads' removes"));
-  EXPECT_TRUE(IsRefused(run("ConvTranspose", {4, 2, 3, 3}, {{"output_shape", Ints{-1, 3}}}, 2), "'output_shape'"));
-  EXPECT_TRUE(IsRefused(run("ConvTranspose", {4, 2, 3, 3}, {{"kernel_shape", Ints{9, 1}}}, 2), "'kernel_shape'"));
-  EXPECT_TRUE(IsRefused(run("ConvTranspose", {4, 2, 3, 3}, {{"strides", Ints(2, 1 << 30)}}, 2), "over the limit"));
+  EXPECT_TRUE(
+      IsRefused(run("ConvTranspose", {4, 2, 3, 3}, {{"pads", Ints(4, 9)}}, 2), "'pads' removes"));
+  EXPECT_TRUE(IsRefused(run("ConvTranspose", {4, 2, 3, 3}, {{"output_shape", Ints{-1, 3}}}, 2),
+                        "'output_shape'"));
+  EXPECT_TRUE(IsRefused(run("ConvTranspose", {4, 2, 3, 3}, {{"kernel_shape", Ints{9, 1}}}, 2),
+                        "'kernel_shape'"));
+  EXPECT_TRUE(IsRefused(run("ConvTranspose", {4, 2, 3, 3}, {{"strides", Ints(2, 1 << 30)}}, 2),
+                        "over the limit"));
 }
 
 }  // namespace

@@ -90,7 +90,9 @@ TEST(GemmTest, RandomFormsMatchReference) {
                                 {"transB", dice.Between(0, 1)},
                                 {"alpha", dice.Pick({1.0f, -0.5f})},
                                 {"beta", dice.Pick({1.0f, 1.0f, 0.0f, 2.0f})}};
-    const auto random = [&](Shape shape) { return RandomTensor(dice.engine, kFloat32, std::move(shape)); };
+    const auto random = [&](Shape shape) {
+      return RandomTensor(dice.engine, kFloat32, std::move(shape));
+    };
     const Tensor a = random(attributes.Int("transA") != 0 ? Shape{k, m} : Shape{m, k});
     const Tensor b = random(attributes.Int("transB") != 0 ? Shape{n, k} : Shape{k, n});
     std::optional<Tensor> c;
@@ -132,20 +134,26 @@ TEST(EinsumTest, ReadsEllipsesAndImplicitOutputs) {
   const auto run = [&](const char* equation) {
     return RunNode({"Einsum", {{"equation", equation}}}, {x, y});
   };
-  EXPECT_TRUE(Gives(run("...ij, ...jk -> k...i"), {reference::Einsum({"abij", "bjk"}, "kabi", {x, y})}));
+  EXPECT_TRUE(
+      Gives(run("...ij, ...jk -> k...i"), {reference::Einsum({"abij", "bjk"}, "kabi", {x, y})}));
   EXPECT_TRUE(Gives(run("...zj,...jK"), {reference::Einsum({"abij", "bjk"}, "abki", {x, y})}));
 }
 
 TEST(MatMulTest, RefusesWhatDoesNotFit) {
   const Tensor matrix = Zeros({2, 3});
   for (const InputSet constants : {InputSet{1, 2}, InputSet{}}) {
-    EXPECT_TRUE(IsRefused(RunNode({"MatMul"}, {matrix, matrix}, 1, constants), "cannot be multiplied"));
+    EXPECT_TRUE(
+        IsRefused(RunNode({"MatMul"}, {matrix, matrix}, 1, constants), "cannot be multiplied"));
     EXPECT_FALSE(RunNode({"MatMul"}, {matrix, Zeros({})}, 1, constants).ok());
     EXPECT_TRUE(IsRefused(RunNode({"Gemm"}, {Zeros({1, 2, 2}), matrix}, 1, constants), "rank 2"));
-    EXPECT_TRUE(IsRefused(RunNode({"Gemm"}, {Zeros({1, 2}), matrix, matrix}, 1, constants), "broadcasts to [1,3]"));
+    EXPECT_TRUE(IsRefused(RunNode({"Gemm"}, {Zeros({1, 2}), matrix, matrix}, 1, constants),
+                          "broadcasts to [1,3]"));
   }
-  for (const char* equation : {"ij,jk", "i", "ijk", "ii", "ij->k", "ij->ii", "i.j", "......", "i1"}) {
-    EXPECT_TRUE(absl::IsInvalidArgument(RunNode({"Einsum", {{"equation", equation}}}, {matrix}).status())) << equation;
+  for (const char* equation :
+       {"ij,jk", "i", "ijk", "ii", "ij->k", "ij->ii", "i.j", "......", "i1"}) {
+    EXPECT_TRUE(
+        absl::IsInvalidArgument(RunNode({"Einsum", {{"equation", equation}}}, {matrix}).status()))
+        << equation;
   }
 }
 

@@ -128,9 +128,9 @@ Tensor MatMul(const Tensor& left, const Tensor& right) {
 
 Tensor Gemm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& c,
             const Attributes& attributes) {
-  const Tensor product = Einsum({attributes.Int("transA") != 0 ? "km" : "mk",
-                                 attributes.Int("transB") != 0 ? "nk" : "kn"},
-                                "mn", {a, b});
+  const Tensor product = Einsum(
+      {attributes.Int("transA") != 0 ? "km" : "mk", attributes.Int("transB") != 0 ? "nk" : "kn"},
+      "mn", {a, b});
   std::vector<double> sums;
   ForEachIndex(product.shape(), [&](const Ints& index) {
     sums.push_back(attributes.Float("alpha", 1) * product.DoubleAt(std::ssize(sums)) +
