@@ -11,7 +11,8 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -55,13 +56,23 @@ def others_cpu_seconds() -> float:
     return (user + nice + system) / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
 
 
-def wait_until_idle(daemon: Daemon) -> None:
-    """Lets the spinning threads of the side that just ran go to sleep."""
+@contextmanager
+def warn_of_other_work() -> Iterator[None]:
+    """All children must have ended by the end."""
+    start, before = time.monotonic(), others_cpu_seconds()
+    yield
+    others = (others_cpu_seconds() - before) / (time.monotonic() - start)
+    if others > QUIET_CORES:
+        print(f"\nOther processes kept {others:.1f} cores busy, so do not rely on these figures.")
+
+
+def wait_until_idle(pids: Sequence[int]) -> None:
+    """Lets the spinning threads of the processes that just ran go to sleep."""
     window = 0.02
     for _ in range(250):
-        before = time.process_time() + cpu_seconds(daemon.pid)
+        before = sum(map(cpu_seconds, pids))
         time.sleep(window)
-        if time.process_time() + cpu_seconds(daemon.pid) - before < window / 20:
+        if sum(map(cpu_seconds, pids)) - before < window / 20:
             return
     raise RuntimeError("threads are still busy five seconds after their last call")
 
@@ -96,7 +107,7 @@ def measure(daemon: Daemon, path: Path, threads: int, seconds: float) -> Medians
         times: tuple[list[int], list[int]] = ([], [])
         for round_number in range(ROUNDS):
             for side in (round_number % 2, 1 - round_number % 2):
-                wait_until_idle(daemon)
+                wait_until_idle([os.getpid(), daemon.pid])
                 times[side].extend(take_turn(calls[side], seconds / ROUNDS))
     return Medians(*(statistics.median(side) / 1e6 for side in times))
 
@@ -172,20 +183,15 @@ def main() -> int:
     options = parse_options()
     paths = find_models([n for n in FEEDS if any(part in n for part in options.models or [""])])
     results: dict[int, list[Medians]] = {threads: [] for threads in options.threads}
-    start, others_before = time.monotonic(), others_cpu_seconds()
-    for threads, column in results.items():
-        with private_daemon("--threads", str(threads), quiet=True) as daemon:
-            for path in paths:
-                column.append(measure(daemon, path, threads, options.seconds))
-                print(f"  {path.stem}, {threads}: {column[-1].ratio:.2f}x", file=sys.stderr)
-    if paths:
-        print(f"\n{describe_machine()}\n")
-        print_table(tabulate(paths, results), options.markdown)
-        others = (others_cpu_seconds() - others_before) / (time.monotonic() - start)
-        if others > QUIET_CORES:
-            print(
-                f"\nOther processes kept {others:.1f} cores busy, so do not rely on these figures."
-            )
+    with warn_of_other_work():
+        for threads, column in results.items():
+            with private_daemon("--threads", str(threads), quiet=True) as daemon:
+                for path in paths:
+                    column.append(measure(daemon, path, threads, options.seconds))
+                    print(f"  {path.stem}, {threads}: {column[-1].ratio:.2f}x", file=sys.stderr)
+        if paths:
+            print(f"\n{describe_machine()}\n")
+            print_table(tabulate(paths, results), options.markdown)
     if options.models:
         return 0 if paths else 1
     print(flush=True)

@@ -1,6 +1,7 @@
 """As much of libnnmux's C API as the tests and benchmarks need, through ctypes."""
 
 import ctypes
+import enum
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -18,6 +19,10 @@ Array = NDArray[Any]
 Feeds = Mapping[str, Array]
 
 UNSUPPORTED = 12
+
+
+class Priority(enum.IntEnum):
+    DEFAULT, REALTIME, NORMAL, BACKGROUND = range(4)
 
 
 class Error(Exception):
@@ -41,6 +46,31 @@ class _Region(ctypes.Structure):
     _fields_ = (*_HEAD, ("buffer", c_void_p), ("offset", c_size_t), ("size", c_size_t))
 
 
+class _StreamOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("priority", c_int32),
+        ("newest_wins", c_int32),
+        ("period_ns", c_int64),
+        ("queue_limit", c_size_t),
+        ("feedback", c_void_p),
+        ("feedback_count", c_size_t),
+    )
+
+
+class _BindOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("priority", c_int32),
+        ("deadline_ns", c_int64),
+        ("stream", c_void_p),
+    )
+
+
+class _Times(ctypes.Structure):
+    _fields_ = (("earlier_fields", c_int64 * 6), ("device_ns", c_int64), ("missed", c_int32))
+
+
 @functools.cache
 def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(str(LIBRARY))
@@ -48,6 +78,7 @@ def _library() -> ctypes.CDLL:
     library.nnmux_result_count.restype = c_size_t
     library.nnmux_result_output.restype = POINTER(_Tensor)
     library.nnmux_buffer_data.restype = c_void_p
+    library.nnmux_binding_times.restype = _Times
     return library
 
 
@@ -72,6 +103,17 @@ def _counted(kind: type[ctypes.Structure], items: list[Any]) -> tuple[Any, c_siz
     return (kind * len(items))(*items), c_size_t(len(items))
 
 
+class Binding:
+    def __init__(self, handle: c_void_p) -> None:
+        self._handle = handle
+        # nnmux_run itself, so its code is unchecked.
+        self.run: Callable[[], int] = functools.partial(_library().nnmux_run, handle)
+
+    def device_seconds(self) -> float:
+        """Of the last run."""
+        return float(_library().nnmux_binding_times(self._handle).device_ns / 1e9)
+
+
 class Model:
     def __init__(self, client: c_void_p, model: c_void_p) -> None:
         self._client = client
@@ -93,8 +135,10 @@ class Model:
             return outputs
 
     @contextmanager
-    def bound(self, feeds: Feeds) -> Iterator[Callable[[], int]]:
-        """Puts `feeds` in shared memory. Gives nnmux_run for them, with its code unchecked."""
+    def bind(
+        self, feeds: Feeds, priority: Priority = Priority.DEFAULT, period: float = 0
+    ) -> Iterator[Binding]:
+        """Puts `feeds` in shared memory. With a `period` in seconds, the runs are a stream's."""
         with ExitStack() as stack:
 
             def region(name: str, array: Array) -> _Region:
@@ -105,9 +149,22 @@ class Model:
 
             inputs = _counted(_Region, [region(name, array) for name, array in feeds.items()])
             outputs = _counted(_Region, [region("", array) for array in self.infer(feeds)])
-            arguments = (self._model, *inputs, *outputs, None)
-            binding = _make(stack, "nnmux_bind", "nnmux_unbind", *arguments)
-            yield functools.partial(_library().nnmux_run, binding)
+            options = _BindOptions(ctypes.sizeof(_BindOptions), priority)
+            if period > 0:
+                paced = _StreamOptions(
+                    ctypes.sizeof(_StreamOptions), priority, 0, round(period * 1e9)
+                )
+                options.stream = _make(
+                    stack, "nnmux_stream_open", "nnmux_stream_close", self._model, byref(paced)
+                )
+            arguments = (self._model, *inputs, *outputs, byref(options))
+            yield Binding(_make(stack, "nnmux_bind", "nnmux_unbind", *arguments))
+
+    @contextmanager
+    def bound(self, feeds: Feeds) -> Iterator[Callable[[], int]]:
+        """Gives just the `run` of a binding."""
+        with self.bind(feeds) as binding:
+            yield binding.run
 
 
 @contextmanager

@@ -19,9 +19,13 @@ def peer_name(path: Path) -> str:
     return "LiteRT" if path.suffix == ".tflite" else "ONNX Runtime"
 
 
-def _session(path: Path, threads: int, optimise: bool) -> ort.InferenceSession:
+def _session(
+    path: Path, threads: int, optimise: bool, spinning: bool = True
+) -> ort.InferenceSession:
     options = ort.SessionOptions()
     options.intra_op_num_threads = threads
+    if not spinning:
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     if not optimise:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
@@ -61,8 +65,10 @@ def reference_outputs(path: Path, feeds: Feeds) -> list[Array]:
 
 
 @contextmanager
-def bound_peer(path: Path, feeds: Feeds, threads: int) -> Iterator[Callable[[], object]]:
-    """Gives a call that runs the peer, at its defaults but for the thread count.
+def bound_peer(
+    path: Path, feeds: Feeds, threads: int, spinning: bool = True
+) -> Iterator[Callable[[], object]]:
+    """Gives a call that runs the peer, at its defaults but for the threads.
 
     Inputs and outputs are in place beforehand, and the call goes straight to native code, past the
     peer's Python wrapper. So it costs what calling nnmux_run through ctypes does.
@@ -71,7 +77,7 @@ def bound_peer(path: Path, feeds: Feeds, threads: int) -> Iterator[Callable[[], 
         interpreter = _interpreter(path, feeds, num_threads=threads)
         yield interpreter._interpreter.Invoke
         return
-    session = _session(path, threads, optimise=True)
+    session = _session(path, threads, optimise=True, spinning=spinning)
     binding = session.io_binding()
     for name, array in feeds.items():
         binding.bind_ortvalue_input(name, ort.OrtValue.ortvalue_from_numpy(array))
