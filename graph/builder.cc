@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "graph/growth.h"
 #include "graph/operator.h"
 
 namespace nnmux {
@@ -13,6 +14,10 @@ namespace {
 constexpr size_t kMostFoldedGrowth = size_t{64} << 20;
 // Widening weights (int8 or fp16 to fp32) is in proportion to the model, so it is not counted.
 constexpr size_t kFreeGrowthFactor = 4;
+// Shape arithmetic is folded whatever else has been.
+constexpr size_t kAlwaysFolded = 1024;
+// Rewrites search a node's inputs once for each, so their time grows with the square of this.
+constexpr size_t kMostInputs = 16'384;
 
 std::string_view KindName(AttributeKind kind) {
   constexpr std::string_view kNames[] = {
@@ -109,6 +114,10 @@ Values Builder::Add(NodeSpec spec, Values inputs, size_t output_count) {
   const Operator* op = FindOperator(spec.op);
   Draft draft{std::move(spec), std::move(inputs), output_count, {}};
   if (output_count == 0) Fail(Invalid("has no outputs"));
+  if (draft.inputs.size() > kMostInputs) {
+    Fail(OverLimit("has ", draft.inputs.size(), " inputs, over the limit of ", kMostInputs));
+  }
+  Fail(GrowthLimit::Check());
   if (op != nullptr) {
     Fail(CheckDraft(*op, draft));
     if (ok() && op->lower != nullptr) op->lower(*this, draft);
@@ -222,7 +231,8 @@ Values Builder::Evaluate(const Node& node) {
 
   size_t output_bytes = 0;
   for (const Value* output : node.outputs) output_bytes += output->byte_size();
-  if (output_bytes > input_bytes * kFreeGrowthFactor) {
+  if (output_bytes > kAlwaysFolded && !GrowthLimit::HasSpare(output_bytes)) return {};
+  if (output_bytes > std::max(input_bytes * kFreeGrowthFactor, kAlwaysFolded)) {
     if (output_bytes > kMostFoldedGrowth - folded_growth_) return {};
     folded_growth_ += output_bytes;
   }

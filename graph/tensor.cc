@@ -6,6 +6,8 @@
 #include <limits>
 #include <new>
 
+#include "graph/growth.h"
+
 namespace nnmux {
 namespace {
 
@@ -20,12 +22,21 @@ T SaturatingCast(double value) {
   return static_cast<T>(value);
 }
 
+struct CountedBytes : AlignedBytes {
+  explicit CountedBytes(AlignedBytes bytes) : AlignedBytes(std::move(bytes)) {
+    GrowthLimit::Count(size());
+  }
+  CountedBytes(const CountedBytes&) = delete;
+  CountedBytes& operator=(const CountedBytes&) = delete;
+  ~CountedBytes() { GrowthLimit::Discount(size()); }
+};
+
 }  // namespace
 
 Tensor::Tensor(ElementType type, Shape shape, AlignedBytes bytes)
     : type_(type),
       shape_(std::move(shape)),
-      bytes_(std::make_shared<AlignedBytes>(std::move(bytes))) {}
+      bytes_(std::make_shared<CountedBytes>(std::move(bytes))) {}
 
 absl::StatusOr<Tensor> Tensor::Allocate(ElementType type, Shape shape) {
   if (SizeOf(type) == 0) return Unsupported(Name(type), " tensors are not supported");

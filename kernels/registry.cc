@@ -34,7 +34,12 @@ absl::Status Takes(const Creator& creator, const Node& node) {
 }
 
 absl::Status Compute(const Kernel& kernel, const Node& node, std::vector<Tensor>& results) {
+  // About a second. Longer work is left to runs, which can be preempted and cancelled.
+  constexpr int64_t kMostTasks = 20'000;
   NNMUX_ASSIGN_OR_RETURN(const Work work, kernel.Resize(node, Environment{}));
+  int64_t tasks = 0;
+  for (const Step& step : work.steps) tasks += step.tasks;
+  if (tasks > kMostTasks) return Unsupported("it takes too long to compute at load");
   NNMUX_ASSIGN_OR_RETURN(const AlignedBytes scratch, AlignedBytes::Allocate(work.scratch_bytes));
   NNMUX_ASSIGN_OR_RETURN(const AlignedBytes local, AlignedBytes::Allocate(work.local_bytes));
   std::vector<const void*> inputs(InputSlots(node));

@@ -1,9 +1,12 @@
 #include "backends/cpu/optimize.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "backends/cpu/rules/rules.h"
+#include "graph/growth.h"
 #include "graph/ops/math.h"
+#include "graph/rewrite/expand_attention.h"
 #include "graph/rewrite/neutral.h"
 #include "kernels/registry.h"
 
@@ -45,10 +48,12 @@ absl::Status RefuseUnknownOperators(const Graph& graph) {
 absl::Status ApplyCpuRules(Graph& graph) {
   static const auto* const kWidening = new Rules(Collect({AddWideningRules}));
   static const auto* const kPhases = new std::vector<Rules>{
-      Collect({AddSimplifyingRules, AddDenseLoweringRules, AddQuantizedLoweringRules,
-               AddSpatialLoweringRules, AddMathLoweringRules}),
+      // Widens again, for the branches that have been inlined since.
+      Collect({AddSimplifyingRules, AddWideningRules, AddAttentionExpandingRules,
+               AddDenseLoweringRules, AddQuantizedLoweringRules, AddSpatialLoweringRules,
+               AddMathLoweringRules}),
       Collect({AddSimplifyingRules, AddLayoutRules, AddSpatialLayoutRules}),
-      Collect({AddSimplifyingRules, AddDenseFusionRules, AddQuantizedFusionRules}),
+      Collect({AddSimplifyingRules, AddDenseFusionRules}),
       Collect({AddSimplifyingRules, AddMovementFusionRules}), Collect({AddMathFusionRules})};
   NNMUX_RETURN_IF_ERROR(ApplyRules(graph, *kWidening, Evaluate));
   NNMUX_RETURN_IF_ERROR(ApplyNeutralRules(graph, Evaluate));
@@ -95,7 +100,30 @@ absl::Status PackWeights(Graph& graph, Node& node) {
     graph.SetInput(node, index, packed);
     node.state = kernel;
   }
-  return absl::OkStatus();
+  GrowthLimit::Count(kernel->packed_bytes());
+  return WithContext(GrowthLimit::Check(), node.Label());
+}
+
+// `counted` holds the addresses of the bytes and kernels that have been seen.
+size_t UncountedBytes(const Graph& graph, std::unordered_set<const void*>& counted) {
+  size_t bytes = 0;
+  const auto count_constants = [&](const Values& values) {
+    for (const Value* value : values) {
+      if (value != nullptr && value->constant && counted.insert(value->constant->data()).second) {
+        bytes += value->byte_size();
+      }
+    }
+  };
+  count_constants(graph.outputs());
+  for (const Node* node : graph.Nodes()) {
+    count_constants(node->inputs);
+    const auto* kernel = dynamic_cast<const Kernel*>(node->state.get());
+    if (kernel != nullptr && counted.insert(kernel).second) bytes += kernel->packed_bytes();
+    for (const std::string& name : SubgraphNames(*node)) {
+      bytes += UncountedBytes(*node->attributes.FindGraph(name), counted);
+    }
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -105,6 +133,7 @@ bool IsView(const Node& node) { return node.definition != nullptr && node.defini
 absl::Status OptimizeForCpu(Graph& graph) {
   graph.RemoveUnused();
   NNMUX_RETURN_IF_ERROR(RefuseUnknownOperators(graph));
+  const GrowthLimit limit(GrowthLimit::kBase + GrowthLimit::kPerLoadedByte * WeightBytes(graph));
   NNMUX_RETURN_IF_ERROR(ApplyCpuRules(graph));
   for (Node* node : graph.Nodes()) {
     if (node->state != nullptr || IsView(*node)) continue;
@@ -115,26 +144,8 @@ absl::Status OptimizeForCpu(Graph& graph) {
 }
 
 size_t WeightBytes(const Graph& graph) {
-  size_t bytes = 0;
-  std::vector<bool> counted(graph.value_count());
-  const auto count_constants = [&](const Values& values) {
-    for (const Value* value : values) {
-      if (value == nullptr || !value->constant || counted[value->id]) continue;
-      counted[value->id] = true;
-      bytes += value->byte_size();
-    }
-  };
-  count_constants(graph.outputs());
-  for (const Node* node : graph.Nodes()) {
-    count_constants(node->inputs);
-    if (const auto* kernel = dynamic_cast<const Kernel*>(node->state.get())) {
-      bytes += kernel->packed_bytes();
-    }
-    for (const std::string& name : SubgraphNames(*node)) {
-      bytes += WeightBytes(*node->attributes.FindGraph(name));
-    }
-  }
-  return bytes;
+  std::unordered_set<const void*> counted;
+  return UncountedBytes(graph, counted);
 }
 
 }  // namespace nnmux

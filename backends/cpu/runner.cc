@@ -3,6 +3,15 @@
 #include "exec/spinner.h"
 
 namespace nnmux {
+namespace {
+
+// What a run holds while it is in a stage. The first belongs to the plan, but later ones stay alive
+// for the run alone, and each has a copy of all the nodes still to come.
+size_t HeldBytes(const Stage& stage, int depth) {
+  return stage.schedule.arena_bytes + (depth > 0 ? stage.own_bytes : 0);
+}
+
+}  // namespace
 
 Job::Next Runner::Pause() {
   static const auto* const kStep = new Step{1, [](const Task&) {}};
@@ -120,7 +129,8 @@ absl::Status Runner::Push(const Program& program, int loop_depth) {
 }
 
 absl::Status Runner::Push(std::shared_ptr<const Stage> stage, int loop_depth) {
-  size_t working_bytes = live_arena_bytes_ + stage->schedule.arena_bytes;
+  const size_t held_bytes = HeldBytes(*stage, depth_);
+  size_t working_bytes = live_bytes_ + held_bytes;
   for (int depth = loop_depth; depth >= 0; depth = frames_[depth]->loop_depth)
     working_bytes += frames_[depth]->loop.used_bytes();
   if (working_bytes > kMaxArenaBytes)
@@ -129,7 +139,7 @@ absl::Status Runner::Push(std::shared_ptr<const Stage> stage, int loop_depth) {
   if (!stage->rest && loop_depth < 0) NNMUX_RETURN_IF_ERROR(PrepareOutputs(stage->schedule));
   if (std::ssize(frames_) == depth_) frames_.push_back(std::make_unique<Frame>());
   ++depth_;
-  live_arena_bytes_ += stage->schedule.arena_bytes;
+  live_bytes_ += held_bytes;
   top().loop_depth = loop_depth;
   return top().Enter(std::move(stage), values_, request_->outputs, *this);
 }
@@ -153,7 +163,7 @@ absl::Status Runner::PrepareOutputs(const Schedule& schedule) {
 
 void Runner::PopTo(int depth) {
   for (; depth_ > depth; --depth_) {
-    live_arena_bytes_ -= top().stage().schedule.arena_bytes;
+    live_bytes_ -= HeldBytes(top().stage(), depth_ - 1);
     top().Leave();
   }
 }

@@ -62,7 +62,7 @@ class Runner final : private FailureSink {
   StageCache& stages_;
   std::vector<std::unique_ptr<Frame>> frames_;
   int depth_ = 0;
-  size_t live_arena_bytes_ = 0;
+  size_t live_bytes_ = 0;
   std::vector<TensorView> values_;
   std::string key_;
 

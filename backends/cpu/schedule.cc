@@ -4,6 +4,7 @@
 
 #include "backends/cpu/arena_layout.h"
 #include "backends/cpu/optimize.h"
+#include "graph/growth.h"
 #include "kernels/registry.h"
 
 namespace nnmux {
@@ -13,6 +14,11 @@ using Space = Location::Space;
 
 // About 10 GB/s, which a board's memory gives one core.
 constexpr double kCopyNanosecondsPerByte = 0.1;
+// Each of the pool's threads gets this memory, and no client is charged for it. It holds a few
+// rows.
+constexpr size_t kMostLocalBytes = size_t{256} << 20;
+// Roughly a step with its closure.
+constexpr size_t kBytesPerStep = 128;
 
 // The bytes behind a value and all views of it.
 struct Storage {
@@ -83,9 +89,7 @@ class Scheduler {
                              Registry::Builtin().Prepare(node));
       absl::StatusOr<Work> work = kernel->Resize(node, environment_);
       if (!work.ok()) return WithContext(work.status(), node.Label());
-      if (work->scratch_bytes > kMaxArenaBytes || work->local_bytes > kMaxArenaBytes) {
-        return TooLarge(node);
-      }
+      NNMUX_RETURN_IF_ERROR(CheckMemory(node, *work));
       AddOperation(node, {std::move(kernel), *std::move(work)});
     } else {
       for (const Value* output : node.outputs) PlaceInArena(StorageOf(output));
@@ -99,6 +103,16 @@ class Scheduler {
       }
     }
     return arena_.size() > kMaxArenaBytes ? TooLarge(node) : absl::OkStatus();
+  }
+
+  static absl::Status CheckMemory(const Node& node, const Work& work) {
+    if (work.scratch_bytes > kMaxArenaBytes) return TooLarge(node);
+    if (work.local_bytes > kMostLocalBytes) {
+      return OverLimit(node.Label(), ": one task needs ", work.local_bytes >> 20,
+                       " MiB, over the limit of ", kMostLocalBytes >> 20);
+    }
+    GrowthLimit::Count(work.steps.size() * kBytesPerStep);
+    return WithContext(GrowthLimit::Check(), node.Label());
   }
 
   static absl::Status TooLarge(const Node& node) {

@@ -4,12 +4,15 @@
 #include <atomic>
 
 #include "backends/cpu/optimize.h"
+#include "graph/growth.h"
 
 namespace nnmux {
 namespace {
 
 // Roughly a node with its values, its work and its report.
 constexpr size_t kBytesPerNode = 1024;
+// A stage may have to pack weights that waited for shapes, which at most quadruples them.
+constexpr size_t kGrowthPerModelByte = 4;
 
 std::atomic<uint64_t> next_program_id = 0;
 
@@ -111,10 +114,12 @@ Program::Program(std::shared_ptr<const Graph> optimized, std::vector<size_t> dec
       deciding_inputs(std::move(decisive)),
       destination(results_go),
       id(next_program_id++),
-      weight_bytes(WeightBytes(*graph)) {}
+      weight_bytes(WeightBytes(*graph)),
+      model_bytes(weight_bytes) {}
 
 absl::StatusOr<Stage> MakeStage(const Program& program, std::span<const TensorView> inputs,
                                 const Environment& environment) {
+  const GrowthLimit limit(GrowthLimit::kBase + kGrowthPerModelByte * program.model_bytes);
   NNMUX_ASSIGN_OR_RETURN(const Graph graph, Specialize(program, inputs));
   std::vector<Node*> ready;
   std::vector<Node*> waiting;
@@ -122,15 +127,17 @@ absl::StatusOr<Stage> MakeStage(const Program& program, std::span<const TensorVi
 
   Stage stage;
   for (const Value* output : graph.outputs()) stage.output_shapes.push_back(output->shape);
-  stage.own_bytes = (ready.size() + waiting.size() + 1) * kBytesPerNode +
-                    std::max(WeightBytes(graph), program.weight_bytes) - program.weight_bytes;
+  stage.own_bytes = (ready.size() + waiting.size() + 1) * kBytesPerNode;
   Values results = graph.outputs();
   if (!waiting.empty()) {
     NNMUX_ASSIGN_OR_RETURN(results, Defer(graph, std::move(waiting), program.destination, stage));
+    stage.rest->model_bytes = program.model_bytes;
+    if (stage.loop) stage.loop->body.model_bytes = program.model_bytes;
   }
   const ResultsGo destination = stage.rest ? ResultsGo::kAnywhere : program.destination;
   NNMUX_ASSIGN_OR_RETURN(stage.schedule,
                          MakeSchedule(graph, ready, results, destination, environment));
+  stage.own_bytes += std::max<int64_t>(GrowthLimit::grown(), 0);
   return stage;
 }
 

@@ -37,6 +37,8 @@ struct Program {
   // Never reused, unlike the address.
   uint64_t id;
   size_t weight_bytes;
+  // Those of the model's first program, which set how much a stage may add.
+  size_t model_bytes;
 };
 
 struct Stage {

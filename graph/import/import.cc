@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "absl/strings/ascii.h"
+#include "graph/growth.h"
 #include "graph/import/onnx_model.h"
 #include "graph/import/tflite_model.h"
 
@@ -34,8 +35,16 @@ absl::StatusOr<Model> ImportModel(std::span<const std::byte> bytes,
                                   const ExternalFileReader& read_external_file) {
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   NNMUX_RETURN_IF_ERROR(CheckForLookalikes(text));
+  // Lowerings may copy a weight for each of its users.
+  GrowthLimit limit(GrowthLimit::kBase + GrowthLimit::kPerLoadedByte * bytes.size());
+  const ExternalFileReader read_and_allow = [&](const std::string& name) {
+    absl::StatusOr<std::span<const std::byte>> file = read_external_file(name);
+    if (file.ok()) limit.Raise(GrowthLimit::kPerLoadedByte * file->size());
+    return file;
+  };
   try {
-    return IsTflite(bytes) ? ImportTflite(bytes) : ImportOnnx(bytes, read_external_file);
+    if (IsTflite(bytes)) return ImportTflite(bytes);
+    return ImportOnnx(bytes, read_external_file ? read_and_allow : nullptr);
   } catch (const std::bad_alloc&) {
     return OverLimit("reading the model needs too much memory");
   }

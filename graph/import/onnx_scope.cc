@@ -166,6 +166,7 @@ absl::StatusOr<Values> OnnxScope::Convert(const onnx::Node& node, NodeSpec spec,
 
   NNMUX_ASSIGN_OR_RETURN(spec.version, OpsetVersion(domain));
   NNMUX_ASSIGN_OR_RETURN(spec.attributes, ReadAttributes(node));
+  if (spec.op == "Gemm" && spec.version >= 29) spec.attributes.Set("any_rank", 1);
   if (spec.op == "Constant") return AddConstant(spec.attributes);
   if (spec.op == "If") return AddIf(node, std::move(spec), std::move(inputs));
   if (spec.op == "Loop") return AddLoop(node, std::move(spec), std::move(inputs));

@@ -56,9 +56,6 @@ struct MatMulGeometry {
 
 absl::StatusOr<MatMulGeometry> ResolveMatMul(const Shape& left, const Shape& right);
 
-// A type rule: all inputs have one float or integer type.
-absl::Status SameNumericTypes(Node& node);
-
 // The parts of AddDenseOperators.
 void AddConvOperators(std::vector<Operator>& operators);
 void AddEinsumOperator(std::vector<Operator>& operators);

@@ -5,6 +5,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "graph/ops/dense.h"
+#include "graph/ops/math.h"
 
 namespace nnmux {
 namespace {
@@ -109,7 +110,7 @@ void AddEinsumOperator(std::vector<Operator>& operators) {
                        .since = 12,
                        .inputs = {1, Operator::Arity::kMany},
                        .attributes = {{"equation", AttributeKind::kString, true}},
-                       .infer_types = SameNumericTypes,
+                       .infer_types = SameNumberTypes,
                        .infer_shapes = EinsumShape});
 }
 

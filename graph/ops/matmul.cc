@@ -4,6 +4,7 @@
 
 #include "graph/builder.h"
 #include "graph/ops/dense.h"
+#include "graph/ops/math.h"
 
 namespace nnmux {
 namespace {
@@ -39,7 +40,7 @@ absl::Status GemmShape(Node& node) {
   return absl::OkStatus();
 }
 
-// A Gemm whose input 0 has a known shape that is not a matrix's, as a MatMul.
+// A Gemm whose input 0 need not be a matrix, as a MatMul. To be transposed, it needs a shape.
 Value* GemmOfAnyRank(Builder& builder, const Draft& draft) {
   const auto transposed = [&](size_t index, std::string_view flag, int rank) {
     if (draft.attributes.Int(flag) == 0 || rank < 2) return draft.inputs[index];
@@ -52,20 +53,25 @@ Value* GemmOfAnyRank(Builder& builder, const Draft& draft) {
     const float factor = draft.attributes.Float(name, 1);
     return factor == 1 ? value : builder.Op("Mul", {value, builder.Scalar(value->type, factor)});
   };
-  Value* left = transposed(0, "transA", draft.inputs[0]->rank());
+  Value* left = transposed(0, "transA", draft.inputs[0]->shape ? draft.inputs[0]->rank() : 0);
   Value* product = scaled(builder.Op("MatMul", {left, transposed(1, "transB", 2)}), "alpha");
   if (draft.input(2) == nullptr || draft.attributes.Float("beta", 1) == 0) return product;
   return builder.Op("Add", {product, scaled(draft.inputs[2], "beta")});
 }
 
 // Before opset 7, 'broadcast' only allowed what is now always allowed. Opset 29 lets input 0 have
-// any rank, but a Gemm in the graph always multiplies matrices.
+// any rank, which the importer marks with 'any_rank'. A Gemm in the graph multiplies matrices.
 void LowerGemm(Builder& builder, Draft& draft) {
+  const bool any_rank = draft.attributes.Has("any_rank");
+  draft.attributes.Erase("any_rank");
   draft.attributes.Erase("broadcast");
   const Value& left = *draft.inputs[0];
   const Value& right = *draft.inputs[1];
-  if (draft.version >= 29 && IsFloat(left.type) && left.shape && left.rank() != 2 && right.shape &&
-      right.rank() == 2) {
+  if (!any_rank || !IsFloat(left.type) || !right.shape || right.rank() != 2) return;
+  // A quantised layer of unknown rank is taken for a matrix's, or it would be computed in floats.
+  if (left.shape ? left.rank() != 2
+                 : draft.attributes.Int("transA") == 0 &&
+                       right.ProducerIf("DequantizeLinear") == nullptr) {
     draft.results = {GemmOfAnyRank(builder, draft)};
   }
 }
@@ -89,28 +95,21 @@ absl::StatusOr<MatMulGeometry> ResolveMatMul(const Shape& left, const Shape& rig
   return product;
 }
 
-absl::Status SameNumericTypes(Node& node) {
-  const ElementType type = node.inputs[0]->type;
-  if (!IsFloat(type) && !IsInteger(type)) {
-    return Invalid("input 0 is ", Name(type), ", expected a float or integer type");
-  }
-  return SameTypes(node);
-}
-
 void AddMatMulOperators(std::vector<Operator>& operators) {
   operators.push_back({.name = "MatMul",
                        .inputs = {2},
-                       .infer_types = SameNumericTypes,
+                       .infer_types = SameNumberTypes,
                        .infer_shapes = MatMulShape});
   operators.push_back({.name = "Gemm",
                        .inputs = {2, 3},
                        .attributes = {{"alpha", AttributeKind::kFloat},
+                                      {"any_rank", AttributeKind::kInt},
                                       {"beta", AttributeKind::kFloat},
                                       {"broadcast", AttributeKind::kInt},
                                       {"transA", AttributeKind::kInt},
                                       {"transB", AttributeKind::kInt}},
                        .lower = LowerGemm,
-                       .infer_types = SameNumericTypes,
+                       .infer_types = SameNumberTypes,
                        .infer_shapes = GemmShape});
 }
 

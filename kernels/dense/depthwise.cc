@@ -150,6 +150,7 @@ class Depthwise final : public Method {
   absl::StatusOr<Work> Plan(const Node& node, const Environment& environment,
                             PackedWeights weights) const override {
     NNMUX_ASSIGN_OR_RETURN(const ConvGeometry conv, ResolveFusedConv(node));
+    NNMUX_RETURN_IF_ERROR(CountTapOffsets(taps_));
     const DepthwiseLineFunctions functions = LineFunctionsFor(conv);
     if (functions.one_line == nullptr) return PlanPixels(node, conv, weights, environment);
     return PlanLines(node, conv, functions, weights, environment);

@@ -72,7 +72,7 @@ class DirectConvStep {
         depth_offsets_.push_back(static_cast<int32_t>(offset));
       }
     }
-    if (contiguous) depth_offsets_ = {};
+    if (contiguous) depth_offsets_ = std::vector<int32_t>();
   }
 
   void Compute(const Task& task, const ProductSplit::Block& block) const {
@@ -190,6 +190,7 @@ class DirectConv final : public Method {
   absl::StatusOr<Work> Plan(const Node& node, const Environment& environment,
                             PackedWeights weights) const override {
     NNMUX_ASSIGN_OR_RETURN(const ConvGeometry conv, ResolveFusedConv(node));
+    NNMUX_RETURN_IF_ERROR(CountTapOffsets(panels_.depth()));
     DirectConvStep step(node, conv, panels_, weights, environment);
     Work work{.local_bytes = step.local_bytes()};
     work.steps.push_back({step.tasks(), std::move(step)});

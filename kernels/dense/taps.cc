@@ -1,8 +1,14 @@
 #include "kernels/dense/taps.h"
 
 #include "base/checked.h"
+#include "graph/growth.h"
 
 namespace nnmux {
+
+absl::Status CountTapOffsets(int64_t offsets) {
+  GrowthLimit::Count(offsets * sizeof(int32_t));
+  return GrowthLimit::Check();
+}
 
 TapFinder::TapFinder(const ConvGeometry& conv, int64_t pixel_step, int64_t image_step) {
   const auto add = [&](const WindowAxis& axis, int64_t step) {

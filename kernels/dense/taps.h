@@ -12,6 +12,9 @@ namespace nnmux {
 // Offsets count floats from the start of the input; a tensor has at most 2^30.
 inline constexpr int32_t kPaddingTap = -1;
 
+// Counts a table of so many offsets against the plan's GrowthLimit, before it is made.
+absl::Status CountTapOffsets(int64_t offsets);
+
 // The batch is its first axis, so output pixels are numbered through the whole batch.
 class TapFinder {
  public:

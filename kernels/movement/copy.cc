@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/checked.h"
+#include "graph/growth.h"
 #include "kernels/movement/copy_plane.h"
 #include "kernels/movement/movement.h"
 
@@ -163,6 +164,7 @@ Step CopyStep(const Node& node, const CopyRegions& regions, const Environment& e
     dealt += pieces[index].nanoseconds;
   }
   if (ends.empty()) ends.push_back(0);
+  GrowthLimit::Count(pieces.size() * sizeof(Piece));
   const int64_t task_count = std::ssize(ends);
   return {task_count, [pieces = std::move(pieces), ends = std::move(ends)](const Task& task) {
             for (size_t at = task.index == 0 ? 0 : ends[task.index - 1]; at < ends[task.index];

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <limits>
 
+#include "graph/growth.h"
+
 namespace nnmux {
 namespace {
 
@@ -90,6 +92,7 @@ absl::StatusOr<ResizeTaps> ComputeResizeTaps(const ResizeOptions& options, const
   }
   taps.positions.resize(axis.output * taps.per_output);
   taps.weights.resize(taps.positions.size());
+  GrowthLimit::Count(taps.positions.size() * (sizeof(int32_t) + sizeof(float)));
 
   const auto last = static_cast<double>(axis.input - 1);
   const auto is_inside = [&](double position) { return position >= 0 && position <= last; };

@@ -115,6 +115,18 @@ TEST(OnnxGraph, GemmTakesAnyRankFromOpset29) {
   EXPECT_TRUE(FailsWith(model(28), kInvalid, "rank 2"));
 }
 
+TEST(OnnxGraph, GemmOfOpset29TakesARankThatIsKnownOnlyAtRunTime) {
+  const std::string model =
+      XToY(OnnxInitializer("c", FloatList({5})) +
+               OnnxInitializer("w", Tensor::Of<float>({1, 2}, {1, 10})) +
+               OnnxNode("Gemm", {"x", "w", "c"}, {"y"}, "attribute { name: 'transB' i: 1 }"),
+           "", 29);
+  EXPECT_TRUE(Gives(RunModel(model, {Tensor::Of<float>({2, 1, 2}, {3, 4, 1, 2})}),
+                    {Tensor::Of<float>({2, 1, 1}, {48, 26})}));
+  EXPECT_TRUE(Gives(RunModel(model, {Tensor::Of<float>({1, 2}, {3, 4})}),
+                    {Tensor::Of<float>({1, 1}, {48})}));
+}
+
 TEST(OnnxGraph, KeepsUnknownOperatorsAndBlamesThem) {
   const std::string nodes =
       OnnxNode("Warp", {"x"}, {"w"}, "domain: 'acme' attribute { name: 'k' i: 7 }") +

@@ -25,6 +25,4 @@ void AddQuantizedLoweringRules(Rules& rules) {
   rules.push_back({kQuantizedAveragePool, MakeChannelsLast});
 }
 
-void AddQuantizedFusionRules(Rules& /*rules*/) {}
-
 }  // namespace nnmux

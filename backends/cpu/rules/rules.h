@@ -22,7 +22,6 @@ void AddSpatialLayoutRules(Rules& rules);
 
 // Phase 3: convolutions and matrix products absorb their neighbours.
 void AddDenseFusionRules(Rules& rules);
-void AddQuantizedFusionRules(Rules& rules);
 
 // Phase 4: the data movement that is left is composed into as few copies as can be.
 void AddMovementFusionRules(Rules& rules);
