@@ -71,7 +71,11 @@ absl::Status CastTypes(Node& node) {
 
 absl::Status ClipShapes(Node& node) {
   for (const size_t index : {1, 2}) {
-    if (node.input(index) != nullptr && node.inputs[index]->count() != 1) {
+    // Rules take it that no input of an element-wise node has more axes than its output. Scalars
+    // have none to reorder, so their bounds may be vectors.
+    const Value* bound = node.input(index);
+    if (bound != nullptr &&
+        (bound->count() != 1 || bound->rank() > std::max(node.inputs[0]->rank(), 1))) {
       return Invalid(index == 1 ? "min" : "max", " has shape ", ToString(node.input_shape(index)),
                      ", expected a scalar");
     }

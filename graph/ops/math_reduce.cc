@@ -52,6 +52,15 @@ void LowerMinOrMax(Builder& builder, Draft& draft) {
       CastTo(builder, ReduceLike(builder, draft, draft.op, bytes), ElementType::kBool)};
 }
 
+// A kernel keeps its partial sums in the input's type, in which narrow integers would wrap.
+void LowerMean(Builder& builder, Draft& draft) {
+  MoveAxesToInput(builder, draft);
+  const ElementType type = draft.inputs[0]->type;
+  if (!IsInteger(type) || SizeOf(type) == sizeof(int64_t)) return;
+  Value* wide = CastTo(builder, draft.inputs[0], ElementType::kInt64);
+  draft.results = {CastTo(builder, ReduceLike(builder, draft, draft.op, wide), type)};
+}
+
 Value* LogSumExp(Builder& builder, const Draft& draft, Value* x) {
   // Shifting by the largest element keeps Exp in range; an infinite shift would give NaN.
   const double most = x->type == ElementType::kFloat64 ? std::numeric_limits<double>::max()
@@ -169,7 +178,8 @@ void AddReductionOperators(std::vector<Operator>& operators) {
            .infer_shapes = ReduceShapes});
     }
   };
-  reductions({"ReduceSum", "ReduceSumSquare", "ReduceMean", "ReduceProd"}, MoveAxesToInput);
+  reductions({"ReduceSum", "ReduceSumSquare", "ReduceProd"}, MoveAxesToInput);
+  reductions({"ReduceMean"}, LowerMean);
   reductions({"ReduceMin", "ReduceMax"}, LowerMinOrMax);
   reductions({"ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp"}, LowerToSum);
 

@@ -7,41 +7,76 @@
 namespace nnmux {
 namespace {
 
-// A step that calls body(task, line, start) for each line along the axis: `line` numbers them in
-// the order of [outer, inner], and `start` is its first element.
+// Steps [begin, end) of one line along the axis.
+struct Stretch {
+  // What the line's earlier stretches have left. Each line has room for one eight-byte number.
+  template <typename T>
+  T& Carried(const Task& task) const {
+    return *reinterpret_cast<T*>(task.scratch<int64_t>() + line);
+  }
+  int64_t At(int64_t step) const { return start + step * stride; }
+
+  int64_t line;  // In the order of [outer, inner].
+  int64_t start;
+  int64_t stride;
+  int64_t begin;
+  int64_t end;
+  bool is_last;
+};
+
+// Appends steps that call body(task, stretch) for each line. A line too long for one task is cut
+// into stretches, which run in order.
 template <typename Body>
-Step ForEachLine(const Environment& environment, AxisView view, double nanoseconds_per_element,
-                 Body body) {
-  return environment.ParallelFor(view.outer * view.inner,
-                                 nanoseconds_per_element * static_cast<double>(view.length + 2),
-                                 [view, body](const Task& task, int64_t begin, int64_t end) {
-                                   int64_t slab = begin / view.inner;
-                                   int64_t column = begin % view.inner;
-                                   for (int64_t line = begin; line < end; ++line) {
-                                     body(task, line, slab * view.length * view.inner + column);
-                                     if (++column == view.inner) {
-                                       column = 0;
-                                       ++slab;
-                                     }
-                                   }
-                                 });
+void AppendWalk(const Environment& environment, AxisView view, bool backwards,
+                double nanoseconds_per_element, Body body, Work& work) {
+  const int64_t lines = view.outer * view.inner;
+  const TaskSplit split = Environment{}.Split(view.length, nanoseconds_per_element);
+  if (split.tasks > 1) work.scratch_bytes = lines * sizeof(int64_t);
+  const int64_t offset = backwards ? (view.length - 1) * view.inner : 0;
+  for (int64_t part = 0; part < split.tasks; ++part) {
+    const Stretch first{0,
+                        0,
+                        backwards ? -view.inner : view.inner,
+                        split.begin(part),
+                        split.end(part),
+                        part + 1 == split.tasks};
+    work.steps.push_back(environment.ParallelFor(
+        lines, nanoseconds_per_element * static_cast<double>(first.end - first.begin + 2),
+        [=](const Task& task, int64_t begin, int64_t end) {
+          Stretch stretch = first;
+          int64_t slab = begin / view.inner;
+          int64_t column = begin % view.inner;
+          for (stretch.line = begin; stretch.line < end; ++stretch.line) {
+            stretch.start = slab * view.length * view.inner + column + offset;
+            body(task, stretch);
+            if (++column == view.inner) {
+              column = 0;
+              ++slab;
+            }
+          }
+        }));
+  }
 }
 
-// The first place, walking by `stride`, of the largest or smallest element. NaN beats any number.
+// The first step, up to the stretch's end, with the largest or smallest element. NaN beats any
+// number.
 template <typename T, bool kLargest>
-int64_t PlaceOfExtreme(const void* tensor, int64_t start, int64_t length, int64_t stride) {
-  const T* line = static_cast<const T*>(tensor) + start;
-  T best = line[0];
-  int64_t place = 0;
-  for (int64_t step = 1; step < length && !std::isnan(best); ++step) {
-    const T x = line[step * stride];
+int64_t PlaceOfExtreme(const Task& task, const Stretch& stretch) {
+  const T* input = task.input<T>(0);
+  int64_t place = stretch.begin > 0 ? stretch.Carried<int64_t>(task) : 0;
+  T best = input[stretch.At(place)];
+  for (int64_t step = stretch.begin; step < stretch.end && !std::isnan(best); ++step) {
+    const T x = input[stretch.At(step)];
     if (kLargest ? !(x <= best) : !(x >= best)) {
       best = x;
       place = step;
     }
   }
+  if (!stretch.is_last) stretch.Carried<int64_t>(task) = place;
   return place;
 }
+
+Work StreamingWork() { return {.plain_inputs = InputSet::All(), .write_only_outputs = true}; }
 
 absl::StatusOr<Work> ResizeArg(const Node& node, const Environment& environment) {
   const AxisView view = AxisView::Of(node.input_shape(0), node.attributes.Int("axis"));
@@ -50,26 +85,27 @@ absl::StatusOr<Work> ResizeArg(const Node& node, const Environment& environment)
   VisitNativeType(node.inputs[0]->type, [&]<typename T>(T) {
     find = node.op == "ArgMax" ? PlaceOfExtreme<T, true> : PlaceOfExtreme<T, false>;
   });
-  return Work::Streaming(
-      ForEachLine(environment, view, 1, [=](const Task& task, int64_t line, int64_t start) {
-        const int64_t end = view.length - 1;
-        task.output<int64_t>()[line] =
-            last ? end - find(task.inputs[0], start + end * view.inner, view.length, -view.inner)
-                 : find(task.inputs[0], start, view.length, view.inner);
-      }));
+  const auto body = [=](const Task& task, const Stretch& stretch) {
+    const int64_t place = find(task, stretch);
+    task.output<int64_t>()[stretch.line] = last ? view.length - 1 - place : place;
+  };
+  Work work = StreamingWork();
+  AppendWalk(environment, view, last, 1, body, work);
+  return work;
 }
 
 template <typename T>
 absl::StatusOr<Work> ResizeHardmax(const Node& node, const Environment& environment) {
   const AxisView view = AxisView::Of(node.input_shape(0), node.attributes.Int("axis", -1));
-  return Work::Streaming(
-      ForEachLine(environment, view, 2, [=](const Task& task, int64_t, int64_t start) {
-        const int64_t place =
-            PlaceOfExtreme<T, true>(task.inputs[0], start, view.length, view.inner);
-        for (int64_t step = 0; step < view.length; ++step) {
-          task.output<T>()[start + step * view.inner] = step == place ? 1 : 0;
-        }
-      }));
+  const auto body = [](const Task& task, const Stretch& stretch) {
+    const int64_t place = PlaceOfExtreme<T, true>(task, stretch);
+    for (int64_t step = stretch.begin; step < stretch.end; ++step)
+      task.output<T>()[stretch.At(step)] = 0;
+    if (stretch.is_last) task.output<T>()[stretch.At(place)] = 1;
+  };
+  Work work = StreamingWork();
+  AppendWalk(environment, view, false, 2, body, work);
+  return work;
 }
 
 enum class Total { kSum, kProduct, kLogSumExp };
@@ -81,9 +117,11 @@ T LogAddExp(T a, T b) {
 }
 
 template <typename T, Total kTotal>
-void Accumulate(const Task& task, int64_t start, int64_t length, int64_t stride, bool exclusive) {
+void Accumulate(const Task& task, const Stretch& stretch, bool exclusive) {
   T total = kTotal == Total::kProduct ? 1 : 0;
-  for (int64_t step = 0, at = start; step < length; ++step, at += stride) {
+  if (stretch.begin > 0) total = stretch.Carried<T>(task);
+  for (int64_t step = stretch.begin; step < stretch.end; ++step) {
+    const int64_t at = stretch.At(step);
     const T before = total;
     const T x = task.input<T>(0)[at];
     if constexpr (kTotal == Total::kLogSumExp) {
@@ -93,6 +131,7 @@ void Accumulate(const Task& task, int64_t start, int64_t length, int64_t stride,
     }
     task.output<T>()[at] = exclusive ? before : total;
   }
+  if (!stretch.is_last) stretch.Carried<T>(task) = total;
 }
 
 absl::StatusOr<Work> ResizeCumulative(const Node& node, const Environment& environment) {
@@ -109,11 +148,12 @@ absl::StatusOr<Work> ResizeCumulative(const Node& node, const Environment& envir
       if (logarithms) accumulate = Accumulate<T, Total::kLogSumExp>;
     }
   });
-  return Work::Streaming(ForEachLine(
-      environment, view, logarithms ? 40 : 2, [=](const Task& task, int64_t, int64_t start) {
-        accumulate(task, reverse ? start + (view.length - 1) * view.inner : start, view.length,
-                   reverse ? -view.inner : view.inner, exclusive);
-      }));
+  const auto body = [=](const Task& task, const Stretch& stretch) {
+    accumulate(task, stretch, exclusive);
+  };
+  Work work = StreamingWork();
+  AppendWalk(environment, view, reverse, logarithms ? 40 : 2, body, work);
+  return work;
 }
 
 template <typename T>

@@ -1,17 +1,46 @@
 // Puts pools and Resize into the layout of the convolutions around them.
 #include "backends/cpu/rules/rules.h"
+#include "base/checked.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/pooling.h"
 
 namespace nnmux {
 namespace {
 
+// A task takes at least 64 outputs, and with more taps than this it would pass 100 µs.
+constexpr int64_t kMostTapsAtOnce = 2048;
+
+// The attributes of a pool that does only what `attributes` say of `axis`.
+Attributes AlongOneAxis(Attributes attributes, size_t axis, size_t axes) {
+  for (const std::string_view name : {"dilations", "kernel_shape", "pads", "strides"}) {
+    Ints values = attributes.IntList(name);
+    for (size_t index = 0; index < values.size(); ++index) {
+      if (index % axes != axis) values[index] = name == "pads" ? 0 : 1;
+    }
+    attributes.Set(name, values);
+  }
+  return attributes;
+}
+
+// Maxima and averages over a box can be taken one axis after another.
+Value* ChannelsLastPool(Builder& builder, const Node& node, Value* image) {
+  const std::string_view op =
+      node.op == "MaxPool" ? kChannelsLastMaxPool : kChannelsLastAveragePool;
+  const Ints kernel = node.attributes.IntList("kernel_shape");
+  int64_t taps = 1;
+  for (const int64_t extent : kernel) taps = SaturatingMultiply(taps, extent);
+  if (taps <= kMostTapsAtOnce) return builder.Op(op, {image}, node.attributes);
+  for (size_t axis = 0; axis < kernel.size(); ++axis) {
+    image = builder.Op(op, {image}, AlongOneAxis(node.attributes, axis, kernel.size()));
+  }
+  return image;
+}
+
 bool LowerPool(Builder& builder, Node& node) {
   const bool needs_indices = node.output(1) != nullptr && !node.output(1)->IsUnused();
   if (needs_indices || node.input(0)->type == ElementType::kFloat64) return false;
   const Ints permutation = ToChannelsLast(node.attributes.IntList("kernel_shape").size() + 2);
-  Value* pooled = builder.Op(node.op == "MaxPool" ? kChannelsLastMaxPool : kChannelsLastAveragePool,
-                             {builder.Transpose(node.input(0), permutation)}, node.attributes);
+  Value* pooled = ChannelsLastPool(builder, node, builder.Transpose(node.input(0), permutation));
   return builder.Replace(node, {builder.Transpose(pooled, Inverse(permutation)), nullptr});
 }
 
