@@ -1,10 +1,10 @@
 // MatMul and Gemm.
 #include <algorithm>
-#include <numeric>
 
 #include "graph/builder.h"
 #include "graph/ops/dense.h"
 #include "graph/ops/math.h"
+#include "graph/ops/movement.h"
 
 namespace nnmux {
 namespace {
@@ -44,8 +44,7 @@ absl::Status GemmShape(Node& node) {
 Value* GemmOfAnyRank(Builder& builder, const Draft& draft) {
   const auto transposed = [&](size_t index, std::string_view flag, int rank) {
     if (draft.attributes.Int(flag) == 0 || rank < 2) return draft.inputs[index];
-    Ints permutation(rank);
-    std::iota(permutation.begin(), permutation.end(), 0);
+    Ints permutation = AllAxes(rank);
     std::swap(permutation[rank - 2], permutation[rank - 1]);
     return builder.Transpose(draft.inputs[index], permutation);
   };

@@ -1,10 +1,10 @@
 // Each rule here turns Op(Transpose(x)) into Transpose(Op'(x)). A channels-last kernel's output
 // Transpose thus travels until it meets the next one's input Transpose, and the two cancel.
 #include <algorithm>
-#include <numeric>
 
 #include "backends/cpu/rules/rules.h"
 #include "graph/operator.h"
+#include "graph/ops/movement.h"
 
 namespace nnmux {
 namespace {
@@ -104,8 +104,7 @@ NodeSpec WithMappedAxis(const Node& node, int64_t default_axis, const Ints& perm
 // The axes of input `index`, or else the first `default_count`, as the untransposed tensor has
 // them.
 Ints MappedAxes(const Node& node, size_t index, size_t default_count, const Ints& permutation) {
-  Ints axes(default_count);
-  std::iota(axes.begin(), axes.end(), 0);
+  Ints axes = AllAxes(default_count);
   if (const Tensor* given = node.constant(index); given != nullptr && given->count() > 0)
     axes = given->ToInts();
   for (int64_t& axis : axes) axis = MapAxis(axis, permutation);
@@ -216,8 +215,7 @@ bool SinkThroughSqueezing(Builder& builder, Node& node, const Ints& permutation)
   if (Permuted(node.input_shape(0), from) != Permuted(shape, to)) return false;
   // The long axes keep their order in memory, and trade places only among themselves.
   const Ints stored = Permuted(permutation, from);
-  Ints sunk(shape.size());
-  std::iota(sunk.begin(), sunk.end(), 0);
+  Ints sunk = AllAxes(shape.size());
   for (size_t index = 0; index < to.size(); ++index) {
     const auto earlier = [&](int64_t axis) { return axis < stored[index]; };
     sunk[to[index]] = to[std::count_if(stored.begin(), stored.end(), earlier)];

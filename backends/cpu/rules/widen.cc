@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backends/cpu/rules/rules.h"
+#include "graph/ops/math.h"
 #include "kernels/registry.h"
 
 namespace nnmux {
@@ -8,11 +9,6 @@ namespace {
 
 bool IsHalf(const Value* value) {
   return value != nullptr && IsFloat(value->type) && SizeOf(value->type) == 2;
-}
-
-Value* Cast(Builder& builder, Value* value, ElementType type) {
-  if (value->type == type) return value;
-  return builder.Op("Cast", {value}, {{"to", static_cast<int64_t>(type)}});
 }
 
 bool ComputeInFloat32(Builder& builder, Node& node) {
@@ -23,11 +19,11 @@ bool ComputeInFloat32(Builder& builder, Node& node) {
   }
   Values inputs = node.inputs;
   for (Value*& input : inputs) {
-    if (IsHalf(input)) input = Cast(builder, input, ElementType::kFloat32);
+    if (IsHalf(input)) input = CastTo(builder, input, ElementType::kFloat32);
   }
   Values results = builder.Add(node, std::move(inputs), node.outputs.size());
   for (size_t index = 0; index < results.size(); ++index) {
-    results[index] = Cast(builder, results[index], node.outputs[index]->type);
+    results[index] = CastTo(builder, results[index], node.outputs[index]->type);
   }
   return builder.Replace(node, results);
 }
