@@ -82,6 +82,9 @@ class Execution {
   virtual ~Execution() = default;
   // Never blocks. Any thread may call it.
   virtual void Start(Request& request) = 0;
+  // For Request::Complete() to call first. It tells an execution that stands in for another, and so
+  // does not see the run's end, that it is idle.
+  virtual void End() {}
 };
 
 // An executable for one set of input shapes. Thread-safe.

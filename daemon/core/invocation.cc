@@ -116,6 +116,7 @@ absl::Status Invocation::ReserveWorkingMemory(size_t bytes) {
 }
 
 void Invocation::Complete(absl::Status status) {
+  planned_->execution->End();
   if (target_.priority != Priority::kRealtime) {
     planned_->memory.Clear();
     planned_->memory_bytes = 0;

@@ -1,7 +1,5 @@
 #include "daemon/grpc/calls.h"
 
-#include <malloc.h>
-
 #include "daemon/core/binding.h"
 #include "daemon/core/inline_run.h"
 #include "daemon/core/stream.h"
@@ -82,7 +80,8 @@ void DescribeOutputs(const Target& target, const nnmux::Plan& plan,
 absl::StatusOr<std::shared_ptr<const HeldModel>> FindModel(Core& core, const Caller& caller,
                                                            const v1::ModelReference& reference) {
   if (reference.has_name()) {
-    NNMUX_ASSIGN_OR_RETURN(auto model, core.named_models.Get(reference.name()));
+    NNMUX_ASSIGN_OR_RETURN(auto model,
+                           core.named_models.Get(reference.name(), caller.requester().cpu_time()));
     return std::make_shared<HeldModel>(HeldModel{caller.NewCharge(), std::move(model)});
   }
   if (!reference.has_handle()) return Invalid("model is not set; expected a handle or a name");
@@ -163,7 +162,7 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> LoadFiles(Core& core, Sessi
   if (!message.name().empty()) {
     NNMUX_RETURN_IF_ERROR(backend.status());
     NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kModelFiles));
-    return core.named_models.Get(message.name());
+    return core.named_models.Get(message.name(), session.cpu_time());
   }
   // A file's handle is used up even if the device is wrong.
   NNMUX_ASSIGN_OR_RETURN(SealedFile file, ReceiveFile(session, stream, message, charge));
@@ -176,7 +175,13 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> LoadFiles(Core& core, Sessi
     }
     return ReceiveFile(session, stream, message, charge);
   };
-  return core.models.Load(std::move(file), **backend, ask_for);
+  NNMUX_ASSIGN_OR_RETURN(auto model,
+                         core.models.Load(std::move(file), **backend, ask_for, session.cpu_time()));
+  // Compiled weights can be far larger than their file.
+  NNMUX_RETURN_IF_ERROR(
+      WithContext(charge.Add(Resource::kModelBytes, model->executable->weight_bytes()),
+                  "its compiled weights"));
+  return model;
 }
 
 absl::StatusOr<std::unique_ptr<InlineRun>> PrepareInline(Core& core, const Caller& caller,
@@ -206,7 +211,6 @@ absl::Status LoadModel(Core& core, const Caller& caller, const LoadStream& strea
   const std::string label = message.label().empty() ? message.name() : message.label();
   Charge charge = session->NewCharge();
   auto model = LoadFiles(core, *session, stream, message, charge);
-  malloc_trim(0);  // Importing and compiling leave much free memory on the heap.
   NNMUX_RETURN_IF_ERROR(model.status());
   Describe(**model, response);
   NNMUX_ASSIGN_OR_RETURN(

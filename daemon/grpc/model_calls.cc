@@ -1,10 +1,140 @@
+#include <nlohmann/json.hpp>
+
 #include "daemon/grpc/calls.h"
+#include "daemon/models/named_model.h"
 
 namespace nnmux::calls {
+namespace {
 
-absl::Status ManageModels(Core& /*core*/, const Caller& /*caller*/,
-                          const v1::ManageModelsRequest& /*request*/, v1::Report& /*response*/) {
-  return Unsupported("models cannot be managed");
+using Json = nlohmann::ordered_json;
+using Models = std::vector<std::shared_ptr<NamedModel>>;
+
+template <typename T>
+Json OrNull(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+// A dimension is its extent, or if that is dynamic, its name. An unknown rank is null.
+Json Describe(const std::vector<Port>& ports) {
+  Json described = Json::array();
+  for (const Port& port : ports) {
+    Json shape;
+    if (port.dimensions) {
+      shape = Json::array();
+      for (const Dimension& dimension : *port.dimensions) {
+        shape.push_back(dimension.extent == Dimension::kDynamic ? Json(dimension.name)
+                                                                : Json(dimension.extent));
+      }
+    }
+    described.push_back({{"name", port.name}, {"type", Name(port.type)}, {"shape", shape}});
+  }
+  return described;
+}
+
+Json Describe(const ModelSettings& settings) {
+  const auto& timeout = settings.idle_timeout;
+  return {{"pinned", settings.pinned},
+          {"preload", settings.preload},
+          {"idle_timeout_ms", timeout ? Json(timeout->count()) : Json()},
+          {"device", settings.device},
+          {"version", OrNull(settings.version)}};
+}
+
+std::string StateOf(const NamedModel::Report& report, const ModelCondition& condition) {
+  if (report.model == nullptr) return report.error.ok() ? "unloaded" : "failed";
+  return condition.suspended ? "suspended" : "ready";
+}
+
+Json Describe(const NamedModel& model, const Peer& viewer, bool in_full) {
+  const NamedModel::Report report = model.report();
+  const ModelCondition condition = report.model ? report.model->condition() : ModelCondition();
+  Json json = {
+      {"name", model.name()},
+      {"state", StateOf(report, condition)},
+      {"pinned", report.pinned},
+      {"version", OrNull(report.file.version)},
+      {"file", report.file.label},
+      {"digest", report.model ? Json(condition.digest) : Json()},
+      {"resident_bytes", condition.resident_bytes},
+      {"file_bytes", condition.file_bytes},
+      {"reloads", model.history().reloads.load()},
+      {"wakes", model.history().wakes.load()},
+      {"error", report.error.ok() ? Json() : Json(Printable(std::string(report.error.message())))}};
+  if (viewer.is_admin) {
+    json["path"] = Printable(report.file.path.string());
+    json["holders"] = report.holders;
+    json["outdated_holders"] = report.outdated;
+  }
+  if (!in_full) return json;
+  json["settings"] = Describe(report.source.settings);
+  if (report.model == nullptr) return json;
+  json["format"] = report.model->format;
+  json["device"] = report.model->device;
+  json["inputs"] = Describe(report.model->inputs);
+  json["outputs"] = Describe(report.model->outputs);
+  return json;
+}
+
+Json List(const Models& models, const Peer& viewer) {
+  Json list = Json::array();
+  for (const auto& model : models) list.push_back(Describe(*model, viewer, /*in_full=*/false));
+  return {{"models", list}};
+}
+
+// One broken model does not keep the others from being reloaded.
+absl::Status ReloadAll(const Models& models, const std::shared_ptr<TimeAccount>& payer) {
+  absl::Status failure;
+  for (const auto& model : models) {
+    const NamedModel::Report report = model->report();
+    if (report.model == nullptr && report.error.ok()) continue;
+    const absl::Status status = model->Reload(payer);
+    if (status.ok()) continue;
+    failure = failure.ok() ? status
+                           : absl::Status(failure.code(),
+                                          Cat(failure.message(), "; and ", status.message()));
+  }
+  return failure;
+}
+
+absl::StatusOr<Json> Manage(NamedModels& models, const Caller& caller, const std::string& action,
+                            const std::string& name) {
+  const Peer& peer = caller.peer();
+  const std::shared_ptr<TimeAccount>& payer = caller.requester().cpu_time();
+  if (action == "list") return List(models.All(), peer);
+  if (action != "show") {
+    if (action != "reload" && action != "pin" && action != "unpin" && action != "suspend") {
+      return Invalid("unknown action ", Quoted(action),
+                     "; expected list, show, reload, pin, unpin or suspend");
+    }
+    if (!peer.is_admin) {
+      return absl::PermissionDeniedError(
+          Cat("only an administrator may ", action, " models; use the administration socket"));
+    }
+  }
+  if (action == "reload") {
+    NNMUX_RETURN_IF_ERROR(models.Rescan());
+    if (name.empty()) {
+      NNMUX_RETURN_IF_ERROR(ReloadAll(models.All(), payer));
+      return List(models.All(), peer);
+    }
+  }
+  if (name.empty()) return Invalid("name is empty; expected the model to ", action);
+  NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<NamedModel> model, models.Find(name));
+  if (action == "reload") NNMUX_RETURN_IF_ERROR(model->Reload(payer));
+  if (action == "pin" || action == "unpin")
+    NNMUX_RETURN_IF_ERROR(model->Pin(action == "pin", payer));
+  if (action == "suspend") NNMUX_RETURN_IF_ERROR(model->Suspend());
+  return Describe(*model, peer, /*in_full=*/true);
+}
+
+}  // namespace
+
+absl::Status ManageModels(Core& core, const Caller& caller, const v1::ManageModelsRequest& request,
+                          v1::Report& response) {
+  NNMUX_ASSIGN_OR_RETURN(const Json report,
+                         Manage(core.named_models, caller, request.action(), request.name()));
+  response.set_json(report.dump());
+  return absl::OkStatus();
 }
 
 }  // namespace nnmux::calls

@@ -1,54 +1,110 @@
 #include "daemon/models/named_models.h"
 
-#include <filesystem>
+#include <cstdio>
+
+#include "daemon/models/named_model.h"
 
 namespace nnmux {
+namespace {
+
+void Warn(const absl::Status& status, std::string_view consequence) {
+  if (status.ok()) return;
+  std::fputs(Cat("nnmuxd: ", status.message(), "; ", consequence, "\n").c_str(), stderr);
+}
+
+}  // namespace
+
+NamedModels::NamedModels(ModelStore& store)
+    : store_(store), watcher_(std::make_unique<FolderWatcher>([this] {
+        Warn(Rescan(), "the models that are loaded still serve");
+      })) {}
+
+NamedModels::~NamedModels() {
+  watcher_->Stop();
+  store_.side_threads().Drain();
+}
 
 absl::Status NamedModels::Configure(const ModelsConfig& config) {
-  const std::string& folder = config.folder;
-  if (folder.empty()) return absl::OkStatus();
-  namespace fs = std::filesystem;
-  std::error_code error;
-  for (fs::directory_iterator file(folder, error); !error && file != fs::directory_iterator();
-       file.increment(error)) {
-    const fs::path& path = file->path();
-    if (path.extension() == ".onnx" || path.extension() == ".tflite") {
-      entries_[Printable(path.stem().string())].paths.push_back(path);
-    }
-  }
-  if (error) return absl::ErrnoToStatus(error.value(), Cat("the models folder ", Quoted(folder)));
+  const std::lock_guard scanning(scanning_);
+  NNMUX_RETURN_IF_ERROR(Scan(config.folder));
+  folder_ = config.folder;
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<const CompiledModel>> NamedModels::Get(const std::string& name) {
-  const auto found = entries_.find(name);
-  if (found == entries_.end()) {
-    return absl::NotFoundError(Cat("the daemon has no model named ", Quoted(name),
-                                   entries_.empty() ? "; it serves none by name" : ""));
-  }
-  Entry& entry = found->second;
-  if (entry.paths.size() > 1) {
-    return absl::FailedPreconditionError(
-        Cat("the name ", Quoted(name), " stands for both an .onnx and a .tflite file"));
-  }
-  if (const std::lock_guard lock(mutex_); entry.model) return entry.model;
+absl::Status NamedModels::Rescan() {
+  const std::lock_guard scanning(scanning_);
+  absl::Status status = Scan(folder_);
+  // This sees the folder come back.
+  if (!status.ok()) watcher_->Watch({folder_}, {}).IgnoreError();
+  return status;
+}
 
-  const std::string& path = entry.paths.front();
-  NNMUX_ASSIGN_OR_RETURN(SealedFile file, SealedFile::CopyFile(path));
-  NNMUX_ASSIGN_OR_RETURN(const Backend* backend, store_.ChooseBackend("auto"));
-  const auto model = store_.Load(std::move(file), *backend, [&](const std::string& location) {
-    return SealedFile::CopyExternalFile(path, location);
+absl::Status NamedModels::Scan(const std::string& folder) {
+  FolderContents contents;
+  if (!folder.empty()) {
+    NNMUX_ASSIGN_OR_RETURN(contents, ReadModelFolder(folder));
+  }
+  std::unique_lock lock(mutex_);
+  for (const auto& [name, source] : contents.models) {
+    if (models_.contains(name)) continue;
+    models_[name] =
+        std::make_shared<NamedModel>(name, store_, *watcher_, [this] { Rescan().IgnoreError(); });
+  }
+  for (const auto& [name, model] : models_) contents.files.merge(model->files_read());
+  lock.unlock();
+  const absl::Status watching = watcher_->Watch(contents.folders, contents.files);
+  if (std::exchange(watching_, watching) != watching) {
+    Warn(watching, "changes may go unnoticed until 'nnmux model reload'");
+  }
+
+  lock.lock();
+  std::erase_if(models_, [&](const auto& entry) {
+    const auto& [name, model] = entry;
+    const auto found = contents.models.find(name);
+    const bool has_left = found == contents.models.end();
+    model->Update(has_left ? std::nullopt : std::optional(found->second));
+    return has_left && !model->is_held();
   });
-  if (!model.ok()) return WithContext(model.status(), Cat("model ", Quoted(name)));
+  return absl::OkStatus();
+}
+
+absl::Status NamedModels::Unknown(const std::string& name) {
+  return absl::NotFoundError(Cat("the daemon has no model named ", Quoted(name)));
+}
+
+absl::StatusOr<std::shared_ptr<NamedModel>> NamedModels::Find(const std::string& name) {
+  const auto look = [&]() -> std::shared_ptr<NamedModel> {
+    const std::lock_guard lock(mutex_);
+    const auto found = models_.find(name);
+    return found != models_.end() && found->second->is_in_folder() ? found->second : nullptr;
+  };
+  if (auto model = look()) return model;
+  // The caller may have put it there a moment ago.
+  Rescan().IgnoreError();
+  if (auto model = look()) return model;
+  return Unknown(name);
+}
+
+absl::StatusOr<std::shared_ptr<const CompiledModel>> NamedModels::Get(
+    const std::string& name, std::shared_ptr<TimeAccount> payer) {
+  NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<NamedModel> model, Find(name));
+  return model->Get(std::move(payer));
+}
+
+std::vector<std::shared_ptr<NamedModel>> NamedModels::All() const {
   const std::lock_guard lock(mutex_);
-  if (!entry.model) entry.model = *model;
-  return entry.model;
+  std::vector<std::shared_ptr<NamedModel>> models;
+  for (const auto& [name, model] : models_) {
+    if (model->is_in_folder()) models.push_back(model);
+  }
+  return models;
 }
 
 std::map<std::string, std::shared_ptr<const CompiledModel>> NamedModels::List() const {
-  const std::lock_guard lock(mutex_);
   std::map<std::string, std::shared_ptr<const CompiledModel>> models;
-  for (const auto& [name, entry] : entries_) models[name] = entry.model;
+  for (const std::shared_ptr<NamedModel>& model : All()) {
+    models[model->name()] = model->report().model;
+  }
   return models;
 }
 

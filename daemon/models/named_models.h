@@ -10,30 +10,47 @@
 
 namespace nnmux {
 
-// The models in the daemon's own folder. Each is loaded when it is first asked for, and then stays.
-// Thread-safe once Configure() has returned.
+class FolderWatcher;
+class NamedModel;
+
+// The models in the daemon's own folder, kept up to date with it. Thread-safe.
 class NamedModels {
  public:
-  explicit NamedModels(ModelStore& store) : store_(store) {}
+  explicit NamedModels(ModelStore& store);
+  ~NamedModels();
 
-  // Lists the folder's .onnx and .tflite files. A client's text is only ever compared with these.
+  // At start-up and on each reload; a failure changes nothing. Loads go on in the background.
   absl::Status Configure(const ModelsConfig& config);
 
-  // May take as long as a load.
-  absl::StatusOr<std::shared_ptr<const CompiledModel>> Get(const std::string& name);
+  // May take as long as a load. `payer` pays for that, and for the result's planning and waking.
+  // A client's text is only ever compared with the names in the folder.
+  absl::StatusOr<std::shared_ptr<const CompiledModel>> Get(const std::string& name,
+                                                           std::shared_ptr<TimeAccount> payer);
 
   // Every name, with its model or null if that is not loaded.
   std::map<std::string, std::shared_ptr<const CompiledModel>> List() const;
 
+  // For management. Find() looks at the folder again before it gives up.
+  absl::StatusOr<std::shared_ptr<NamedModel>> Find(const std::string& name);
+  std::vector<std::shared_ptr<NamedModel>> All() const;
+  // Looks at the folder now. What has changed is loaded in the background.
+  absl::Status Rescan();
+
+  // What a caller is told of a name that does not exist, or that it may not see.
+  static absl::Status Unknown(const std::string& name);
+
  private:
-  struct Entry {
-    std::vector<std::string> paths;  // More than one if the name is ambiguous.
-    std::shared_ptr<const CompiledModel> model;
-  };
+  // Needs `scanning_`.
+  absl::Status Scan(const std::string& folder);
 
   ModelStore& store_;
-  std::map<std::string, Entry> entries_;
-  mutable std::mutex mutex_;  // Guards each entry's model.
+  std::mutex scanning_;  // Taken before `mutex_`.
+  std::string folder_;
+  absl::Status watching_;
+  mutable std::mutex mutex_;
+  // A name that has left the folder stays here while clients hold it, in case it comes back.
+  std::map<std::string, std::shared_ptr<NamedModel>> models_;
+  const std::unique_ptr<FolderWatcher> watcher_;
 };
 
 }  // namespace nnmux

@@ -31,6 +31,9 @@ class TimeAccount {
   explicit TimeAccount(std::shared_ptr<TimeAccount> tenant = nullptr)
       : tenant_(std::move(tenant)) {}
 
+  // Null for a tenant's own.
+  const TimeAccount* tenant() const { return tenant_.get(); }
+
   // For a client's work outside the device's queue, such as compiling. Its device time then counts
   // double until that is paid off. From any thread.
   void AddDebt(int64_t nanoseconds);

@@ -1,0 +1,163 @@
+#include "daemon/models/model_version.h"
+
+#include <algorithm>
+
+#include "daemon/models/model_keeper.h"
+#include "exec/spinner.h"
+#include "graph/import/import.h"
+
+namespace nnmux {
+namespace {
+
+// Over all outlines: about a megabyte, and 2,000 sets of shapes for a model with four ports.
+constexpr size_t kMostRememberedShapes = 8192;
+
+size_t BytesOf(const std::vector<ModelState>& states) {
+  size_t bytes = 0;
+  for (const ModelState& state : states) bytes += state.initial.byte_size();
+  return bytes;
+}
+
+}  // namespace
+
+ModelVersion::ModelVersion(ModelInterface interface, ModelFiles files, const Backend& backend,
+                           std::shared_ptr<const Executable> compiled, ModelKeeper& keeper)
+    : interface_(std::move(interface)),
+      files_(std::move(files)),
+      backend_(backend),
+      weight_bytes_(compiled->weight_bytes() + BytesOf(interface_.states)),
+      keeper_(keeper),
+      compiled_(std::move(compiled)),
+      last_used_(SteadyNanoseconds()) {}
+
+ModelCondition ModelVersion::condition() const {
+  size_t file_bytes = files_.model.size();
+  for (const auto& [location, file] : files_.weights) file_bytes += file.size();
+  const std::lock_guard lock(mutex_);
+  return {.digest = interface_.digest,
+          .suspended = compiled_ == nullptr,
+          .pinned = IsPinned(),
+          .resident_bytes = compiled_ != nullptr ? weight_bytes_ : 0,
+          .file_bytes = file_bytes};
+}
+
+ModelVersion::Awake ModelVersion::KeepAwake() {
+  const std::lock_guard lock(mutex_);
+  return compiled_ != nullptr ? NewHold() : nullptr;
+}
+
+ModelVersion::Awake ModelVersion::NewHold() {
+  ++holds_;
+  last_used_ = SteadyNanoseconds();
+  return {compiled_.get(), [this](const Executable*) { --holds_; }};
+}
+
+absl::StatusOr<ModelVersion::Awake> ModelVersion::Wake(ModelHistory& history) {
+  const std::lock_guard waking(waking_);
+  if (Awake awake = KeepAwake()) return awake;
+  auto compiled = Recompile();
+  keeper_.reaper().TrimSoon();
+  if (!compiled.ok()) return WithContext(compiled.status(), "waking the model");
+  ++history.wakes;
+  ++keeper_.counts().wakes;
+  const std::lock_guard lock(mutex_);
+  compiled_ = *std::move(compiled);
+  keeper_.Review();
+  return NewHold();
+}
+
+absl::StatusOr<std::shared_ptr<const Executable>> ModelVersion::Recompile() const {
+  std::map<std::string, Mapping> weights;
+  for (const auto& [location, file] : files_.weights) {
+    NNMUX_ASSIGN_OR_RETURN(Mapping mapping, file.Map());
+    weights.emplace(location, std::move(mapping));
+  }
+  std::optional<Mapping> bytes;
+  NNMUX_ASSIGN_OR_RETURN(bytes, files_.model.Map());
+  // The same bytes ask for the same files.
+  NNMUX_ASSIGN_OR_RETURN(Model model, ImportModel(bytes->bytes(), [&](const std::string& location) {
+                           return std::span<const std::byte>(weights.at(location).bytes());
+                         }));
+  bytes.reset();
+  weights.clear();
+  return backend_.Compile(std::move(model.graph));
+}
+
+absl::Status ModelVersion::Suspend(bool only_if_idle) {
+  const std::lock_guard lock(mutex_);
+  if (compiled_ == nullptr) return absl::OkStatus();
+  if (IsPinned()) return absl::FailedPreconditionError("it is pinned");
+  if (HasSeat(&Seat::is_realtime))
+    return absl::FailedPreconditionError("it has a realtime binding");
+  if (holds_ > 0 || (only_if_idle && HasSeat(&Seat::is_busy))) {
+    return absl::UnavailableError("it is in use");
+  }
+  for (Seat* seat : seats_) seat->Replace(nullptr);
+  keeper_.reaper().Drop(std::exchange(compiled_, nullptr));
+  ++keeper_.counts().suspensions;
+  return absl::OkStatus();
+}
+
+ModelVersion::Usage ModelVersion::usage(std::chrono::milliseconds default_timeout) const {
+  const std::lock_guard lock(mutex_);
+  Usage usage{.is_resident = compiled_ != nullptr,
+              .is_kept = IsPinned() || HasSeat(&Seat::is_realtime),
+              .is_busy = holds_ > 0 || HasSeat(&Seat::is_busy),
+              .last_used = last_used_};
+  for (const Seat* seat : seats_) usage.last_used = std::max(usage.last_used, seat->last_used());
+  if (retentions_.empty()) usage.idle_timeout = default_timeout;
+  for (const auto& [name, retention] : retentions_) {
+    const std::chrono::milliseconds timeout = retention.idle_timeout.value_or(default_timeout);
+    usage.idle_timeout = timeout.count() == 0 ? timeout : std::max(usage.idle_timeout, timeout);
+    if (timeout.count() == 0) break;
+  }
+  return usage;
+}
+
+void ModelVersion::SetRetention(const std::string& name, std::optional<Retention> retention) {
+  const std::lock_guard lock(mutex_);
+  retentions_.erase(name);
+  if (retention) retentions_.emplace(name, *retention);
+  keeper_.Review();
+}
+
+bool ModelVersion::IsPinned() const {
+  return std::any_of(retentions_.begin(), retentions_.end(),
+                     [](const auto& entry) { return entry.second.pinned; });
+}
+
+bool ModelVersion::HasSeat(bool (Seat::*property)() const) const {
+  return std::any_of(seats_.begin(), seats_.end(), std::mem_fn(property));
+}
+
+void ModelVersion::AddSeat(Seat& seat) {
+  const std::lock_guard lock(mutex_);
+  seats_.insert(&seat);
+}
+
+void ModelVersion::RemoveSeat(Seat& seat) {
+  const std::lock_guard lock(mutex_);
+  seats_.erase(&seat);
+  last_used_ = std::max(last_used_, seat.last_used());
+  if (seat.is_realtime()) keeper_.Review();
+}
+
+std::shared_ptr<const PlanOutline> ModelVersion::FindOutline(
+    const std::vector<Shape>& input_shapes) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = outlines_.find(input_shapes);
+  return found == outlines_.end() ? nullptr : found->second;
+}
+
+std::shared_ptr<const PlanOutline> ModelVersion::AddOutline(const std::vector<Shape>& input_shapes,
+                                                            const Plan& plan) {
+  auto outline =
+      std::make_shared<const PlanOutline>(PlanOutline{plan.output_shapes(), plan.arena_bytes()});
+  const size_t shapes_each = input_shapes.size() + outline->output_shapes.size();
+  const std::lock_guard lock(mutex_);
+  if (outlines_.size() * shapes_each >= kMostRememberedShapes) outlines_.clear();
+  outlines_.emplace(input_shapes, outline);
+  return outline;
+}
+
+}  // namespace nnmux

@@ -1,0 +1,305 @@
+#include "daemon/models/named_model.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <thread>
+
+#include "daemon/models/lock_all.h"
+#include "daemon/models/model_keeper.h"
+#include "daemon/models/model_proxy.h"
+#include "daemon/models/named_models.h"
+
+namespace nnmux {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+// A version cannot be suspended while a shape is being planned for it, which takes milliseconds.
+constexpr auto kSuspendRetry = 1ms;
+constexpr int kSuspendTries = 2000;
+
+constexpr size_t kDigestLogged = 12;
+
+void Log(const std::string& name, std::string_view text) {
+  std::fputs(Cat("nnmuxd: model ", Quoted(name), ": ", Printable(text), "\n").c_str(), stderr);
+}
+
+}  // namespace
+
+NamedModel::NamedModel(std::string name, ModelStore& store, FolderWatcher& watcher,
+                       std::function<void()> on_new_files)
+    : store_(store),
+      watcher_(watcher),
+      on_new_files_(std::move(on_new_files)),
+      history_(new ModelHistory{std::move(name)}) {}
+
+NamedModel::Report NamedModel::report() const {
+  std::unique_lock lock(mutex_);
+  Report report{.source = source_.value_or(ModelSource()), .pinned = IsPinned(), .error = error_};
+  report.source.settings = settings_;
+  const std::shared_ptr<ModelVersion> version = version_;
+  if (version != nullptr || source_) report.file = version != nullptr ? file_ : source_->files[0];
+  const std::vector<std::shared_ptr<ModelProxy>> holders = LockAll(holders_);
+  lock.unlock();
+
+  if (version != nullptr) report.model = store_.Serve(version, history_, nullptr);
+  report.holders = holders.size();
+  for (const auto& holder : holders) report.outdated += holder->version() != version ? 1 : 0;
+  return report;
+}
+
+bool NamedModel::is_in_folder() const {
+  const std::lock_guard lock(mutex_);
+  return source_.has_value();
+}
+
+bool NamedModel::is_held() const {
+  const std::lock_guard lock(mutex_);
+  return std::any_of(holders_.begin(), holders_.end(),
+                     [](const auto& holder) { return !holder.expired(); });
+}
+
+std::set<fs::path> NamedModel::files_read() const {
+  const std::lock_guard lock(mutex_);
+  std::set<fs::path> paths;
+  for (const auto& [path, stamp] : stamps_) paths.insert(path);
+  return paths;
+}
+
+void NamedModel::Update(std::optional<ModelSource> source) {
+  const std::lock_guard lock(mutex_);
+  const bool is_new = source != source_;
+  source_ = std::move(source);
+  if (!source_) return Retire();
+  if (!source_->problem.ok()) {
+    tried_.reset();
+    return SetError(source_->problem);
+  }
+  if (is_new) {
+    if (source_->settings.pinned != settings_.pinned) pin_override_.reset();
+    settings_ = source_->settings;
+    if (version_ == nullptr) error_ = absl::OkStatus();
+    ApplyRetention();
+  }
+  const bool is_wanted = version_ != nullptr || !stamps_.empty() || !holders_.empty() ||
+                         settings_.preload || IsPinned();
+  if (!is_wanted || std::exchange(is_refresh_posted_, true)) return;
+  store_.side_threads().Post(
+      nullptr, [self = shared_from_this()] { self->Refresh(Urge::kIfChanged).IgnoreError(); });
+}
+
+absl::StatusOr<std::shared_ptr<const CompiledModel>> NamedModel::Get(
+    std::shared_ptr<TimeAccount> payer) {
+  std::unique_lock lock(mutex_);
+  if (version_ == nullptr) {
+    lock.unlock();
+    const absl::Status status = RefreshFor(payer, Urge::kIfUnloaded);
+    lock.lock();
+    // An older version may serve in spite of an error.
+    if (version_ == nullptr) return status.ok() ? NamedModels::Unknown(name()) : status;
+  }
+  auto model = store_.Serve(version_, history_, std::move(payer));
+  std::erase_if(holders_, [](const auto& holder) { return holder.expired(); });
+  holders_.push_back(model->proxy);
+  return model;
+}
+
+absl::Status NamedModel::Reload(std::shared_ptr<TimeAccount> payer) {
+  return RefreshFor(std::move(payer), Urge::kAlways);
+}
+
+absl::Status NamedModel::Pin(bool pinned, std::shared_ptr<TimeAccount> payer) {
+  if (pinned) NNMUX_RETURN_IF_ERROR(Get(payer).status());
+  {
+    const std::lock_guard lock(mutex_);
+    pin_override_ = pinned;
+    ApplyRetention();
+  }
+  return pinned ? RefreshFor(std::move(payer), Urge::kIfUnloaded) : absl::OkStatus();
+}
+
+absl::Status NamedModel::Suspend() {
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<ModelVersion> version = version_;
+  lock.unlock();
+  if (version == nullptr) return absl::OkStatus();
+  absl::Status status;
+  for (int tries = 0; tries < kSuspendTries; ++tries) {
+    status = version->Suspend(/*only_if_idle=*/false);
+    if (!absl::IsUnavailable(status)) break;
+    std::this_thread::sleep_for(kSuspendRetry);
+  }
+  if (!status.ok()) {
+    return absl::FailedPreconditionError(
+        Cat("model ", Quoted(name()), " cannot be suspended: ", status.message()));
+  }
+  store_.keeper().reaper().Flush();
+  return absl::OkStatus();
+}
+
+NamedModel::Stamp NamedModel::StampOf(const fs::path& path) {
+  struct stat file = {};
+  if (stat(path.c_str(), &file) != 0) return {};
+  return {static_cast<int64_t>(file.st_dev),
+          static_cast<int64_t>(file.st_ino),
+          file.st_size,
+          file.st_mtim.tv_sec,
+          file.st_mtim.tv_nsec,
+          file.st_ctim.tv_sec,
+          file.st_ctim.tv_nsec};
+}
+
+absl::Status NamedModel::RefreshFor(std::shared_ptr<TimeAccount> payer, Urge urge) {
+  absl::Status status;
+  store_.side_threads().Run(std::move(payer), [&] { status = Refresh(urge); });
+  return WithContext(status, Cat("model ", Quoted(name())));
+}
+
+absl::Status NamedModel::Refresh(Urge urge) {
+  const std::lock_guard loading(loading_);
+  std::unique_lock lock(mutex_);
+  if (urge == Urge::kIfChanged) is_refresh_posted_ = false;
+  lock.unlock();
+  absl::Status status;
+  if (NeedsLoad(urge)) {
+    const std::set<fs::path> files = files_read();
+    status = LoadBest(urge);
+    if (files_read() != files) on_new_files_();
+  }
+  lock.lock();
+  const std::shared_ptr<ModelVersion> pinned = IsPinned() ? version_ : nullptr;
+  lock.unlock();
+  if (pinned != nullptr) status.Update(pinned->Wake(*history_).status());
+  return status;
+}
+
+bool NamedModel::NeedsLoad(Urge urge) const {
+  std::unique_lock lock(mutex_);
+  if (urge == Urge::kIfUnloaded) return version_ == nullptr;
+  if (urge == Urge::kAlways || tried_ != source_) return true;
+  const Stamps stamps = stamps_;
+  lock.unlock();
+  return std::any_of(stamps.begin(), stamps.end(),
+                     [](const auto& entry) { return StampOf(entry.first) != entry.second; });
+}
+
+// Tries the versions from the highest down, but none below the one that serves.
+absl::Status NamedModel::LoadBest(Urge urge) {
+  std::unique_lock lock(mutex_);
+  if (!source_) return absl::NotFoundError("it has left the models folder");
+  const ModelSource source = *source_;
+  const fs::path serving = version_ != nullptr ? file_.path : fs::path();
+  lock.unlock();
+  NNMUX_RETURN_IF_ERROR(source.problem);
+
+  absl::Status error;
+  Stamps stamps;
+  bool is_unfinished = false;
+  for (const ModelFile& file : source.files) {
+    const auto version = LoadFile(file, source.settings.device, urge, stamps);
+    const absl::Status status = version.ok() ? Publish(*version, file) : version.status();
+    error.Update(status);
+    is_unfinished |= absl::IsAborted(status);
+    if (status.ok() || file.path == serving) break;
+  }
+
+  lock.lock();
+  if (!source_) return error;
+  tried_ = is_unfinished ? std::nullopt : std::optional(source);
+  stamps_ = std::move(stamps);
+  SetError(source_->problem.ok() ? error : source_->problem);
+  return error;
+}
+
+// Fails with ABORTED for a file that is in the middle of a change. Such a one can be well-formed,
+// and give wrong answers.
+absl::StatusOr<std::shared_ptr<ModelVersion>> NamedModel::LoadFile(const ModelFile& file,
+                                                                   const std::string& device,
+                                                                   Urge urge, Stamps& stamps) {
+  const auto read = [&](const fs::path& path, const std::string& label,
+                        const auto& copy) -> absl::StatusOr<SealedFile> {
+    const auto is_open = [&] { return urge != Urge::kAlways && watcher_.IsBeingWritten(path); };
+    const Stamp before = stamps[path] = StampOf(path);
+    if (!is_open()) {
+      absl::StatusOr<SealedFile> sealed = copy();
+      if (!sealed.ok()) return WithoutPath(sealed.status(), path, label);
+      if (!is_open() && StampOf(path) == before) return sealed;
+    }
+    return absl::AbortedError(Cat(Quoted(label), " is still being written"));
+  };
+  NNMUX_ASSIGN_OR_RETURN(const Backend* backend, store_.ChooseBackend(device));
+  NNMUX_ASSIGN_OR_RETURN(SealedFile sealed, read(file.path, file.label,
+                                                 [&] { return SealedFile::CopyFile(file.path); }));
+  auto version = store_.LoadVersion(std::move(sealed), *backend, [&](const std::string& location) {
+    const auto copy = [&] { return SealedFile::CopyExternalFile(file.path, location); };
+    const fs::path relative = fs::path(location).lexically_normal();
+    // What lies outside the model's folder is refused, and must not come to be watched.
+    if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") return copy();
+    return read(file.path.parent_path() / relative, location, copy);
+  });
+  if (!version.ok()) return WithContext(version.status(), file.label);
+  return version;
+}
+
+absl::Status NamedModel::Publish(const std::shared_ptr<ModelVersion>& version,
+                                 const ModelFile& file) {
+  std::unique_lock lock(mutex_);
+  if (version == version_) {
+    file_ = file;
+    return absl::OkStatus();
+  }
+  lock.unlock();
+  // The store may have had it already, suspended.
+  NNMUX_ASSIGN_OR_RETURN(const ModelVersion::Awake awake, version->Wake(*history_));
+  lock.lock();
+  if (!source_) return absl::OkStatus();
+  const std::shared_ptr<ModelVersion> previous = std::exchange(version_, version);
+  file_ = file;
+  ApplyRetention();
+  const std::vector<std::shared_ptr<ModelProxy>> holders = LockAll(holders_);
+  lock.unlock();
+
+  size_t outdated = 0;
+  for (const auto& holder : holders) outdated += holder->MoveTo(version, *awake) ? 0 : 1;
+  ModelCounts& counts = store_.keeper().counts();
+  ++(previous != nullptr ? counts.reloads : counts.loads);
+  if (previous != nullptr) {
+    previous->SetRetention(name(), std::nullopt);
+    ++history_->reloads;
+  }
+  std::string news =
+      Cat("serving ", file.label, " (", version->interface().digest.substr(0, kDigestLogged), ")");
+  if (outdated > 0) {
+    news += Cat("; its ports or shapes differ, so ", outdated,
+                " of its holders keep an older version until they load it again");
+  }
+  Log(name(), news);
+  return absl::OkStatus();
+}
+
+void NamedModel::ApplyRetention() {
+  if (version_ == nullptr) return;
+  version_->SetRetention(name(), Retention{IsPinned(), settings_.idle_timeout});
+}
+
+void NamedModel::SetError(const absl::Status& error) {
+  if (std::exchange(error_, error) == error || error.ok()) return;
+  ModelCounts& counts = store_.keeper().counts();
+  ++(version_ != nullptr ? counts.failed_reloads : counts.failed_loads);
+  Log(name(), Cat(error.message(), version_ != nullptr ? "; the last good version serves" : ""));
+}
+
+void NamedModel::Retire() {
+  tried_.reset();
+  stamps_.clear();
+  error_ = absl::OkStatus();
+  if (version_ == nullptr) return;
+  version_->SetRetention(name(), std::nullopt);
+  store_.keeper().reaper().Drop(std::exchange(version_, nullptr));
+  Log(name(), "it has left the models folder");
+}
+
+}  // namespace nnmux
