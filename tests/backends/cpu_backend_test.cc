@@ -68,6 +68,10 @@ class Binding final : public Request {
     status_ = std::move(status);
     done_ = true;
   }
+  absl::Status ReserveWorkingMemory(size_t bytes) override {
+    most_working_bytes = std::max(most_working_bytes, bytes);
+    return absl::OkStatus();
+  }
 
  private:
   std::unique_ptr<Pool> pool_ = MakePool(1);
@@ -81,6 +85,7 @@ class Binding final : public Request {
  public:
   std::shared_ptr<const Executable> executable;
   std::shared_ptr<const Plan> plan;
+  size_t most_working_bytes = 0;
 };
 
 std::vector<std::string> OperatorsRun(const Build& build, const Tensors& inputs) {
@@ -229,6 +234,17 @@ TEST_F(CpuBackendTest, NamesAnUnknownOperator) {
   };
   EXPECT_EQ(RunBuilt(build, {Floats({1})}).status(),
             absl::UnimplementedError("node 'w' (acme::Warp): the operator is not supported"));
+}
+
+TEST_F(CpuBackendTest, PlansOfLaterStagesCountAsWorkingMemory) {
+  constexpr size_t kStages = 30;
+  const auto build = [](Builder& builder, Values values) {
+    for (size_t stage = 0; stage < kStages; ++stage) values = {builder.Op("NonZero", values)};
+    return values;
+  };
+  Binding binding(build, {Tensor::Vector<int64_t>({0})}, 64);
+  ASSERT_TRUE(binding.Run().ok());
+  EXPECT_GT(binding.most_working_bytes, kStages * kStages / 2 * 1024);
 }
 
 }  // namespace

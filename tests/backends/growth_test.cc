@@ -68,6 +68,15 @@ TEST(Growth, LongWorkIsNotDoneAtLoad) {
   EXPECT_EQ(graph.first()->op, "LpPool");
 }
 
+TEST(Growth, MemoryOfOneTaskIsLimited) {
+  const auto build = [](Builder& builder, const Values& inputs) {
+    Value* image = builder.Op("Expand", {inputs[0], builder.Int64s({1, 8, 3, 5'000'000})});
+    image = builder.Op("Conv", {image, builder.Constant(Ones({8, 1, 3, 3}))}, {{"group", 8}});
+    return Values{builder.Op("Sigmoid", {image})};
+  };
+  EXPECT_TRUE(IsRefused(RunBuilt(build, {Ones({1})}), "one task needs 305 MiB"));
+}
+
 TEST(Growth, InputsOfANodeAreLimited) {
   const auto run = [](size_t count) {
     return RunBuilt(
