@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdlib>
 
 namespace nnmux {
@@ -148,7 +149,7 @@ DeviceQueue::Decision DeviceQueue::Next(int64_t now) {
   }
 
   int64_t wake_at = std::min(scheduler_.NextDeadline(), held_until_);
-  if (chosen_ != PerPriority<DeviceJob*>{}) {
+  if (chosen_ != PerPriority<DeviceJob*>{} || !waiting_frames_.empty()) {
     for (const DeviceStream* stream : streams_) {
       if (PausesAt(*stream) > now) wake_at = std::min(wake_at, PausesAt(*stream));
     }
@@ -159,17 +160,19 @@ DeviceQueue::Decision DeviceQueue::Next(int64_t now) {
 DeviceQueue::Decision DeviceQueue::NextOfClass(std::span<const Priority> classes,
                                                const Forecast& forecast, int64_t now) {
   const Priority priority = classes.back();
-  const auto has_free_core = [&](const DeviceJob& job) { return FreeCores(job) != 0; };
   if (priority == kRealtime) {
-    DeviceJob* frame = Pick(
-        priority, now, [&](const DeviceJob& job) { return IsFrame(job) && has_free_core(job); });
-    if (frame != nullptr) return Start(*frame, CoreForFrame(FreeCores(*frame)), now);
+    const auto core_for = [&](const DeviceJob& job) {
+      return IsFrame(job) ? forecast.CoreFor(FramesOf(*job.stream, job.arrived, 0)) : std::nullopt;
+    };
+    DeviceJob* frame =
+        Pick(priority, now, [&](const DeviceJob& job) { return core_for(job).has_value(); });
+    if (frame != nullptr) return Start(*frame, core_for(*frame).value(), now);
   }
 
   DeviceJob*& chosen = chosen_[priority];
   if (chosen == nullptr) {
     chosen = Pick(priority, now,
-                  [&](const DeviceJob& job) { return !IsFrame(job) && has_free_core(job); });
+                  [&](const DeviceJob& job) { return !IsFrame(job) && FreeCores(job) != 0; });
   }
   if (chosen == nullptr) {
     if (priority == kBackground) backgrounds_turn_ = false;

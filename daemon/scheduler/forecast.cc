@@ -1,6 +1,7 @@
 #include "daemon/scheduler/forecast.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "exec/job.h"
 
@@ -9,9 +10,12 @@ namespace {
 
 // These bound the cost of a decision. A job that is in a stream's way shows within a few frames,
 // and the pattern of gaps between a few streams repeats well within this many events.
-constexpr int64_t kMostFramesOfAStream = 32;
+constexpr int64_t kMostPeriods = 8;
+constexpr int64_t kMostFramesOfAStream = 128;
 constexpr int kMostEvents = 128;
 constexpr int kBisections = 12;
+
+int64_t Due(const Forecast::Frames& frames) { return frames.arrival + frames.allowed; }
 
 }  // namespace
 
@@ -23,11 +27,34 @@ CoreSet Forecast::FreeCores() const {
   return std::ssize(free_at_) - std::popcount(free) < most_in_flight_ ? free : 0;
 }
 
-bool Forecast::IsPunctual() const { return Lateness(kNever) == 0; }
+std::optional<int> Forecast::CoreFor(const Frames& frame) const {
+  const CoreSet free = FreeCores() & frame.cores;
+  if (free == 0) return std::nullopt;
+  // The highest cores are those that can be reserved.
+  const int highest = static_cast<int>(std::bit_width(free)) - 1;
+  if (!frames_give_way_ || now_ + frame.duration >= Due(frame)) return highest;
+  Forecast hurried = *this;
+  hurried.frames_give_way_ = false;  // Which bounds the recursion.
+  hurried.frames_.clear();
+  for (const Frames& other : frames_) {
+    if (other.allowed < frame.allowed && other.arrival != kNever) hurried.Expect(other);
+  }
+  for (int core = highest; core >= 0; --core) {
+    if ((free & OnlyCore(core)) != 0 && hurried.Fits(core, frame.duration)) return core;
+  }
+  return std::nullopt;
+}
+
+bool Forecast::IsPunctual() const {
+  Forecast eager = *this;
+  eager.frames_give_way_ = false;
+  return eager.Lateness(now_ + kMostPeriods * LongestPeriod()) == 0;
+}
 
 bool Forecast::Fits(int core, int64_t duration) const {
   // A frame that the job delays can delay the one after it.
-  const int64_t horizon = now_ + duration + LongestPeriod();
+  const int64_t horizon =
+      now_ + std::min(duration + LongestPeriod(), kMostPeriods * LongestPeriod());
   Forecast with_job = *this;
   with_job.Occupy(core, duration);
   const int64_t lateness = with_job.Lateness(horizon);
@@ -66,16 +93,18 @@ int64_t Forecast::LongestPeriod() const {
 }
 
 Forecast::Frames* Forecast::StartFrame() {
-  const CoreSet free = FreeCores();
-  const auto due = [](const Frames& frames) { return frames.arrival + frames.allowed; };
   Frames* urgent = nullptr;
+  int its_core = 0;
   for (Frames& frames : frames_) {
-    if (frames.arrival > now_ || (frames.cores & free) == 0) continue;
-    if (urgent == nullptr || due(frames) < due(*urgent)) urgent = &frames;
+    if (frames.arrival > now_ || (urgent != nullptr && Due(*urgent) <= Due(frames))) continue;
+    if (const std::optional<int> core = CoreFor(frames)) {
+      urgent = &frames;
+      its_core = *core;
+    }
   }
   if (urgent == nullptr) return nullptr;
-  Occupy(CoreForFrame(urgent->cores & free), urgent->duration);
-  lateness_ += std::max<int64_t>(now_ + urgent->duration - due(*urgent), 0);
+  Occupy(its_core, urgent->duration);
+  lateness_ += std::max<int64_t>(now_ + urgent->duration - Due(*urgent), 0);
   urgent->arrival = urgent->period > 0 ? urgent->arrival + urgent->period : kNever;
   return urgent;
 }

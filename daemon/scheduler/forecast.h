@@ -2,8 +2,8 @@
 // what starting another job would do to them. Times are nanoseconds.
 #pragma once
 
-#include <bit>
 #include <cstdint>
+#include <optional>
 
 #include "absl/container/inlined_vector.h"
 
@@ -15,10 +15,6 @@ inline constexpr int kMostDeviceCores = 32;
 inline constexpr CoreSet kAnyCore = ~CoreSet{0};
 
 constexpr CoreSet OnlyCore(int core) { return CoreSet{1} << core; }
-
-// Which of the free `cores` a frame takes, in a forecast and on the device alike. The highest are
-// those that can be reserved.
-constexpr int CoreForFrame(CoreSet cores) { return static_cast<int>(std::bit_width(cores)) - 1; }
 
 class Forecast {
  public:
@@ -42,7 +38,10 @@ class Forecast {
 
   // The cores on which a job could start at once; none if the cap on jobs in flight is reached.
   CoreSet FreeCores() const;
-  // Whether every frame would end in time.
+  // The core on which a frame that has arrived starts at once, in a forecast and on the device
+  // alike. While it has time, it gives way to the coming frames of streams that have less.
+  std::optional<int> CoreFor(const Frames& frame) const;
+  // Whether every frame would end in time, even if none gave way to another.
   bool IsPunctual() const;
   // Whether a job that starts at once on the free `core` makes the frames no later than they are.
   bool Fits(int core, int64_t duration) const;
@@ -64,6 +63,7 @@ class Forecast {
   int most_in_flight_;
   int64_t now_;
   int64_t lateness_ = 0;
+  bool frames_give_way_ = true;
   absl::InlinedVector<int64_t, 8> free_at_;
   absl::InlinedVector<Frames, 8> frames_;  // An entry with no more frames arrives at kNever.
 };

@@ -213,6 +213,16 @@ TEST(DeviceQueue, RefusesStreamsThatCannotAllBePunctual) {
   EXPECT_TRUE(open({kRealtime, 10 * kMs, 0, kFrame}).ok());  // The refused ones hold nothing.
 }
 
+TEST(DeviceQueue, KeepsASlowStreamsFrameOutOfAFastStreamsWay) {
+  FakeDevice device({.cores = 2});
+  const FakeClient& fast = device.AddStream(5 * kMs, kFrame / 2);
+  const FakeClient& slow = device.AddStream(32 * kMs, 3 * kFrame);
+  for (const int64_t cost : {7, 19, 45}) device.Add({kNormal, cost * kMs, 2});
+  device.RunFor(60 * kSecond);
+  EXPECT_EQ(fast.late + slow.late, 0);
+  EXPECT_GT(device.Busy(), 0.8);
+}
+
 TEST(DeviceQueue, DropsOverdueJobsUnlessTheyRun) {
   FakeDevice device({.cores = 1});
   FakeClient& running = device.Add({.cost = 100 * kMs, .deadline = 10 * kMs});
@@ -301,7 +311,7 @@ TEST(DeviceQueue, GivesBackgroundItsShareAndNoMore) {
 }
 
 TEST(DeviceQueue, KeepsRandomStreamsPunctualAndAnswersEveryone) {
-  for (uint32_t seed = 1; seed <= 60; ++seed) {
+  for (uint32_t seed = 1; seed <= 200; ++seed) {
     SCOPED_TRACE(seed);
     Dice dice(seed);
     const int cores = static_cast<int>(dice.Between(1, 4));
