@@ -64,7 +64,8 @@ find_package(nlohmann_json REQUIRED)
 add_library(nnmux_test_fixture STATIC daemon/configured.cc daemon/fixture.cc)
 target_compile_options(nnmux_test_fixture PRIVATE -O0)
 target_compile_definitions(nnmux_test_fixture PUBLIC
-  NNMUX_C_CLIENT="$<TARGET_FILE:c_client>" NNMUX_LIBRARY="$<TARGET_FILE:nnmux_client>")
+  NNMUX_C_CLIENT="$<TARGET_FILE:c_client>" NNMUX_LIBRARY="$<TARGET_FILE:nnmux_client>"
+  NNMUX_SHARED_MODELS="${PROJECT_SOURCE_DIR}/../shared/models")
 target_include_directories(nnmux_test_fixture PUBLIC ${PROJECT_SOURCE_DIR}/client/include)
 target_link_libraries(nnmux_test_fixture
   PUBLIC nnmux_test_daemon GTest::gmock PRIVATE nlohmann_json::nlohmann_json)
