@@ -3,6 +3,7 @@
 #include <hwy/highway.h>
 
 #include <mutex>
+#include <stdexcept>
 
 #include "backends/cpu/optimize.h"
 #include "backends/cpu/runner.h"
@@ -20,6 +21,8 @@ auto CatchingExhaustion(Body body) -> decltype(body()) {
   try {
     return body();
   } catch (const std::bad_alloc&) {
+    return OverLimit("out of memory");
+  } catch (const std::length_error&) {
     return OverLimit("out of memory");
   }
 }

@@ -78,6 +78,11 @@ std::string CheckPositive(const std::string& text) {
   return fine ? "" : Cat(Quoted(text), " is not a number above 0 and up to 1e9");
 }
 
+std::string CheckZeroOrPositive(const std::string& text) {
+  double value = 1;
+  return absl::SimpleAtod(text, &value) && value == 0 ? "" : CheckPositive(text);
+}
+
 int Main(int argc, char** argv) {
   CLI::App app("Runs neural networks in nnmuxd, which it finds through NNMUX_ADDRESS.", "nnmux");
   app.set_version_flag("--version", Cat("nnmux ", nnmux_version()));
@@ -101,7 +106,8 @@ int Main(int argc, char** argv) {
   bench
       .add_option("--work-ms", bench_options.work_ms,
                   "Keep the client busy for this long after each call")
-      ->check(CLI::Range(0.0, 1e6).description(""));
+      ->type_name("MS")
+      ->check(CLI::Validator(CheckZeroOrPositive, ""));
   bench
       .add_option("--latencies", bench_options.latencies_file,
                   "Write each call's microseconds here, one a line")

@@ -65,10 +65,21 @@ absl::StatusOr<StreamState> StreamState::Create(const CompiledModel& model,
   state.outputs_ = AllOf(model.outputs);
   for (const FeedbackArgument& entry : feedback)
     NNMUX_RETURN_IF_ERROR(state.AddFeedback(model, entry));
+  for (size_t index = 0; index < model.states.size(); ++index) {
+    const ModelState& own = model.states[index];
+    state.tensors_.push_back({model.inputs.size() + index, model.outputs.size() + index,
+                              Cat("the next value of variable ", Quoted(own.name)),
+                              own.initial.shape(), own.initial.byte_size()});
+  }
   NNMUX_RETURN_IF_ERROR(state.Allocate());
   for (const Tensor& tensor : state.tensors_) {
     const std::span<std::byte> data(state.Data(kInitial, tensor), tensor.bytes);
-    FillWithZeroPoint(model.inputs[tensor.input], data);
+    if (tensor.input < model.inputs.size()) {
+      FillWithZeroPoint(model.inputs[tensor.input], data);
+    } else {
+      std::copy_n(model.states[tensor.input - model.inputs.size()].initial.data(), data.size(),
+                  data.data());
+    }
   }
   return state;
 }

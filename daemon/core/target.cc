@@ -9,6 +9,10 @@ absl::StatusOr<Target> Target::OfModel(Core& core, const Requester& requester,
                                        std::optional<Priority> priority) {
   Target target = {std::move(model), nullptr, priority.value_or(requester.peer.default_priority())};
   NNMUX_RETURN_IF_ERROR(requester.peer.CheckPriority(target.priority));
+  if (target.model->states.empty()) return target;
+  NNMUX_ASSIGN_OR_RETURN(
+      target.stream,
+      Stream::Create(core, target.model, {.priority = target.priority}, requester.NewCharge()));
   return target;
 }
 

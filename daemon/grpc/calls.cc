@@ -56,6 +56,7 @@ void Describe(const CompiledModel& model, v1::ModelDescription& message) {
   message.set_device(model.device);
   message.set_digest(model.digest);
   message.set_weight_bytes(model.executable->weight_bytes());
+  message.set_stateful(!model.states.empty());
   for (const Port& port : model.inputs) Describe(port, *message.add_inputs());
   for (const Port& port : model.outputs) Describe(port, *message.add_outputs());
   for (const auto& [key, value] : model.metadata) {
@@ -77,11 +78,18 @@ void DescribeOutputs(const Target& target, const nnmux::Plan& plan,
   }
 }
 
+absl::StatusOr<std::shared_ptr<const CompiledModel>> FindNamed(Core& core, const Peer& peer,
+                                                               const std::string& name,
+                                                               std::shared_ptr<TimeAccount> payer) {
+  if (!peer.SeesModel(name)) return NamedModels::Unknown(name);
+  return core.named_models.Get(name, std::move(payer));
+}
+
 absl::StatusOr<std::shared_ptr<const HeldModel>> FindModel(Core& core, const Caller& caller,
                                                            const v1::ModelReference& reference) {
   if (reference.has_name()) {
-    NNMUX_ASSIGN_OR_RETURN(auto model,
-                           core.named_models.Get(reference.name(), caller.requester().cpu_time()));
+    NNMUX_ASSIGN_OR_RETURN(auto model, FindNamed(core, caller.peer(), reference.name(),
+                                                 caller.requester().cpu_time()));
     return std::make_shared<HeldModel>(HeldModel{caller.NewCharge(), std::move(model)});
   }
   if (!reference.has_handle()) return Invalid("model is not set; expected a handle or a name");
@@ -162,7 +170,7 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> LoadFiles(Core& core, Sessi
   if (!message.name().empty()) {
     NNMUX_RETURN_IF_ERROR(backend.status());
     NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kModelFiles));
-    return core.named_models.Get(message.name(), session.cpu_time());
+    return FindNamed(core, session.peer(), message.name(), session.cpu_time());
   }
   // A file's handle is used up even if the device is wrong.
   NNMUX_ASSIGN_OR_RETURN(SealedFile file, ReceiveFile(session, stream, message, charge));

@@ -1,7 +1,7 @@
 // Classes, deadlines, cancellation and times, through every way to run.
 #include <thread>
 
-#include "tests/daemon/fixture.h"
+#include "tests/daemon/visited_fixture.h"
 #include "tests/support/onnx_text.h"
 
 namespace nnmux::testing {
@@ -41,12 +41,12 @@ void ExpectConsistent(const nnmux_times& times, std::chrono::nanoseconds whole) 
   EXPECT_EQ(times.missed, 0);
 }
 
-using Scheduling = DaemonTest;
+using Scheduling = VisitedDaemonTest;
 
 TEST_F(Scheduling, EveryClassRunsEveryWayAndTellsItsTimes) {
-  const api::Model model = Load(client_, CountingModel());
+  const api::Model model = Load(visitor_, CountingModel());
   for (const nnmux_priority priority : kClasses) {
-    const Loop loop(client_, 7, {priority});
+    const Loop loop(visitor_, 7, {priority});
     const auto start = std::chrono::steady_clock::now();
     const auto whole = [&] { return std::chrono::steady_clock::now() - start; };
     loop.binding.Run();
@@ -64,26 +64,26 @@ TEST_F(Scheduling, EveryClassRunsEveryWayAndTellsItsTimes) {
 }
 
 TEST_F(Scheduling, BadOptionsAreRefused) {
-  EXPECT_TRUE(Fails(NNMUX_INVALID_ARGUMENT, "priority is 9", [&] { Loop(client_, 1, {9}); }));
+  EXPECT_TRUE(Fails(NNMUX_INVALID_ARGUMENT, "priority is 9", [&] { Loop(visitor_, 1, {9}); }));
   EXPECT_TRUE(Fails(NNMUX_INVALID_ARGUMENT, "deadline_ns is -1",
-                    [&] { Loop(client_, 1, {.deadline = -1ns}); }));
+                    [&] { Loop(visitor_, 1, {.deadline = -1ns}); }));
   EXPECT_TRUE(Fails(NNMUX_INVALID_ARGUMENT, "deadline_ns is -1",
-                    [&] { Loop(client_, 1).binding.Run(-1ns); }));
+                    [&] { Loop(visitor_, 1).binding.Run(-1ns); }));
 }
 
 TEST_F(Scheduling, RealtimeWorkPassesAFullQueueOfEndlessWork) {
   std::vector<Loop> endless;
   for (int count = 0; count < 12; ++count)
-    endless.emplace_back(client_, Counter::kEndless).binding.Submit();
-  const Loop urgent(client_, 4, {NNMUX_REALTIME});
+    endless.emplace_back(visitor_, Counter::kEndless).binding.Submit();
+  const Loop urgent(visitor_, 4, {NNMUX_REALTIME});
   for (int count = 0; count < 20; ++count) urgent.binding.Run();
   EXPECT_EQ(urgent.total(), 4);
 }
 
 TEST_F(Scheduling, ADeadlineStopsAnEndlessLoopInEveryClassAndWay) {
-  const api::Model model = Load(client_, CountingModel());
+  const api::Model model = Load(visitor_, CountingModel());
   for (const nnmux_priority priority : kClasses) {
-    const Loop loop(client_, Counter::kEndless, {priority, 20ms});
+    const Loop loop(visitor_, Counter::kEndless, {priority, 20ms});
     EXPECT_TRUE(Fails(NNMUX_DEADLINE_MISSED, "deadline passed", [&] { loop.binding.Run(); }));
     const nnmux_times times = loop.binding.times();
     EXPECT_EQ(times.missed, 1);
@@ -101,7 +101,7 @@ TEST_F(Scheduling, ADeadlineStopsAnEndlessLoopInEveryClassAndWay) {
 }
 
 TEST_F(Scheduling, ARunsOwnDeadlineReplacesTheBindingsAndIsNotATimeOut) {
-  const Loop loop(client_, Counter::kEndless, {.deadline = 1ns});
+  const Loop loop(visitor_, Counter::kEndless, {.deadline = 1ns});
   loop.binding.Submit(std::chrono::nanoseconds::max());
   EXPECT_EQ(nnmux_wait(loop.binding.get(), 30), NNMUX_TIMED_OUT);
   loop.binding.Cancel();
@@ -114,8 +114,8 @@ TEST_F(Scheduling, QueuedWorkIsStoppedWithoutStarting) {
   // More than one tenant may have started at once.
   std::vector<Loop> endless;
   for (int count = 0; count < 12; ++count)
-    endless.emplace_back(client_, Counter::kEndless).binding.Submit();
-  const Loop last(client_, 1);
+    endless.emplace_back(visitor_, Counter::kEndless).binding.Submit();
+  const Loop last(visitor_, 1);
   EXPECT_TRUE(Fails(NNMUX_DEADLINE_MISSED, "queued", [&] { last.binding.Run(20ms); }));
   last.binding.Submit();
   last.binding.Cancel();
@@ -125,7 +125,7 @@ TEST_F(Scheduling, QueuedWorkIsStoppedWithoutStarting) {
 
 TEST_F(Scheduling, ACancelledBindingRunsAgain) {
   for (const nnmux_priority priority : kClasses) {
-    const Loop loop(client_, Counter::kEndless, {priority});
+    const Loop loop(visitor_, Counter::kEndless, {priority});
     loop.binding.Cancel();  // There is nothing to cancel yet.
     loop.binding.Submit();
     EXPECT_FALSE(loop.binding.Wait(10));
@@ -138,7 +138,7 @@ TEST_F(Scheduling, ACancelledBindingRunsAgain) {
 }
 
 TEST_F(Scheduling, AnotherThreadCancelsABlockingRun) {
-  const Loop loop(client_, Counter::kEndless);
+  const Loop loop(visitor_, Counter::kEndless);
   std::atomic<nnmux_code> code = -1;
   std::thread runner([&] { code = nnmux_run(loop.binding.get()); });
   EXPECT_TRUE(Eventually([&] {
@@ -150,7 +150,7 @@ TEST_F(Scheduling, AnotherThreadCancelsABlockingRun) {
 }
 
 TEST_F(Scheduling, ALateCancellationNeverHitsTheNextRun) {
-  const Loop loop(client_, 0);
+  const Loop loop(visitor_, 0);
   for (int round = 0; round < 300; ++round) {
     loop.Set(round % 50);
     loop.binding.Submit();
@@ -173,14 +173,14 @@ TEST_F(Scheduling, ManyClientsAreHeardWhetherTheDaemonSleepsOrNot) {
     }
   };
   for (int round = 0; round < 5; ++round) run_all();
-  const Loop busy[] = {{client_, Counter::kEndless}, {client_, Counter::kEndless}};
+  const Loop busy[] = {{visitor_, Counter::kEndless}, {visitor_, Counter::kEndless}};
   for (const Loop& loop : busy) loop.binding.Submit();
   for (int round = 0; round < 3; ++round) run_all();
 }
 
 TEST_F(Scheduling, ABurstLargerThanABatchIsAllRun) {
-  const api::Model model = Load(client_, CountingModel());
-  const api::Buffer buffer = client_.CreateBuffer(1024);
+  const api::Model model = Load(visitor_, CountingModel());
+  const api::Buffer buffer = visitor_.CreateBuffer(1024);
   std::vector<api::Binding> bindings;
   for (size_t index = 0; index < 60; ++index) {
     bindings.push_back(model.Bind({Region(buffer, 0, 8)}, {Region(buffer, 8 + 4 * index, 4)},

@@ -1,7 +1,7 @@
 // Streams: order, bounded queues, dropped frames, state and periods.
 #include <cmath>
 
-#include "tests/daemon/fixture.h"
+#include "tests/daemon/visited_fixture.h"
 #include "tests/support/onnx_text.h"
 
 namespace nnmux::testing {
@@ -52,11 +52,11 @@ struct Frame {
   api::Binding binding;
 };
 
-class Streams : public DaemonTest {
+class Streams : public VisitedDaemonTest {
  protected:
   void TearDown() override {
     model_ = {};
-    DaemonTest::TearDown();
+    VisitedDaemonTest::TearDown();
   }
 
   Stream Open(StreamOptions options = {}) const {
@@ -65,7 +65,7 @@ class Streams : public DaemonTest {
   }
 
   Frame Bind(const Stream& stream, int64_t trips = 0) const {
-    api::Buffer buffer = client_.CreateBuffer(20);
+    api::Buffer buffer = visitor_.CreateBuffer(20);
     buffer.data<int64_t>()[1] = trips;
     api::Binding binding = model_.Bind({Region(buffer, 0, 8), Region(buffer, 8, 8)},
                                        {Region(buffer, 16, 4)}, {.stream = &stream});
@@ -79,7 +79,7 @@ class Streams : public DaemonTest {
     ASSERT_TRUE(Eventually([&] { return daemon_.process().CpuTime() > before + 40ms; }));
   }
 
-  api::Model model_ = Load(client_, DigitsModel());
+  api::Model model_ = Load(visitor_, DigitsModel());
 };
 
 TEST_F(Streams, FramesRunInOrderOnOneState) {
@@ -180,7 +180,7 @@ TEST_F(Streams, TheNewestFrameReplacesOneThatWaitsForTheDevice) {
   // More than one tenant may have started at once.
   std::vector<Counter> endless;
   for (int count = 0; count < 12; ++count)
-    endless.emplace_back(client_, Counter::kEndless).binding.Submit();
+    endless.emplace_back(visitor_, Counter::kEndless).binding.Submit();
   const Stream stream = Open({.newest_wins = true});
   const Frame frames[] = {Bind(stream), Bind(stream)};
   frames[0].Submit(1);
@@ -225,14 +225,14 @@ TEST_F(Streams, BadFeedbackIsRefused) {
   EXPECT_TRUE(is_refused("expected [n]", {{"after", "before", {1, 1}}}));
   EXPECT_TRUE(Fails(NNMUX_INVALID_ARGUMENT, "period", [&] { Open({.period = -1s}); }));
   EXPECT_TRUE(Fails(NNMUX_RESOURCE_EXHAUSTED, "queue limit", [&] { Open({.queue_limit = 5000}); }));
-  const Stream foreign = Load(client_, DigitsModel()).OpenStream();
+  const Stream foreign = Load(visitor_, DigitsModel()).OpenStream();
   EXPECT_TRUE(Fails(NNMUX_INVALID_ARGUMENT, "another model", [&] { Bind(foreign); }));
 }
 
 TEST_F(Streams, StateMustKeepItsShape) {
   const auto run = [&](const std::string& nodes) {
     const api::Model model =
-        Load(client_, OnnxModel(OnnxInput("s", kInt64, "1,2") + nodes + OnnxOutput("t")));
+        Load(visitor_, OnnxModel(OnnxInput("s", kInt64, "1,2") + nodes + OnnxOutput("t")));
     const Stream stream = model.OpenStream({.feedback = {{"t", "s"}}});
     model.InferInline({}, {.stream = &stream});
   };
@@ -242,13 +242,20 @@ TEST_F(Streams, StateMustKeepItsShape) {
                     [&] { run(OnnxNode("NonZero", {"s"}, {"t"})); }));
 }
 
+TEST_F(Streams, HugeStateIsRefused) {
+  const Dims gigabytes = {int64_t{1} << 31};
+  EXPECT_TRUE(Fails(NNMUX_RESOURCE_EXHAUSTED, "input 'before'", [&] {
+    model_.OpenStream({.feedback = {{"after", "before", gigabytes}}});
+  }));
+}
+
 TEST_F(Streams, APeriodicStreamIsMeasuredWithoutATrace) {
   const Stream stream = Open({NNMUX_REALTIME, 1s});
   EXPECT_EQ(stream.stats().reserved_ns, 0);
   const Frame frames[] = {Bind(stream, 100), Bind(stream)};
   EXPECT_GT(stream.stats().reserved_ns, 0);
   EXPECT_EQ(stream.stats().frames, 0);
-  EXPECT_EQ(Status("/clients/0/runs"), 0);
+  EXPECT_EQ(Status("/clients/1/runs"), 0);
   EXPECT_FALSE(frames[0].binding.output_shape(0));
   EXPECT_EQ(frames[0].Append(4), 4);
   EXPECT_EQ(frames[1].Append(5), 45);
@@ -285,7 +292,7 @@ TEST_F(Streams, AdmittedStreamsFillTheDeviceUntilOneCloses) {
 }
 
 TEST_F(Streams, APeriodicStreamKeepsToItsShapesAndCountsLateFrames) {
-  const api::Model model = Load(client_, ReluModel());
+  const api::Model model = Load(visitor_, ReluModel());
   const Stream stream = model.OpenStream({NNMUX_REALTIME, 1s});
   const Floats values = {-1, 2};
   EXPECT_THAT(model.InferInline({api::TensorView::Of(values, {2})}, {.stream = &stream})[0]
@@ -307,7 +314,7 @@ TEST_F(Streams, SileroKeepsItsStateInTheDaemon) {
   const std::string path =
       Cat(folder != nullptr ? folder : NNMUX_SHARED_MODELS, "/silero_vad.onnx");
   if (!std::filesystem::exists(path)) GTEST_SKIP() << "needs " << path;
-  const api::Model model = client_.LoadFile(path);
+  const api::Model model = visitor_.LoadFile(path);
   const Dims state_shape = {2, 1, 128};
   const Stream stream =
       model.OpenStream({NNMUX_REALTIME, 32ms * 30, false, 0, {{"stateN", "state", state_shape}}});

@@ -157,6 +157,24 @@ TEST_F(LocalProtocol, ARunKeepsWhatItUsesAndIsCancelledWithItsBinding) {
   EXPECT_TRUE(Eventually([&] { return Status("/buffers") == 0; }));
 }
 
+TEST_F(LocalProtocol, ACancellationHitsOnlyTheRunThatItNames) {
+  RawClient raw(daemon_.socket());
+  const Handle binding = raw.BindCounter(Counter::kEndless);
+  const auto cancel = [&](uint32_t sequence) {
+    channel::Reply reply;
+    ASSERT_TRUE(
+        channel::Send(raw.channel.get(), channel::Request{Kind::kCancel, sequence, binding}).ok());
+    ASSERT_TRUE(channel::Receive(raw.channel.get(), reply, 0).ok());
+  };
+  cancel(1);  // It overtakes its run.
+  raw.ring->Push({.binding = binding, .sequence = 1});
+  EXPECT_TRUE(absl::IsCancelled(raw.Await(0)));
+  raw.ring->Push({.binding = binding, .sequence = 2, .deadline_ns = 100'000'000});
+  cancel(1);
+  EXPECT_TRUE(absl::IsDeadlineExceeded(raw.Await(0)));
+  EXPECT_TRUE(absl::IsInvalidArgument(raw.Ask(Kind::kOpenRealtimeDoorbell, {}, binding).status()));
+}
+
 TEST_F(LocalProtocol, ADamagedRingEndsOnlyItsOwnSession) {
   for (uint32_t seed = 0; seed < 10; ++seed) {
     RawClient raw(daemon_.socket());

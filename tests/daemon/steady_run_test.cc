@@ -5,6 +5,7 @@
 
 #include "daemon/core/binding.h"
 #include "daemon/core/core.h"
+#include "daemon/core/stream.h"
 #include "tests/daemon/test_models.h"
 
 namespace {
@@ -49,14 +50,29 @@ TEST(SteadyRun, AllocatesNothing) {
   auto made = Binding::Create(session, {model}, input, output, *core).value();
   const Handle binding = session->Add(core->reaper.Share(std::move(made))).value();
 
+  // Two frames of a stream that feeds y back to x, each with a deadline.
+  const StreamArguments arguments = {.newest_wins = true, .feedback = {{"y", "x", shape}}};
+  const std::shared_ptr<Stream> stream =
+      Stream::Create(*core, model, arguments, session->NewCharge()).value();
+  Handle frames[2];
+  for (Handle& frame : frames) {
+    made = Binding::Create(session, {model, stream}, {}, {}, *core).value();
+    frame = session->Add(core->reaper.Share(std::move(made))).value();
+  }
+
   const auto run = [&](int times) {
     for (int index = 0; index < times; ++index) {
       if (index % 100 == 0) std::this_thread::sleep_for(1ms);  // Takes the doorbell's path too.
       client->Push({binding, 0});
       ASSERT_TRUE(client->Sleep(0, 20s));
       ASSERT_EQ(client->record(0).code, 0);
+      for (const uint16_t slot : {1, 2})
+        client->Push({.binding = frames[slot - 1], .slot = slot, .deadline_ns = 20'000'000'000});
+      for (const uint16_t slot : {1, 2}) ASSERT_TRUE(client->Sleep(slot, 20s));
+      ASSERT_EQ(client->record(2).code, 0);
     }
   };
+  ASSERT_TRUE(absl::IsAborted(Stream::Dropped()));  // It is made on first use.
   run(3);
   const int64_t before = allocations;
   EXPECT_GT(before, 0);

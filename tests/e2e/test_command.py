@@ -129,6 +129,40 @@ def test_bench_keeps_to_its_rate(daemon: Daemon) -> None:
     assert report["seconds"] >= 0.5
 
 
+@pytest.mark.parametrize("priority", ["realtime", "normal", "background"])
+def test_bench_tells_where_the_time_went(daemon: Daemon, tmp_path: Path, priority: str) -> None:
+    file = tmp_path / "latencies.txt"
+    options = ("--priority", priority, "--rate", "5", "--seconds", "0.5", "--work-ms", "1")
+    output = daemon.nnmux("bench", MODEL, *options, "--latencies", file, "--json")
+    report = json.loads(succeeded(output))
+    latencies = np.loadtxt(file, ndmin=1)
+    assert len(latencies) == report["runs"]
+    assert latencies.max() == pytest.approx(report["max_us"], abs=0.001)
+    assert report["p999_us"] == report["max_us"]
+    parts = [report[f"{part}_us"] for part in ("queue", "compute", "overhead")]
+    assert min(parts) >= 0
+    assert 0 < sum(parts) <= latencies.mean() + 0.001
+    assert report["device_us"] >= report["compute_us"]
+
+
+def test_bench_does_its_own_work_between_calls(daemon: Daemon) -> None:
+    options = ("--work-ms", "50", "--seconds", "0.2", "--json")
+    assert json.loads(succeeded(daemon.nnmux("bench", MODEL, *options)))["runs"] <= 4
+
+
+def test_missed_deadlines_fail_run_and_are_counted_by_bench(daemon: Daemon) -> None:
+    options = (MODEL, "--input", SHAPES / "circle.png", "--deadline", "0.000001")
+    assert "deadline passed" in daemon.nnmux("run", *options).stderr
+    report = json.loads(succeeded(daemon.nnmux("bench", *options, "--seconds", "0.05", "--json")))
+    assert report["misses"] == report["runs"]
+
+
+def test_bench_is_told_when_its_stream_cannot_fit(daemon: Daemon) -> None:
+    result = daemon.nnmux("bench", MODEL, "--priority", "realtime", "--rate", "1e7")
+    assert result.returncode == 1
+    assert "the stream does not fit" in result.stderr
+
+
 def test_bench_with_outputs_sized_by_the_data(daemon: Daemon, tmp_path: Path) -> None:
     model = write_model(tmp_path / "m.onnx", "g (float[50] x) => (int64[1,K] y) { y = NonZero(x) }")
     for fill in ("x=0", "x=1"):
