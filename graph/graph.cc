@@ -12,6 +12,25 @@ void DropUse(Value& value, Node* consumer) {
   value.consumers.pop_back();
 }
 
+void DropAllUses(Node& node) {
+  Values inputs = node.inputs;
+  std::erase(inputs, nullptr);
+  std::sort(inputs.begin(), inputs.end(),
+            [](const Value* a, const Value* b) { return a->id < b->id; });
+  for (auto input = inputs.begin(); input != inputs.end();) {
+    Value* value = *input;
+    const auto next =
+        std::find_if(input, inputs.end(), [&](const Value* other) { return other != value; });
+    // A search for each of thousands of uses would take the square of their number.
+    if (next - input > 1) {
+      std::erase(value->consumers, &node);
+    } else {
+      DropUse(*value, &node);
+    }
+    input = next;
+  }
+}
+
 void FreeIfUnused(Value& value) {
   if (value.IsUnused()) value.constant.reset();
 }
@@ -134,9 +153,7 @@ void Graph::Remove(Node& node) {
   node.removed = true;
   node.attributes = {};
   node.state = nullptr;
-  for (Value* input : node.inputs) {
-    if (input != nullptr) DropUse(*input, &node);
-  }
+  DropAllUses(node);
 }
 
 void Graph::RemoveIfUnused(Node& node) {

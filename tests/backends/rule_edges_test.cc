@@ -22,6 +22,18 @@ TEST(RuleEdges, ClipRefusesABoundWithMoreAxesThanItsInput) {
   EXPECT_TRUE(IsRefused(run({1, 1, 1}), "min has shape [1,1,1]"));
 }
 
+TEST(RuleEdges, RemovingANodeDropsEachOfItsUsesAndNoOther) {
+  Graph graph;
+  Builder builder(graph);
+  Value* x = graph.AddInput("x", kFloat32);
+  Value* y = graph.AddInput("y", kFloat32);
+  Node* removed = builder.Op("Concat", {x, y, x, x}, {{"axis", 0}})->producer;
+  Node* kept = builder.Op("Concat", {x, x, y}, {{"axis", 0}})->producer;
+  graph.Remove(*removed);
+  EXPECT_EQ(x->consumers, std::vector({kept, kept}));
+  EXPECT_EQ(y->consumers, std::vector({kept}));
+}
+
 TEST(RuleEdges, ABranchThatIsInlinedAtLoadMayHoldFloat16) {
   const auto branch = std::make_shared<Graph>();
   branch->AddOutput(Builder(*branch).Op("Neg", {branch->AddInput("", kFloat16)}));
