@@ -4,6 +4,7 @@
 
 #include <mutex>
 #include <stdexcept>
+#include <stdexcept>
 
 #include "backends/cpu/optimize.h"
 #include "backends/cpu/runner.h"
@@ -21,6 +22,10 @@ auto CatchingExhaustion(Body body) -> decltype(body()) {
   try {
     return body();
   } catch (const std::bad_alloc&) {
+    return OverLimit("out of memory");
+  } catch (const std::length_error&) {
+    return OverLimit("out of memory");
+  } catch (const std::length_error&) {
     return OverLimit("out of memory");
   } catch (const std::length_error&) {
     return OverLimit("out of memory");
