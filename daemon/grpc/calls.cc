@@ -186,9 +186,9 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> LoadFiles(Core& core, Sessi
   NNMUX_ASSIGN_OR_RETURN(auto model,
                          core.models.Load(std::move(file), **backend, ask_for, session.cpu_time()));
   // Compiled weights can be far larger than their file.
+  const uint64_t bytes = model->FileBytes() + model->executable->weight_bytes();
   NNMUX_RETURN_IF_ERROR(
-      WithContext(charge.Add(Resource::kModelBytes, model->executable->weight_bytes()),
-                  "its compiled weights"));
+      WithContext(charge.ShareModel(model->digest, bytes), "its files and compiled weights"));
   return model;
 }
 
