@@ -40,7 +40,7 @@ TEST_F(Models, TakeInputsByNameOrInOrderOnBothPaths) {
              {TensorView::Of(a, {1, 3}), TensorView::Of(b, {1, 3})},
              {TensorView::Of(b, {1, 3}, "b"), TensorView::Of(a, {1, 3}, "a")},
              {TensorView::Of(b, {1, 3}), TensorView::Of(a, {1, 3}, "a")}}) {
-      const Result result = (model.*infer)(inputs);
+      const Result result = (model.*infer)(inputs, {});
       ASSERT_EQ(result.size(), 1);
       EXPECT_EQ(result[0].name, "difference");
       EXPECT_EQ(result[0].shape, (Dims{1, 3}));
@@ -79,7 +79,7 @@ TEST_F(Models, InferGrowsItsBuffersForInputsAndDataDependentOutputs) {
     std::vector<int64_t> expected(count);
     std::iota(expected.begin(), expected.end(), 0);
     for (const auto infer : {&Model::Infer, &Model::InferInline}) {
-      const Result result = (model.*infer)({TensorView::Of(ones, {count})});
+      const Result result = (model.*infer)({TensorView::Of(ones, {count})}, {});
       EXPECT_EQ(result[0].shape, (Dims{1, count}));
       EXPECT_TRUE(result[0].ToVector<int64_t>() == expected);
     }

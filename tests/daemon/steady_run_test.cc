@@ -51,7 +51,7 @@ TEST(SteadyRun, AllocatesNothing) {
   const Handle binding = session->Add(core->reaper.Share(std::move(made))).value();
 
   // Two frames of a stream that feeds y back to x, each with a deadline.
-  const StreamArguments arguments = {.newest_wins = true, .feedback = {{"y", "x", shape}}};
+  const StreamArguments arguments = {.feedback = {{"y", "x", shape}}};
   const std::shared_ptr<Stream> stream =
       Stream::Create(*core, model, arguments, session->NewCharge()).value();
   Handle frames[2];
@@ -72,7 +72,6 @@ TEST(SteadyRun, AllocatesNothing) {
       ASSERT_EQ(client->record(2).code, 0);
     }
   };
-  ASSERT_TRUE(absl::IsAborted(Stream::Dropped()));  // It is made on first use.
   run(3);
   const int64_t before = allocations;
   EXPECT_GT(before, 0);
