@@ -3,6 +3,8 @@ find_package(nlohmann_json REQUIRED)
 pkg_check_modules(libuv REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(libcrypto REQUIRED IMPORTED_TARGET libcrypto)
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
+pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 
 add_subdirectory(scheduler)
@@ -11,6 +13,7 @@ target_link_libraries(nnmux_config PRIVATE PkgConfig::toml)
 target_compile_options(nnmux_config PRIVATE -O0)
 nnmux_library(nnmux_core DIRS core models monitor USES
   nnmux_config nnmux_scheduler nnmux_backends nnmux_import nnmux_shm nlohmann_json::nlohmann_json PkgConfig::libcrypto)
+target_link_libraries(nnmux_core PRIVATE PkgConfig::prometheus PkgConfig::httplib)
 target_compile_definitions(nnmux_core PRIVATE NNMUX_VERSION="${PROJECT_VERSION}")
 nnmux_library(nnmux_local_door DIRS local USES nnmux_core PkgConfig::libuv)
 nnmux_library(nnmux_grpc_door DIRS grpc USES nnmux_core nnmux_proto nnmux_health_proto)
@@ -23,3 +26,5 @@ target_link_libraries(nnmuxd PRIVATE nnmux_local_door nnmux_grpc_door CLI11::CLI
   "-Wl,--push-state,--no-as-needed,${GRPC_REFLECTION},--pop-state")
 # Optimising CLI11 and the JSON library triples the time to compile them and saves nothing.
 set_source_files_properties(main.cc monitor/reports.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(monitor/metrics.cc monitor/metrics_server.cc monitor/status_report.cc
+  monitor/timeline.cc monitor/trace_file.cc PROPERTIES COMPILE_OPTIONS -O1)

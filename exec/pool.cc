@@ -40,6 +40,7 @@ class Pool::Impl {
   }
 
   absl::Status StartThreads(const Options& options) {
+    asked_for_fifo_ = options.fifo_priority > 0;
     for (const Priority priority : kPriorities) {
       NNMUX_ASSIGN_OR_RETURN(
           sleepers_[priority],
@@ -82,6 +83,7 @@ class Pool::Impl {
 
   Sleepers& sleepers(Priority priority) const { return *sleepers_[priority]; }
   int threads() const { return thread_count_; }
+  bool has_fifo() const { return asked_for_fifo_ && fifo_status_.ok(); }
   const absl::Status& fifo_status() const { return fifo_status_; }
 
  private:
@@ -291,6 +293,7 @@ class Pool::Impl {
   Dispatcher dispatcher_;
   PerPriority<std::unique_ptr<Sleepers>> sleepers_;
   std::vector<std::thread> threads_;
+  bool asked_for_fifo_ = false;
   absl::Status fifo_status_;
   std::atomic<bool> stopping_ = false;
 };
@@ -317,6 +320,7 @@ void Pool::RemoveDoorbell(int fd, Priority priority) {
   impl_->sleepers(priority).RemoveDoorbell(fd);
 }
 int Pool::threads() const { return impl_->threads(); }
+bool Pool::has_fifo() const { return impl_->has_fifo(); }
 const absl::Status& Pool::fifo_status() const { return impl_->fifo_status(); }
 
 }  // namespace nnmux

@@ -62,6 +62,8 @@ class Pool {
   void RemoveDoorbell(int fd, Priority priority = Priority::kNormal);
 
   int threads() const;
+  // Whether the realtime threads run under SCHED_FIFO.
+  bool has_fifo() const;
   // Why the realtime threads did not get Options::fifo_priority, if they did not.
   const absl::Status& fifo_status() const;
 

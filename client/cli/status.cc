@@ -7,30 +7,29 @@
 namespace nnmux::cli {
 namespace {
 
-std::string Text(const Json& value) {
-  return value.is_string() ? value.get<std::string>() : value.dump();
-}
-
 void PrintModels(const Json& models) {
   constexpr size_t kDigestShown = 12;
-  Table rows = {{"MODEL", "FORMAT", "DEVICE", "CLIENTS", "WEIGHTS", "DIGEST"}};
+  Table rows = {{"MODEL", "FORMAT", "DEVICE", "CLIENTS", "WEIGHTS", "STATE", "DIGEST"}};
   for (const Json& model : models) {
     rows.push_back({model.at("label"), model.at("format"), model.at("device"),
                     Text(model.at("clients")), Bytes(model.at("weight_bytes")),
+                    model.at("suspended") ? "suspended" : "loaded",
                     Text(model.at("digest")).substr(0, kDigestShown)});
   }
-  PrintTable(rows, "lllrrl");
+  PrintTable(rows, "lllrrll");
 }
 
 void PrintClients(const Json& clients) {
-  Table rows = {{"CLIENT", "UID", "PID", "MODELS", "BINDINGS", "BUFFERS", "RUNS", "WAIT", "BUSY"}};
+  Table rows = {{"CLIENT", "UID", "PID", "MODELS", "BINDINGS", "BUFFERS", "RUNS", "WAIT", "BUSY",
+                 "TENANT", "NAME"}};
   for (const Json& client : clients) {
     rows.push_back({Text(client.at("id")), Text(client.at("uid")), Text(client.at("pid")),
                     Text(client.at("models")), Text(client.at("bindings")),
                     Bytes(client.at("buffer_bytes")), Text(client.at("runs")),
-                    Duration(client.at("wait_us")), Duration(client.at("busy_us"))});
+                    Duration(client.at("wait_us")), Duration(client.at("busy_us")),
+                    client.at("tenant"), client.at("process")});
   }
-  PrintTable(rows, "rrrrrrrrr");
+  PrintTable(rows, "rrrrrrrrrll");
 }
 
 }  // namespace

@@ -24,6 +24,7 @@ Invocation::Invocation(Core& core, Requester requester, Target target)
       requester_(std::move(requester)),
       target_(std::move(target)),
       planned_(std::make_shared<PlannedExecution>(requester_.NewCharge())),
+      meter_(core.monitor->NewMeter(requester_, Invocation::model())),
       run_charge_(requester_.NewCharge()) {
   priority = target_.priority;
   owner = &ticket_;
@@ -91,7 +92,9 @@ void Invocation::Launch(int64_t deadline_ns) {
              .deadline = has_deadline ? submitted_ns_ + deadline_ns : kNever,
              .cancelled = &cancelled,
              .reservation = priority == Priority::kRealtime ? reservation_ : nullptr,
-             .request_id = next_request_id.fetch_add(1, std::memory_order_relaxed)};
+             .meter = &meter_};
+  meter_.OnSubmitted(next_request_id.fetch_add(1, std::memory_order_relaxed), priority,
+                     submitted_ns_);
   others_at_launch_ = core_.activity.Enter();
   absl::Status refusal = core_.activity.Admit();
   if (refusal.ok()) refusal = run_charge_.Add(Resource::kRequests);
@@ -151,8 +154,10 @@ void Invocation::End(absl::Status status) {
                          .missed = !dropped && (now >= ticket_.deadline || overran),
                          .dropped = dropped};
   run_charge_.Clear();
-  if (!target_.is_trial) {
-    core_.monitor->OnFinished(requester_, model(), ticket_, record);
+  if (target_.is_trial) {
+    meter_.OnTrialFinished();
+  } else {
+    meter_.OnFinished(record);
     if (stream != nullptr) stream->Count(record);
   }
   Activity& activity = core_.activity;

@@ -7,7 +7,7 @@
 #include "daemon/core/session.h"
 #include "daemon/core/target.h"
 #include "daemon/core/tenant.h"
-#include "daemon/monitor/run_stats.h"
+#include "daemon/monitor/meter.h"
 #include "daemon/scheduler/scheduler.h"
 
 namespace nnmux {
@@ -101,6 +101,7 @@ class Invocation : public Request {
   std::shared_ptr<PlannedExecution> planned_;
   Reservation* reservation_ = nullptr;  // The stream's.
 
+  Meter meter_;
   Ticket ticket_;
   std::atomic<Phase> phase_ = Phase::kQueued;
   int64_t submitted_ns_ = 0;

@@ -4,6 +4,7 @@
 
 #include "absl/strings/escaping.h"
 #include "daemon/core/binding.h"
+#include "daemon/monitor/source.h"
 
 namespace nnmux {
 namespace {
@@ -31,6 +32,7 @@ absl::StatusOr<std::shared_ptr<Session>> Session::Create(Peer peer,
 Session::Session(Peer peer, std::string token, Charge charge, std::unique_ptr<ring::Consumer> ring)
     : id_(next_session++),
       peer_(std::move(peer)),
+      process_name_(ProcessName(peer_.pid, peer_.uid)),
       token_(std::move(token)),
       account_(std::make_shared<Account>(peer_.tenant->limits)),
       cpu_time_(std::make_shared<TimeAccount>(peer_.tenant->cpu_time)),

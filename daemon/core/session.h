@@ -83,10 +83,10 @@ class Session {
   const std::shared_ptr<TimeAccount>& cpu_time() const { return cpu_time_; }
   uint64_t id() const { return id_; }
   const Peer& peer() const { return peer_; }
+  const std::string& process_name() const { return process_name_; }
   const std::string& token() const { return token_; }
   ring::Consumer* ring() const { return ring_.get(); }
 
-  RunStats stats;
   // Ring entries refused since the last release. A release can race with one honest entry.
   std::atomic<uint32_t> refused_entries = 0;
 
@@ -97,6 +97,7 @@ class Session {
 
   const uint64_t id_;
   const Peer peer_;
+  const std::string process_name_;
   const std::string token_;
   const std::shared_ptr<Account> account_;
   const std::shared_ptr<TimeAccount> cpu_time_;

@@ -14,7 +14,6 @@
 #include "base/priority.h"
 #include "daemon/config/config.h"
 #include "daemon/core/quota.h"
-#include "daemon/monitor/run_stats.h"
 #include "daemon/scheduler/scheduler.h"
 
 namespace nnmux {
@@ -44,7 +43,6 @@ struct Tenant {
   const std::shared_ptr<TimeAccount> cpu_time = std::make_shared<TimeAccount>();
   // Its calls that come without a session count as one client.
   const std::shared_ptr<TimeAccount> sessionless_cpu_time = std::make_shared<TimeAccount>(cpu_time);
-  RunStats stats;
   Rights rights;
 };
 

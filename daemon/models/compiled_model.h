@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "backends/backend.h"
-#include "daemon/monitor/run_stats.h"
 #include "graph/model.h"
 
 namespace nnmux {
@@ -28,7 +27,6 @@ struct ModelInterface {
 // for each distinct model that clients have uploaded.
 struct ModelHistory {
   const std::string name;  // Empty for an uploaded model.
-  RunStats stats;
   std::atomic<int64_t> reloads = 0;
   std::atomic<int64_t> wakes = 0;
 };
@@ -65,7 +63,6 @@ struct CompiledModel : ModelInterface {
   // The proxy. The loader pays for planning and waking.
   const std::shared_ptr<const Executable> executable;
   const std::shared_ptr<ModelHistory> history;
-  RunStats& stats = history->stats;
 };
 
 }  // namespace nnmux

@@ -1,4 +1,5 @@
-// The JSON that the daemon gives about itself. docs/api.md defines the fields.
+// The JSON that the daemon gives about itself. docs/monitoring.md and docs/api.md define the
+// fields.
 #pragma once
 
 #include <functional>

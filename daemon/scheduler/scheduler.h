@@ -22,6 +22,7 @@
 
 namespace nnmux {
 
+class Meter;
 struct Ticket;
 
 // A tenant's or a client's standing in the fair shares of one device. Its owner keeps it alive for
@@ -79,8 +80,8 @@ struct Ticket {
   int64_t deadline = kNever;
   const std::atomic<bool>* cancelled = nullptr;
   Reservation* reservation = nullptr;
-  // For the timeline.
-  uint64_t request_id = 0;
+  // For the SliceObserver.
+  Meter* meter = nullptr;
 
   // These add up over Add()s, so the owner clears them. Its device time; and for how long at least
   // one core worked on it, which is the time up to `charged_until` that it did not spend waiting.

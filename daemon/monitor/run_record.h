@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 
 #include "base/priority.h"
@@ -20,21 +19,6 @@ struct RunRecord {
   int64_t device_ns = 0;
   bool missed = false;   // It ended after its deadline, or after its stream's next frame was due.
   bool dropped = false;  // A newer frame took its place.
-};
-
-// Totals over finished requests. Add() is on every run's path: it takes no lock and allocates
-// nothing.
-struct RunStats {
-  void Add(const RunRecord& record) {
-    runs.fetch_add(1, std::memory_order_relaxed);
-    wait_ns.fetch_add(record.finished_ns - record.submitted_ns - record.compute_ns,
-                      std::memory_order_relaxed);
-    busy_ns.fetch_add(record.compute_ns, std::memory_order_relaxed);
-  }
-
-  std::atomic<int64_t> runs = 0;
-  std::atomic<int64_t> wait_ns = 0;
-  std::atomic<int64_t> busy_ns = 0;
 };
 
 }  // namespace nnmux

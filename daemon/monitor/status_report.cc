@@ -1,0 +1,149 @@
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "backends/cpu/cpu_backend.h"
+#include "daemon/monitor/census.h"
+#include "daemon/monitor/json.h"
+#include "daemon/monitor/reports.h"
+#include "exec/spinner.h"
+
+namespace nnmux {
+namespace {
+
+// `row`, followed by the fields that every row has.
+Json WithUsage(Json row, const Usage& usage, int64_t now) {
+  const Counts& counts = usage.counts;
+  row["runs"] = counts.runs();
+  row["wait_us"] = counts.wait.sum_ns.get() / 1000;
+  row["busy_us"] = counts.compute.sum_ns.get() / 1000;
+  row["device_us"] = counts.device_ns.get() / 1000;
+  row["misses"] = counts.misses.get();
+  row["drops"] = counts.ended(Outcome::kDropped);
+  row["errors"] = counts.errors();
+  row["queued"] = usage.queued;
+  row["running"] = usage.running;
+  row["oldest_us"] = (now - std::min(now, usage.oldest_submitted_ns)) / 1000;
+  return row;
+}
+
+Json WithMemory(Json row, const MemoryUse& memory) {
+  row["buffer_bytes"] = memory.buffers;
+  row["model_bytes"] = memory.models;
+  row["working_bytes"] = memory.working;
+  row["memory_bytes"] = memory.total();
+  return row;
+}
+
+Json Clients(Census& census, int64_t now) {
+  Json rows = Json::array();
+  for (const auto& [session, models, memory] : census.clients) {
+    const Peer& peer = session->peer();
+    const TenantBook::Client& client = census.books[peer.tenant->name].clients[session->id()];
+    Json row = {{"id", session->id()},
+                {"uid", peer.uid},
+                {"pid", peer.pid},
+                {"process", session->process_name()},
+                {"tenant", peer.tenant->name},
+                {"class", Name(client.request != 0 ? client.priority : peer.default_priority())},
+                {"model", client.model},
+                {"models", models},
+                {"buffers", session->account().used(Resource::kBuffers)},
+                {"bindings", session->account().used(Resource::kBindings)}};
+    rows.push_back(WithUsage(WithMemory(std::move(row), memory), client.usage, now));
+  }
+  return rows;
+}
+
+Json Models(const Census& census, int64_t now) {
+  Json rows = Json::array();
+  for (const auto& [id, label, model, condition, clients] : census.models) {
+    Usage usage;
+    for (const auto& [tenant, book] : census.books) {
+      const auto found = book.models.find(id);
+      if (found != book.models.end()) usage.Add(found->second.usage);
+    }
+    rows.push_back(WithUsage({{"id", id},
+                              {"digest", condition.digest},
+                              {"label", label},
+                              {"named", !model->history->name.empty()},
+                              {"format", model->format},
+                              {"device", model->device},
+                              {"clients", clients},
+                              {"suspended", condition.suspended},
+                              {"pinned", condition.pinned},
+                              {"weight_bytes", model->executable->weight_bytes()},
+                              {"resident_bytes", condition.resident_bytes},
+                              {"file_bytes", condition.file_bytes}},
+                             usage, now));
+  }
+  return rows;
+}
+
+Json TenantRows(Census& census, int64_t now) {
+  // One that has left stays, so that short-lived clients show.
+  for (const auto& [name, book] : census.books) {
+    if (!name.empty()) census.tenants.try_emplace(name);
+  }
+  Json rows = Json::array();
+  for (const auto& [name, tenant] : census.tenants) {
+    Usage usage;
+    for (const auto& [series, part] : census.books[name].series) usage.Add(part);
+    rows.push_back(WithUsage(
+        WithMemory({{"name", name}, {"clients", tenant.clients}}, tenant.memory), usage, now));
+  }
+  return rows;
+}
+
+Json Cpu(const Core& core, const Peer& caller, const Census& census, int64_t now) {
+  const std::string name(core.cpu->name());
+  PerPriority<Usage> by_class;
+  for (const auto& [tenant, book] : census.books) {
+    for (const auto& [series, usage] : book.series) {
+      if (series.device == name) by_class[series.priority].Add(usage);
+    }
+  }
+  Usage all;
+  Json classes;
+  for (const Priority priority : kPriorities) {
+    all.Add(by_class[priority]);
+    classes[std::string(Name(priority))] = WithUsage(Json::object(), by_class[priority], now);
+  }
+  Json row =
+      WithUsage({{"name", name},
+                 {"cores", core.pool->threads()},
+                 {"reserved", caller.is_admin ? Json(core.cpu_admission.Reserved()) : Json()},
+                 {"fifo", core.pool->has_fifo()},
+                 {"fifo_error", std::string(core.pool->fifo_status().message())}},
+                all, now);
+  row["classes"] = std::move(classes);
+  return row;
+}
+
+}  // namespace
+
+std::string StatusReport(const Core& core, const Peer& caller) {
+  Census census(core, caller);
+  const int64_t now = SteadyNanoseconds();
+  const std::optional<std::string> only_tenant = OnlyTenantFor(caller);
+  Json status = {{"version", NNMUX_VERSION},
+                 {"pid", getpid()},
+                 {"threads", core.pool->threads()},
+                 {"simd", CpuSimdTarget()},
+                 {"uptime_s", (now - core.started_ns) / 1'000'000'000},
+                 {"uptime_us", (now - core.started_ns) / 1000},
+                 {"only_tenant", only_tenant ? Json(*only_tenant) : Json()},
+                 {"named_models", census.model_names}};
+  status["devices"].push_back(Cpu(core, caller, census, now));
+  status["tenants"] = TenantRows(census, now);
+  status["clients"] = Clients(census, now);
+  status["models"] = Models(census, now);
+  for (const char* field : {"buffers", "buffer_bytes", "bindings"}) {
+    uint64_t total = 0;
+    for (const Json& client : status["clients"]) total += client[field].get<uint64_t>();
+    status[field] = total;
+  }
+  return Dump(status);
+}
+
+}  // namespace nnmux
