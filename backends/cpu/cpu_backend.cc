@@ -25,10 +25,6 @@ auto CatchingExhaustion(Body body) -> decltype(body()) {
     return OverLimit("out of memory");
   } catch (const std::length_error&) {
     return OverLimit("out of memory");
-  } catch (const std::length_error&) {
-    return OverLimit("out of memory");
-  } catch (const std::length_error&) {
-    return OverLimit("out of memory");
   }
 }
 
