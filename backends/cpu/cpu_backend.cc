@@ -4,7 +4,6 @@
 
 #include <mutex>
 #include <stdexcept>
-#include <stdexcept>
 
 #include "backends/cpu/optimize.h"
 #include "backends/cpu/runner.h"

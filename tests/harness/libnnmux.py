@@ -46,19 +46,7 @@ class _Region(ctypes.Structure):
     _fields_ = (*_HEAD, ("buffer", c_void_p), ("offset", c_size_t), ("size", c_size_t))
 
 
-class _StreamOptions(ctypes.Structure):
-    _fields_ = (
-        ("struct_size", c_size_t),
-        ("priority", c_int32),
-        ("newest_wins", c_int32),
-        ("period_ns", c_int64),
-        ("queue_limit", c_size_t),
-        ("feedback", c_void_p),
-        ("feedback_count", c_size_t),
-    )
-
-
-class _BindOptions(ctypes.Structure):
+class _CallOptions(ctypes.Structure):
     _fields_ = (
         ("struct_size", c_size_t),
         ("priority", c_int32),
@@ -69,6 +57,22 @@ class _BindOptions(ctypes.Structure):
 
 class _Times(ctypes.Structure):
     _fields_ = (("earlier_fields", c_int64 * 6), ("device_ns", c_int64), ("missed", c_int32))
+
+
+class _Feedback(ctypes.Structure):
+    _fields_ = (("output", c_char_p), ("input", c_char_p), ("shape", c_void_p))
+
+
+class _StreamOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("priority", c_int32),
+        ("newest_wins", c_int32),
+        ("period_ns", c_int64),
+        ("queue_limit", c_size_t),
+        ("feedback", POINTER(_Feedback)),
+        ("feedback_count", c_size_t),
+    )
 
 
 @functools.cache
@@ -119,13 +123,24 @@ class Model:
         self._client = client
         self._model = model
 
-    def infer(self, feeds: Feeds) -> list[Array]:
+    @contextmanager
+    def stream(self, feedback: Mapping[str, str]) -> Iterator[c_void_p]:
+        """Opens a stream that feeds each of these outputs back to an input."""
+        pairs = [_Feedback(output.encode(), fed.encode()) for output, fed in feedback.items()]
+        options = _StreamOptions(ctypes.sizeof(_StreamOptions))
+        options.feedback, options.feedback_count = _counted(_Feedback, pairs)
+        with ExitStack() as stack:
+            arguments = (self._model, byref(options))
+            yield _make(stack, "nnmux_stream_open", "nnmux_stream_close", *arguments)
+
+    def infer(self, feeds: Feeds, stream: c_void_p | None = None) -> list[Array]:
         """The outputs, in the model's order."""
         arrays = {name: np.asarray(array, order="C") for name, array in feeds.items()}
         tensors = [_Tensor(*_head(n, a), a.ctypes.data, a.nbytes) for n, a in arrays.items()]
         with ExitStack() as stack:
-            arguments = (self._model, *_counted(_Tensor, tensors))
-            result = _make(stack, "nnmux_infer", "nnmux_result_free", *arguments)
+            options = _CallOptions(ctypes.sizeof(_CallOptions), stream=stream)
+            arguments = (self._model, *_counted(_Tensor, tensors), byref(options))
+            result = _make(stack, "nnmux_infer_with", "nnmux_result_free", *arguments)
             outputs = []
             for index in range(_library().nnmux_result_count(result)):
                 tensor = _library().nnmux_result_output(result, c_size_t(index)).contents
@@ -149,7 +164,7 @@ class Model:
 
             inputs = _counted(_Region, [region(name, array) for name, array in feeds.items()])
             outputs = _counted(_Region, [region("", array) for array in self.infer(feeds)])
-            options = _BindOptions(ctypes.sizeof(_BindOptions), priority)
+            options = _CallOptions(ctypes.sizeof(_CallOptions), priority)
             if period > 0:
                 paced = _StreamOptions(
                     ctypes.sizeof(_StreamOptions), priority, 0, round(period * 1e9)
