@@ -209,11 +209,15 @@ Scheduler::Overdue Scheduler::TakeOverdue(int64_t now) {
   }
   Ticket* ticket = overdue_.back();
   overdue_.pop_back();
-  if (IsCancelled(*ticket)) return {ticket, absl::CancelledError("the request was cancelled")};
-  return {ticket,
-          absl::DeadlineExceededError(ticket->started || ticket->busy > 0
-                                          ? "the deadline passed while the request was running"
-                                          : "the deadline passed while the request was queued")};
+  // Copying a status allocates nothing, which matters to a stream that drops a frame for each it
+  // runs.
+  static const absl::Status kCancelled = absl::CancelledError("the request was cancelled");
+  static const absl::Status kRunning =
+      absl::DeadlineExceededError("the deadline passed while the request was running");
+  static const absl::Status kQueued =
+      absl::DeadlineExceededError("the deadline passed while the request was queued");
+  if (IsCancelled(*ticket)) return {ticket, kCancelled};
+  return {ticket, ticket->started || ticket->busy > 0 ? kRunning : kQueued};
 }
 
 template <typename Visit>
