@@ -51,6 +51,16 @@ int64_t Sum(const std::vector<Interval>& intervals) {
   return sum;
 }
 
+// What follows the last run of a request that succeeded is its completion, which nobody delays.
+std::vector<Interval> WaitsOf(const TracedRequest& request) {
+  const TraceEvent& event = *request.event;
+  Interval time = TimeOf(event);
+  if (event.kind == Kind::kEnded && event.outcome == Outcome::kOk && !request.runs.empty()) {
+    time.end = request.runs.back().end;
+  }
+  return Gaps(time, request.runs);
+}
+
 double ShareOf(const Blame& blame, const Blame::Share& share) {
   return std::round(1e3 * static_cast<double>(share.device_ns) /
                     static_cast<double>(blame.device_ns)) /
@@ -65,6 +75,10 @@ void Normalize(Recording& recording) {
     return event.end < window.begin || event.begin > window.end;
   });
   for (TraceEvent& event : events) {
+    if (event.kind == Kind::kEnded && event.end > window.end) {
+      event.kind = Kind::kUnfinished;
+      event.missed = false;
+    }
     for (int64_t* time : {&event.begin, &event.end}) {
       *time = std::clamp(*time, window.begin, window.end) - window.begin;
       *time -= *time % TraceFile::kResolution;
@@ -197,7 +211,7 @@ void TimelineWriter::WriteRequest(const TracedRequest& request) {
   file_.AddSlice(lane, "request", event.missed ? "MISSED " + name : name, TimeOf(event),
                  description);
 
-  const std::vector<Interval> waits = Gaps(TimeOf(event), request.runs);
+  const std::vector<Interval> waits = WaitsOf(request);
   for (const Interval& wait : waits) {
     const Blame blame = devices_[event.source->device].During({wait});
     file_.AddSlice(lane, "wait", WaitName(blame, wait), wait, Describe(blame));
@@ -231,15 +245,14 @@ std::string TimelineWriter::WaitName(const Blame& blame, Interval wait) const {
 
 Json TimelineWriter::Describe(const TracedRequest& request) {
   const TraceEvent& event = *request.event;
-  const int64_t run_ns = Sum(request.runs);
   return {{"request", request.number},
           {"tenant", event.source->tenant},
           {"pid", event.source->pid},
           {"class", Name(event.priority)},
           {"outcome", event.kind == Kind::kEnded ? Name(event.outcome) : "unfinished"},
           {"missed", event.missed},
-          {"wait_us", Microseconds(TimeOf(event).length() - run_ns)},
-          {"run_us", Microseconds(run_ns)}};
+          {"wait_us", Microseconds(Sum(WaitsOf(request)))},
+          {"run_us", Microseconds(Sum(request.runs))}};
 }
 
 Json TimelineWriter::Describe(const Blame& blame) const {
@@ -272,8 +285,7 @@ Json TimelineWriter::WorstDelays() {
                   {"model", event.source->model},
                   {"at_us", Microseconds(event.begin)}};
     entry.update(Describe(*delay.request));
-    entry.update(
-        Describe(devices_[event.source->device].During(Gaps(TimeOf(event), delay.request->runs))));
+    entry.update(Describe(devices_[event.source->device].During(WaitsOf(*delay.request))));
     worst.push_back(std::move(entry));
   }
   return worst;

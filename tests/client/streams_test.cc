@@ -174,6 +174,8 @@ TEST_F(Streams, TheNewestFrameReplacesThoseThatWait) {
   EXPECT_EQ(frames[3].Wait(), NNMUX_OK);
   EXPECT_EQ(frames[3].number(), 3);
   EXPECT_EQ(stream.stats().dropped, 2);
+  EXPECT_EQ(Status("/tenants/0/drops"), 2);
+  EXPECT_EQ(Status("/tenants/0/errors"), 0);
 }
 
 TEST_F(Streams, TheNewestFrameReplacesOneThatWaitsForTheDevice) {

@@ -41,7 +41,7 @@ class TimelineTest : public ::testing::Test {
     Add(Kind::kSlice, camera_, 777, 100, 150);
     Add(Kind::kSlice, camera_, 777, 120, 160).core = 1;
     Add(Kind::kSlice, camera_, 777, 180, 200);
-    Add(Kind::kEnded, camera_, 777, 0, 200).missed = true;
+    Add(Kind::kEnded, camera_, 777, 0, 202).missed = true;
   }
 
   // As "name begin+length".
@@ -66,11 +66,11 @@ class TimelineTest : public ::testing::Test {
 TEST_F(TimelineTest, NamesWhoHadTheDeviceDuringEachWait) {
   AddContention();
   const Json trace = Trace();
-  EXPECT_THAT(Slices(trace, "request"), ElementsAre("MISSED camera-model 0+200"));
+  EXPECT_THAT(Slices(trace, "request"), ElementsAre("MISSED camera-model 0+202"));
   EXPECT_THAT(Slices(trace, "wait"),
               ElementsAre("wait for batch #2: batch-model 0+100", "wait (device idle) 160+20"));
   EXPECT_THAT(Slices(trace, "run"), ElementsAre("run 100+60", "run 180+20"));
-  EXPECT_THAT(Slices(trace, "mark"), ElementsAre("missed 200+0"));
+  EXPECT_THAT(Slices(trace, "mark"), ElementsAre("missed 202+0"));
   EXPECT_THAT(Slices(trace, "device"), ::testing::Contains("batch #2: batch-model 0+90"));
 
   const Json& worst = trace.at("otherData").at("worst").at(0);

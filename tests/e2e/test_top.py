@@ -121,6 +121,17 @@ def test_rates_are_those_of_the_last_interval(shared: Monitored) -> None:
     assert interval["run_us"] == pytest.approx((after["busy_us"] - before["busy_us"]) / runs)
 
 
+def test_a_stream_reserves_a_share_with_or_without_fifo(tmp_path: Path) -> None:
+    with monitored(tmp_path, "[cpu]\nrealtime_priority = 0") as shared:
+        row(report(shared.admin, "status")["devices"], reserved=0, fifo=False)
+        stream = ("--priority", "realtime", "--rate", "10", "--seconds", "600")
+        with running(shared.admin, "bench", "relu", *stream) as pid:
+            wait_for(lambda: report(shared.admin, "status")["devices"][0]["reserved"] > 0)
+            status = report(shared.admin, "status")
+    assert row(status["clients"], pid=pid)["class"] == "realtime"
+    assert status["devices"][0]["classes"]["realtime"]["device_us"] > 0
+
+
 def test_names_stay_text(shared: Monitored) -> None:
     endless = shared.model(HOSTILE, ENDLESS)
     with running(shared.alice, "run", endless, "--fill", "x=1", name=HOSTILE) as pid:
