@@ -73,5 +73,10 @@ add_dependencies(nnmux_test_fixture c_client)
 
 nnmux_tests(client USES nnmux_test_fixture nnmux_client)
 
+add_library(nnmux_test_model_folder STATIC models/folder_fixture.cc)
+target_compile_options(nnmux_test_model_folder PRIVATE -O0)
+target_link_libraries(nnmux_test_model_folder PUBLIC nnmux_test_fixture nlohmann_json::nlohmann_json)
+nnmux_tests(models USES nnmux_test_model_folder nnmux_client)
+
 # These also speak the protocols themselves, and a process may register nnmux.v1 only once.
 nnmux_tests(daemon USES nnmux_test_fixture nnmux_client_objects nnmux_core nnmux_health_proto)

@@ -77,7 +77,10 @@ Json Describe(const NamedModel& model, const Peer& viewer, bool in_full) {
 
 Json List(const Models& models, const Peer& viewer) {
   Json list = Json::array();
-  for (const auto& model : models) list.push_back(Describe(*model, viewer, /*in_full=*/false));
+  for (const auto& model : models) {
+    if (viewer.SeesModel(model->name()))
+      list.push_back(Describe(*model, viewer, /*in_full=*/false));
+  }
   return {{"models", list}};
 }
 
@@ -119,6 +122,7 @@ absl::StatusOr<Json> Manage(NamedModels& models, const Caller& caller, const std
     }
   }
   if (name.empty()) return Invalid("name is empty; expected the model to ", action);
+  if (!peer.SeesModel(name)) return NamedModels::Unknown(name);
   NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<NamedModel> model, models.Find(name));
   if (action == "reload") NNMUX_RETURN_IF_ERROR(model->Reload(payer));
   if (action == "pin" || action == "unpin")

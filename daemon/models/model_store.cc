@@ -127,7 +127,7 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> ModelStore::Load(
 }
 
 absl::StatusOr<std::shared_ptr<ModelVersion>> ModelStore::LoadVersion(
-    SealedFile file, const Backend& backend, const FileSource& external_files) {
+    SealedFile file, const Backend& backend, const FileSource& external_files) try {
   std::optional<Mapping> bytes;
   NNMUX_ASSIGN_OR_RETURN(bytes, file.Map());
   std::string digest = Extend("", backend.name(), bytes->bytes());
@@ -171,6 +171,8 @@ absl::StatusOr<std::shared_ptr<ModelVersion>> ModelStore::LoadVersion(
   claim->Publish(version);
   keeper_->Add(version);
   return version;
+} catch (const std::bad_alloc&) {
+  return OverLimit("out of memory");
 }
 
 std::shared_ptr<const CompiledModel> ModelStore::Serve(std::shared_ptr<ModelVersion> version,

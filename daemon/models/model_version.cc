@@ -66,7 +66,7 @@ absl::StatusOr<ModelVersion::Awake> ModelVersion::Wake(ModelHistory& history) {
   return NewHold();
 }
 
-absl::StatusOr<std::shared_ptr<const Executable>> ModelVersion::Recompile() const {
+absl::StatusOr<std::shared_ptr<const Executable>> ModelVersion::Recompile() const try {
   std::map<std::string, Mapping> weights;
   for (const auto& [location, file] : files_.weights) {
     NNMUX_ASSIGN_OR_RETURN(Mapping mapping, file.Map());
@@ -81,6 +81,8 @@ absl::StatusOr<std::shared_ptr<const Executable>> ModelVersion::Recompile() cons
   bytes.reset();
   weights.clear();
   return backend_.Compile(std::move(model.graph));
+} catch (const std::bad_alloc&) {
+  return OverLimit("out of memory");
 }
 
 absl::Status ModelVersion::Suspend(bool only_if_idle) {

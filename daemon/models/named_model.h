@@ -29,7 +29,7 @@ class NamedModel : public std::enable_shared_from_this<NamedModel> {
     size_t outdated = 0;  // and those of them that are left on an older version.
   };
 
-  // `on_new_files` is called, with no lock held, when files_read() may have changed.
+  // `on_new_files` is called when files_read() has changed, and may call Update().
   NamedModel(std::string name, ModelStore& store, FolderWatcher& watcher,
              std::function<void()> on_new_files);
 
