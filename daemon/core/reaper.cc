@@ -2,46 +2,38 @@
 
 #include <malloc.h>
 #include <pthread.h>
-#include <unistd.h>
 
-#include <ctime>
 #include <future>
 #include <utility>
+
+#include "exec/spinner.h"
 
 namespace nnmux {
 namespace {
 
 // A trim can hold the heap's locks for milliseconds, so a burst of releases gets only one.
 constexpr int64_t kQuietBeforeTrim = 100'000'000;
-constexpr int64_t kSecond = 1'000'000'000;
-
-timespec FromNow(int64_t nanoseconds) {
-  timespec now = {};
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  nanoseconds += now.tv_nsec;
-  return {now.tv_sec + nanoseconds / kSecond, nanoseconds % kSecond};
-}
+// A burst may never end.
+constexpr int64_t kLongestWithoutTrim = 1'000'000'000;
 
 }  // namespace
 
 Reaper::Reaper() {
-  sem_init(&news_, 0, 0);
   thread_ = std::thread([this] { Run(); });
 }
 
 Reaper::~Reaper() {
   stopping_ = true;
-  sem_post(&news_);
+  news_.Post();
   thread_.join();
   DestroyAll();
-  sem_destroy(&news_);
 }
 
 void Reaper::Push(Bag* bag) {
   bag->next = newest_;
   while (!newest_.compare_exchange_weak(bag->next, bag)) {
   }
-  sem_post(&news_);
+  news_.Post();
 }
 
 void Reaper::Flush() {
@@ -65,12 +57,13 @@ void Reaper::DestroyAll() {
 void Reaper::Run() {
   pthread_setname_np(pthread_self(), "nnmux-reaper");
   while (!stopping_) {
-    TEMP_FAILURE_RETRY(sem_wait(&news_));
-    timespec quiet = {};
+    news_.Wait();
+    const int64_t latest = SteadyNanoseconds() + kLongestWithoutTrim;
+    int64_t now = 0;
     do {
       DestroyAll();
-      quiet = FromNow(kQuietBeforeTrim);
-    } while (!stopping_ && TEMP_FAILURE_RETRY(sem_clockwait(&news_, CLOCK_MONOTONIC, &quiet)) == 0);
+      now = SteadyNanoseconds();
+    } while (!stopping_ && now < latest && news_.Wait(now + kQuietBeforeTrim));
     malloc_trim(0);
   }
 }

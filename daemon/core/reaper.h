@@ -1,10 +1,10 @@
 #pragma once
 
-#include <semaphore.h>
-
 #include <atomic>
 #include <memory>
 #include <thread>
+
+#include "daemon/core/semaphore.h"
 
 namespace nnmux {
 
@@ -47,7 +47,7 @@ class Reaper {
   void Run();
 
   std::atomic<Bag*> newest_ = nullptr;
-  sem_t news_{};
+  Semaphore news_;
   std::atomic<bool> stopping_ = false;
   std::thread thread_;
 };

@@ -141,6 +141,8 @@ absl::StatusOr<std::shared_ptr<const PlanOutline>> ModelProxy::Outline(
   };
   absl::StatusOr<std::shared_ptr<const PlanOutline>> outline;
   side_threads_.Run(payer_, [&] { outline = plan(); });
+  // The plans that make way for this one leave holes in the heap that a larger one cannot use.
+  keeper_.reaper().TrimSoon();
   return outline;
 }
 

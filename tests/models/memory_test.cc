@@ -31,13 +31,14 @@ class MemoryTest : public FolderTest {
     Serve();
     const Model model = Load(*client_, LargePlanModel());
     const size_t at_first = process().ResidentBytes();
-    size_t half_way = 0;
     for (int64_t count = 1; count <= 1000; ++count) {
       ASSERT_EQ(run(model, count), 1);
-      if (count == 500) half_way = process().ResidentBytes();
+      if (count % 500 != 0) continue;
+      // The cache holds 64 MiB. Without a bound, there would be 125 and then 250.
+      EXPECT_TRUE(Eventually([&] { return process().ResidentBytes() < at_first + 80 * kMiB; }))
+          << process().ResidentBytes() << " bytes after " << count << ", at first " << at_first;
     }
-    EXPECT_GT(half_way, at_first + 30 * kMiB) << "the plans are too small to fill the cache";
-    EXPECT_LT(process().ResidentBytes(), half_way + 8 * kMiB);
+    EXPECT_GT(process().ResidentBytes(), at_first + 50 * kMiB) << "the cache did not fill";
   }
 };
 
