@@ -236,12 +236,14 @@ TEST_F(Limited, ByDefaultOneUserCanHave500Clients) {
     EXPECT_TRUE(Eventually([&] { return process().CountMappings("memfd:nnmux") == 0; }));
   };
   crowd(5);  // Reads the program's pages in.
-  // The first crowd leaves cached thread stacks and larger tables, which the next one uses again.
-  for (const size_t allowance : {8 * kMiB, 2 * kMiB}) {
+  // The first crowd leaves up to 9 MiB of cached thread stacks and half-used heap pages. Later ones
+  // use those again, give or take 3 MiB.
+  for (const auto& [crowds, allowance] : {std::pair(1, 14 * kMiB), std::pair(3, 7 * kMiB)}) {
     const size_t before = process().ResidentBytes();
-    crowd(500);
+    const size_t most = before + allowance;
+    for (int round = 0; round < crowds; ++round) crowd(500);
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // They keep freed memory.
-    EXPECT_TRUE(Eventually([&] { return process().ResidentBytes() < before + allowance; }))
+    EXPECT_TRUE(Eventually([&] { return process().ResidentBytes() < most; }))
         << process().ResidentBytes() << " bytes, from " << before;
 #endif
   }
