@@ -117,7 +117,7 @@ NNMUX_API nnmux_code nnmux_connect(const char* address, nnmux_client** client);
 /* The connection closes once the handles made from it are freed too. */
 NNMUX_API void nnmux_disconnect(nnmux_client* client);
 
-/* The daemon's state as a JSON object. Only the daemon's own user sees what other users hold. Free
+/* The daemon's state as a JSON object. Only an administrator sees what other tenants hold. Free
  * it with nnmux_free_string(). */
 NNMUX_API nnmux_code nnmux_status(nnmux_client* client, char** json);
 
