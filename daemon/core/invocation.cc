@@ -46,7 +46,8 @@ absl::Status Invocation::Admit(const CheckedInputs& given) {
       account.CheckFits(Resource::kWorkingBytes, plan().arena_bytes()), "one run's arena"));
   planned_->execution = plan().NewExecution();
   if (target_.priority != Priority::kRealtime) return absl::OkStatus();
-  if (target_.stream && target_.stream->needs_grant()) return JoinPeriodicStream(given);
+  if (target_.stream && target_.stream->needs_grant() && !target_.is_trial)
+    return JoinPeriodicStream(given);
   return planned_->ReserveMemory(plan().arena_bytes());
 }
 
@@ -58,10 +59,12 @@ absl::Status Invocation::JoinPeriodicStream(const CheckedInputs& given) {
       NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBufferBytes, given.bytes[index]));
       copies.emplace_back(reinterpret_cast<const char*>(input(index)), given.bytes[index]);
     }
-    NNMUX_ASSIGN_OR_RETURN(auto reservation,
-                           MeasureAndAdmit(core_, requester_, target_, given.shapes, copies));
-    NNMUX_RETURN_IF_ERROR(planned_->ReserveMemory(plan().arena_bytes()));
-    return Stream::Grant{given.shapes, std::move(reservation), planned_};
+    Target measured = target_;
+    measured.is_trial = true;
+    InlineRun trial(core_, requester_, std::move(measured), requester_.NewCharge(), SIZE_MAX);
+    NNMUX_ASSIGN_OR_RETURN(auto reservation, MeasureAndAdmit(core_, trial, given.shapes, copies));
+    // The frames take over the trial's arena, which is warm.
+    return Stream::Grant{given.shapes, std::move(reservation), Of(trial).planned_};
   };
   NNMUX_ASSIGN_OR_RETURN(const Stream::Grant* const grant, target_.stream->GrantOnce(obtain));
   for (size_t index = 0; index < given.shapes.size(); ++index) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "daemon/core/core.h"
-#include "daemon/core/inline_run.h"
 #include "daemon/core/stream.h"
 #include "exec/spinner.h"
 
@@ -20,31 +19,31 @@ constexpr int64_t kEnough = 250 * kMillisecond;
 constexpr int kPeriodsAllowed = 10;
 constexpr int64_t kLeastAllowed = 2000 * kMillisecond;
 constexpr int64_t kMostAllowed = 10'000 * kMillisecond;
+// Realtime work is ranked by deadline, and this is beyond the longest period.
+constexpr int64_t kAfterAllOthers = 24 * 3'600'000 * kMillisecond;
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Reservation>> MeasureAndAdmit(Core& core, const Requester& requester,
-                                                             Target target,
+absl::StatusOr<std::shared_ptr<Reservation>> MeasureAndAdmit(Core& core, InlineRun& trial,
                                                              std::span<const Shape> shapes,
                                                              std::span<const std::string> inputs) {
-  const int64_t period = target.stream->period_ns();
-  target.priority = Priority::kNormal;
-  target.is_trial = true;
+  const int64_t period = trial.target().stream->period_ns();
   std::vector<Argument> arguments;
   for (const Shape& shape : shapes) arguments.push_back({.shape = shape});
   const std::vector<std::string_view> data(inputs.begin(), inputs.end());
-  InlineRun trial(core, requester, std::move(target), requester.NewCharge(), SIZE_MAX);
   NNMUX_RETURN_IF_ERROR(trial.Prepare(arguments, data));
 
   const int64_t start = SteadyNanoseconds();
   const int64_t allowed = std::clamp(kPeriodsAllowed * period, kLeastAllowed, kMostAllowed);
-  trial.set_deadline(start + allowed);
+  trial.set_deadline(start + kAfterAllOthers);
+  const auto out_of_time = [&] { return SteadyNanoseconds() - start > allowed; };
+  const auto abandoned = [&] { return out_of_time() || trial.requester().session->closed(); };
   int64_t cost = kNever;
   int64_t latency = kNever;
   for (int run = 0; run < kMostRuns && (run < kFewestRuns || SteadyNanoseconds() - start < kEnough);
        ++run) {
-    const absl::Status status = trial.Run([&] { return requester.session->closed(); });
-    if (absl::IsDeadlineExceeded(status)) break;
+    const absl::Status status = trial.Run(abandoned);
+    if (absl::IsCancelled(status) && out_of_time()) break;
     NNMUX_RETURN_IF_ERROR(
         WithContext(status, "measuring the stream on its inputs as they are now"));
     cost = std::min(cost, trial.record().device_ns);

@@ -272,6 +272,15 @@ TEST_F(Streams, AStreamThatCannotFitIsToldAtOnce) {
   }));
 }
 
+TEST_F(Streams, NormalWorkCannotKeepAPeriodicStreamOut) {
+  std::vector<Counter> endless;
+  for (int count = 0; count < 12; ++count)
+    endless.emplace_back(Client(daemon_.socket()), Counter::kEndless).binding.Submit();
+  for (int count = 0; count < 12; ++count)
+    endless.emplace_back(visitor_, Counter::kEndless).binding.Submit();
+  EXPECT_EQ(Bind(Open({NNMUX_REALTIME, 200ms})).Append(3), 3);
+}
+
 TEST_F(Streams, AdmittedStreamsFillTheDeviceUntilOneCloses) {
   constexpr int64_t kTrips = 2000;
   const Stream probe = Open({NNMUX_REALTIME, 1h});
