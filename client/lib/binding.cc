@@ -123,6 +123,9 @@ std::optional<absl::Status> Binding::Wait(int timeout_ms) {
 }
 
 absl::Status Binding::Cancel() {
+  // A caller that had read an earlier run's number must not overwrite a later one, here or in the
+  // daemon.
+  const std::lock_guard lock(cancel_mutex_);
   const uint32_t sequence = sequence_;
   if (state_ == State::kIdle) return absl::OkStatus();
   last_cancelled_ = sequence;

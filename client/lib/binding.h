@@ -83,6 +83,7 @@ class Binding {
   // Numbers the runs, so that a cancellation can name one.
   std::atomic<uint32_t> sequence_ = 0;
   std::atomic<uint32_t> last_cancelled_ = 0;
+  std::mutex cancel_mutex_;
 
   // The thread that sets kInCall owns the fields after it.
   std::atomic<State> state_ = State::kIdle;

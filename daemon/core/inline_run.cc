@@ -6,7 +6,7 @@ namespace nnmux {
 namespace {
 
 // gRPC's blocking calls can only be asked whether they were cancelled.
-constexpr std::chrono::milliseconds kAbandonCheck(20);
+constexpr int64_t kAbandonCheckNs = 20'000'000;
 
 }  // namespace
 
@@ -64,24 +64,19 @@ absl::Status InlineRun::Run(const std::function<bool()>& abandoned,
                             std::vector<StepReport>* steps) {
   if (abandoned()) return absl::CancelledError("the request was cancelled");
   profile = steps;
-  result_.reset();
   Launch(deadline_ == kNever ? 0 : std::max<int64_t>(deadline_ - SteadyNanoseconds(), 1));
-  while (true) {
-    std::unique_lock lock(mutex_);
-    if (completed_.wait_for(lock, kAbandonCheck, [this] { return result_.has_value(); })) break;
-    lock.unlock();
+  while (!completed_.Wait(SteadyNanoseconds() + kAbandonCheckNs)) {
     if (!abandoned()) continue;
     cancelled = true;
     StopIfCancelled();
   }
-  return growth_failure_.ok() ? *result_ : growth_failure_;
+  return growth_failure_.ok() ? result_ : growth_failure_;
 }
 
 void InlineRun::OnResult(absl::Status status, const RunRecord& record) {
   record_ = record;
-  const std::lock_guard lock(mutex_);
   result_ = std::move(status);
-  completed_.notify_one();
+  completed_.Post();
 }
 
 std::string InlineRun::TakeOutput(size_t index) {

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,6 +8,7 @@
 #include "backends/backend.h"
 #include "daemon/core/arguments.h"
 #include "daemon/core/invocation.h"
+#include "daemon/core/semaphore.h"
 
 namespace nnmux {
 
@@ -49,10 +48,8 @@ class InlineRun final : public Invocation {
   size_t output_bytes_ = 0;
   absl::Status growth_failure_;
   RunRecord record_;
-
-  std::mutex mutex_;
-  std::condition_variable completed_;
-  std::optional<absl::Status> result_;
+  absl::Status result_;
+  Semaphore completed_;
 };
 
 }  // namespace nnmux
