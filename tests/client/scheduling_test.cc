@@ -121,6 +121,9 @@ TEST_F(Scheduling, QueuedWorkIsStoppedWithoutStarting) {
   last.binding.Cancel();
   EXPECT_EQ(nnmux_wait(last.binding.get(), -1), NNMUX_CANCELLED);
   EXPECT_EQ(last.binding.times().compute_ns, 0);
+  // Unbinding does not wait for its turn either, and leaves nothing behind.
+  Loop(visitor_, 1).binding.Submit();
+  EXPECT_TRUE(Eventually([&] { return Status("/bindings") == endless.size() + 1; }));
 }
 
 TEST_F(Scheduling, ACancelledBindingRunsAgain) {
@@ -147,6 +150,16 @@ TEST_F(Scheduling, AnotherThreadCancelsABlockingRun) {
   }));
   runner.join();
   EXPECT_EQ(code, NNMUX_CANCELLED);
+}
+
+TEST_F(Scheduling, RacingCancellationsNeverCostTheConnection) {
+  const Loop loop(visitor_, Counter::kEndless);
+  const auto keep_cancelling = [&](const std::stop_token& stop) {
+    while (!stop.stop_requested()) nnmux_cancel(loop.binding.get());
+  };
+  const std::jthread cancellers[] = {std::jthread(keep_cancelling), std::jthread(keep_cancelling)};
+  for (int round = 0; round < 100; ++round)
+    ASSERT_EQ(nnmux_run(loop.binding.get()), NNMUX_CANCELLED);
 }
 
 TEST_F(Scheduling, ALateCancellationNeverHitsTheNextRun) {
@@ -176,6 +189,22 @@ TEST_F(Scheduling, ManyClientsAreHeardWhetherTheDaemonSleepsOrNot) {
   const Loop busy[] = {{visitor_, Counter::kEndless}, {visitor_, Counter::kEndless}};
   for (const Loop& loop : busy) loop.binding.Submit();
   for (int round = 0; round < 3; ++round) run_all();
+}
+
+TEST_F(Scheduling, AFloodedRingDoesNotQueueAnotherClientBehindIt) {
+  constexpr size_t kFlood = 200;
+  const api::Model model = Load(visitor_, CountingModel());
+  const api::Buffer buffer = visitor_.CreateBuffer(8 + 4 * kFlood);
+  *buffer.data<int64_t>() = Counter::kEndless;
+  std::vector<api::Binding> flood;
+  for (size_t index = 0; index < kFlood; ++index) {
+    flood.push_back(model.Bind({Region(buffer, 0, 8)}, {Region(buffer, 8 + 4 * index, 4)}));
+    flood.back().fd();
+  }
+  const Loop other(client_, 3);
+  for (const api::Binding& binding : flood) binding.Submit();
+  for (int round = 0; round < 10; ++round) other.binding.Run(20s);
+  EXPECT_EQ(other.total(), 3);
 }
 
 TEST_F(Scheduling, ABurstLargerThanABatchIsAllRun) {

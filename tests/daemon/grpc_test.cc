@@ -169,6 +169,31 @@ TEST(GrpcWithoutSession, RunsNamedModels) {
   EXPECT_EQ(response.outputs(0).data(), std::string(4, '\0'));
 }
 
+TEST(GrpcWithoutSession, ReachesOnlyTheModelsOfItsTenant) {
+  const TempFolder folder;
+  folder.Write("models/given.onnx", ReluModel());
+  folder.Write("models/hidden.onnx", ReluModel());
+  const TestDaemon daemon({"--config", folder.Write("nnmux.toml",
+                                                    "models.folder = 'models'\n[tenants.guest]\n"
+                                                    "socket = 'guest.sock'\nmodels = ['given']")});
+  v1::Inference::Stub stub(grpc::CreateChannel(Cat("unix:", std::string(folder / "guest.sock")),
+                                               grpc::InsecureChannelCredentials()));
+  for (const auto& [name, code] :
+       {std::pair("given", StatusCode::OK), std::pair("hidden", StatusCode::NOT_FOUND)}) {
+    v1::InferRequest infer = RequestFor(0, -2.0f, {1});
+    infer.mutable_model()->set_name(name);
+    v1::InferResponse answer;
+    EXPECT_EQ(stub.Infer(Context().get(), infer, &answer).error_code(), code);
+    v1::ModelDescription description;
+    EXPECT_EQ(stub.DescribeModel(Context().get(), infer.model(), &description).error_code(), code);
+    v1::PlanRequest plan;
+    *plan.mutable_model() = infer.model();
+    plan.add_inputs()->add_shape(1);
+    v1::PlanResponse planned;
+    EXPECT_EQ(stub.Plan(Context().get(), plan, &planned).error_code(), code);
+  }
+}
+
 TEST(GrpcHealth, IsServingUntilTheDrain) {
   TestDaemon daemon;
   health::Health::Stub stub(Dial(daemon));
