@@ -132,12 +132,14 @@ bool Dispatcher::TakeOverdue(Stopped& stopped) {
   }
   if (overdue.job->started()) {
     MarkStopped(*overdue.job->slot_, std::move(overdue.reason));
-    stopped = {.to_drain = overdue.job->slot_};
+    stopped = {.to_drain = overdue.job->slot_, .priority = overdue.job->priority};
     return true;
   }
   policy_->Remove(*overdue.job);
   --classes_[overdue.job->priority].waiting;
-  stopped = {.to_finish = overdue.job, .reason = std::move(overdue.reason)};
+  stopped = {.to_finish = overdue.job,
+             .reason = std::move(overdue.reason),
+             .priority = overdue.job->priority};
   return true;
 }
 

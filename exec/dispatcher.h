@@ -33,6 +33,7 @@ class Dispatcher {
     Slot* to_drain = nullptr;
     Job* to_finish = nullptr;
     absl::Status reason;
+    Priority priority = Priority::kNormal;
   };
 
   Dispatcher(int threads, std::unique_ptr<Policy> policy);

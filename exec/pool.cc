@@ -201,6 +201,10 @@ class Pool::Impl {
     for (Dispatcher::Stopped stopped; dispatcher_.TakeOverdue(stopped);) {
       if (stopped.to_finish != nullptr) stopped.to_finish->Finish(std::move(stopped.reason));
       if (stopped.to_drain != nullptr) Drain(*stopped.to_drain);
+      // Any client can make a thousand jobs overdue at once, and a frame must not wait for them.
+      if (self.priority() == Priority::kRealtime && stopped.priority != Priority::kRealtime) {
+        return sleepers(Priority::kNormal).WakeOne();
+      }
     }
   }
 

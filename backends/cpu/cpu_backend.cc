@@ -94,6 +94,9 @@ struct CpuPlan final : Plan, std::enable_shared_from_this<CpuPlan> {
 class CpuExecution final : public Execution, private Job {
  public:
   explicit CpuExecution(std::shared_ptr<const CpuPlan> plan) : plan_(std::move(plan)) {}
+  ~CpuExecution() override {
+    if (runner_ != nullptr) plan_->executable->ReturnRunner(std::move(runner_));
+  }
 
   void Start(Request& request) override {
     request_ = &request;

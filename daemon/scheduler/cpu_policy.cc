@@ -14,10 +14,11 @@ constexpr int64_t kToStart = 2'000'000;
 // nothing else to do, or its client is far behind.
 constexpr int64_t kToHelp = 12'000'000;
 
-// Bounds the working memory of a tenant with hundreds of clients, and leaves slots for the others.
-// It is above the thread count, so that a few long requests cannot hold up the same tenant's short
+// A client may start one request for each thread. A tenant may start this many in all, which bounds
+// the working memory of hundreds of clients, and leaves half of the pool's slots for other tenants.
+// It is well above the thread count, so that long requests do not hold up the same tenant's short
 // ones.
-constexpr int kSpareStarts = 6;
+constexpr int kMostStartedByTenant = 32;
 
 Ticket& TicketOf(const Job& job) { return *static_cast<Ticket*>(job.owner); }
 Job* JobOf(const Ticket* ticket) {
@@ -27,7 +28,7 @@ Job* JobOf(const Ticket* ticket) {
 }  // namespace
 
 CpuPolicy::CpuPolicy(int threads, SliceObserver* observer)
-    : most_started_by_tenant_(threads + kSpareStarts), observer_(observer), scheduler_(threads) {}
+    : threads_(threads), observer_(observer), scheduler_(threads) {}
 
 void CpuPolicy::Add(Job& job, int64_t now) {
   TicketOf(job).work = &job;
@@ -40,8 +41,8 @@ Policy::Answer CpuPolicy::Pick(const Question& question) {
   const auto reluctance = [&](const Ticket& ticket) -> std::optional<int64_t> {
     const Job& job = *JobOf(&ticket);
     if (!job.started()) {
-      const bool may_start =
-          question.may_start && Scheduler::StartedByTenant(ticket) < most_started_by_tenant_;
+      const bool may_start = question.may_start && Scheduler::StartedByClient(ticket) < threads_ &&
+                             Scheduler::StartedByTenant(ticket) < kMostStartedByTenant;
       return may_start ? std::optional(kToStart) : std::nullopt;
     }
     if (!job.HasUnclaimedTasks()) return std::nullopt;

@@ -29,7 +29,7 @@ class CpuPolicy final : public Policy {
   Overdue TakeOverdue(int64_t now) override;
 
  private:
-  const int most_started_by_tenant_;
+  const int threads_;
   SliceObserver* const observer_;
   Scheduler scheduler_;
 };

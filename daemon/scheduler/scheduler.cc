@@ -66,7 +66,10 @@ void Scheduler::Remove(Ticket& ticket) {
   TimeAccount* tenant = ticket.client->tenant_.get();
   (ticket.previous != nullptr ? ticket.previous->next : client.first) = ticket.next;
   (ticket.next != nullptr ? ticket.next->previous : client.last) = ticket.previous;
-  if (ticket.started) --tenant->shares_[priority].started;
+  if (ticket.started) {
+    --client.started;
+    --tenant->shares_[priority].started;
+  }
   if (!overdue_.empty()) std::erase(overdue_, &ticket);
   if (client.first != nullptr) return;
   std::vector<TimeAccount*>& clients = tenant->shares_[priority].active;
@@ -93,7 +96,10 @@ Scheduler::Choice Scheduler::Pick(Priority priority, int64_t now, Reluctance rel
   TimeAccount::Share& device = device_.shares_[priority];
   tenant.leader = std::max(tenant.leader, client.virtual_time);
   device.leader = std::max(device.leader, tenant.virtual_time);
-  if (!std::exchange(ticket.started, true)) ++tenant.started;
+  if (!std::exchange(ticket.started, true)) {
+    ++client.started;
+    ++tenant.started;
+  }
   ticket.in_turn = now < background_turn_until_;
   return choice;
 }
@@ -206,6 +212,7 @@ Scheduler::Overdue Scheduler::TakeOverdue(int64_t now) {
       });
     }
     if (overdue_.empty()) return {};
+    std::reverse(overdue_.begin(), overdue_.end());
   }
   Ticket* ticket = overdue_.back();
   overdue_.pop_back();

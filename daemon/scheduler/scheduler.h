@@ -128,12 +128,16 @@ class Scheduler {
   Choice Pick(Priority priority, int64_t now, Reluctance reluctance);
   void Charge(Ticket& ticket, int64_t device_time, int64_t now);
 
-  // A ticket that has been cancelled or is past its deadline, each once. It stays until Remove().
+  // A ticket that has been cancelled or is past its deadline, each once and the most urgent class
+  // first. It stays until Remove().
   Overdue TakeOverdue(int64_t now);
   // No later than the nearest deadline of the tickets not yet taken; 0 if one came in cancelled.
   int64_t NextDeadline() const { return next_deadline_; }
 
-  // How many started tickets of the same class the ticket's tenant has.
+  // How many started tickets of the same class the ticket's client has, and its tenant.
+  static int StartedByClient(const Ticket& ticket) {
+    return ticket.client->shares_[ticket.priority].started;
+  }
   static int StartedByTenant(const Ticket& ticket) {
     return ticket.client->tenant_->shares_[ticket.priority].started;
   }

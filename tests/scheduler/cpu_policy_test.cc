@@ -74,6 +74,24 @@ TEST(CpuPolicy, EndlessJobsOfOneTenantHoldUpNobodyElse) {
   for (const TestJob& job : endless) EXPECT_EQ(job.Wait(), kCancelled);
 }
 
+TEST(CpuPolicy, EndlessJobsDoNotHoldUpTheSameTenantsOtherClients) {
+  const auto pool = MakePool(2);
+  const auto tenant = std::make_shared<TimeAccount>();
+  std::deque<TimeAccount> clients;
+  std::deque<TestJob> endless;
+  for (int index = 0; index < 80; ++index) {
+    if (index % 10 == 0) clients.emplace_back(tenant);
+    pool->Submit(endless.emplace_back(clients.back(), Priority::kNormal, TestJob::kEndless, 1));
+  }
+  endless[70].WaitUntilRunning();
+  TestJob job(clients.emplace_back(tenant), Priority::kNormal, 100, 3);
+  pool->Submit(job);
+  EXPECT_EQ(job.Wait(), kOk);
+  for (TestJob& other : endless) other.cancelled = true;
+  pool->Review();
+  for (const TestJob& other : endless) EXPECT_EQ(other.Wait(), kCancelled);
+}
+
 TEST(CpuPolicy, ADeadlineStopsAJobInTheMiddleOfAStep) {
   const auto pool = MakePool(2);
   TimeAccount client(std::make_shared<TimeAccount>());
