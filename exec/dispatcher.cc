@@ -97,7 +97,7 @@ absl::Status Dispatcher::Remove(Slot& slot) {
   slot.job = nullptr;
   jobs.started &= ~(uint64_t{1} << slot.number());
   ++jobs.epoch;
-  jobs.last_finish = now;
+  jobs.last_finish.store(now, std::memory_order_relaxed);
   return std::exchange(slot.stop_reason, absl::OkStatus());
 }
 

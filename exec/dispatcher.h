@@ -61,6 +61,7 @@ class Dispatcher {
   bool HasWaitingJobs(Priority priority) const { return classes_[priority].waiting > 0; }
   bool HasStartedJobs(Priority priority) const { return classes_[priority].started != 0; }
   bool HasUnclaimedTasks(Priority priority, const Slot* ignored = nullptr) const;
+  int64_t last_finish(Priority priority) const { return classes_[priority].last_finish; }
   // Whether the last job of that class started soon after the one before it ended.
   bool IsBackToBack(Priority priority) const { return classes_[priority].back_to_back; }
 
@@ -74,7 +75,7 @@ class Dispatcher {
     std::atomic<uint64_t> started = 0;  // A bit for each slot that has a job.
     std::atomic<int> waiting = 0;
     std::atomic<bool> back_to_back = false;
-    int64_t last_finish = 0;
+    std::atomic<int64_t> last_finish = 0;
     std::vector<std::unique_ptr<Slot>> slots;
     std::vector<PaddedSeat> seats;
   };

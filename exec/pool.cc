@@ -1,6 +1,7 @@
 #include "exec/pool.h"
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <future>
 #include <thread>
@@ -18,6 +19,8 @@ namespace {
 constexpr int64_t kTimeSlice = 1'000'000;
 // Reading the clock after every task would cost a tiny model 2%.
 constexpr int kTasksPerClockReading = 4;
+// How long after its last request a more urgent client is taken to be at work on the result.
+constexpr int64_t kUrgentClientsLinger = 50'000'000;
 // A sleeping thread keeps no more task memory than this.
 constexpr size_t kMostIdleLocalBytes = size_t{1} << 20;
 
@@ -187,10 +190,21 @@ class Pool::Impl {
     looking_for.reset();
     Poll(self);
     looking_for = self.priority();
+    if (self.priority() == Priority::kBackground) YieldToUrgentClients();
     if (++self.tasks_since_clock == kTasksPerClockReading) {
       self.tasks_since_clock = 0;
       self.slice_ended = SteadyNanoseconds() - self.seat.picked_at > kTimeSlice;
     }
+  }
+
+  // SCHED_IDLE gives way at once only to a process that wakes. One that was preempted, as a client
+  // is by the thread that its doorbell wakes, can lose the core to this thread until the next tick,
+  // 4 ms on. Yielding also gives up this thread's small share beside busy processes, so it is not
+  // done always.
+  void YieldToUrgentClients() const {
+    const int64_t last = std::max(dispatcher_.last_finish(Priority::kRealtime),
+                                  dispatcher_.last_finish(Priority::kNormal));
+    if (SteadyNanoseconds() - last < kUrgentClientsLinger) sched_yield();
   }
 
   void StopOverdueJobs(Thread& self) {
