@@ -92,6 +92,7 @@ class DirectConvStep {
     }
 
     const SortedPixels sorted = Sort(input, block.rows, task.local<int32_t>());
+    if (planar_) Prefetch(input, sorted);
     Product interior = product;
     interior.rows = sorted.interior;
     interior.left = {.data = input, .offsets = sorted.interior_inputs};
@@ -116,6 +117,23 @@ class DirectConvStep {
     int64_t interior = 0;
     int64_t border = 0;
   };
+
+  // Planes come from the client, so a busy daemon finds them in no cache, and the tile's scattered
+  // reads miss one at a time. Reading a block's part first lets the misses overlap. These are loads
+  // because a Zen 5 drops most of such a burst of prefetch instructions.
+  void Prefetch(const float* input, const SortedPixels& sorted) const {
+    constexpr int64_t kFloatsPerLine = kAlignment / sizeof(float);
+    if (sorted.interior == 0) return;
+    const int64_t begin = sorted.interior_inputs[0];
+    const int64_t end = sorted.interior_inputs[sorted.interior - 1];
+    if (end - begin > sorted.interior * taps_) return;  // Most of it would not be read.
+    for (int64_t channel = 0; channel < group_channels_; ++channel) {
+      for (int64_t at = begin; at < end; at += kFloatsPerLine) {
+        [[maybe_unused]] const float unused =
+            *static_cast<const volatile float*>(input + channel * channel_step_ + at);
+      }
+    }
+  }
 
   SortedPixels Sort(const float* input, Range pixels, int32_t* memory) const {
     const int64_t most = split_.most_rows();
