@@ -41,4 +41,4 @@ show build/bin/nnmux status
 
 printf '\nWhat each saw, timed around whole calls:\n'
 for client in "${clients[@]}"; do wait "$client"; done
-tail -q -n 1 "$folder"/*.txt
+tail -q -n 2 "$folder"/*.txt
