@@ -79,9 +79,12 @@ struct TomlTable::View {
     const toml::node* node = Find(key);
     if (node == nullptr) return false;
     auto converted = convert(*node);
-    if (converted) value = *std::move(converted);
-    if (!converted) owner.Refuse(key, expected);
-    return converted.has_value();
+    if (!converted) {
+      owner.Refuse(key, expected);
+      return false;
+    }
+    value = *std::move(converted);
+    return true;
   }
 
   const toml::table* table = nullptr;  // Null if the file does not have it.

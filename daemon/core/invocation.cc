@@ -23,7 +23,7 @@ Invocation::Invocation(Core& core, Requester requester, Target target)
     : core_(core),
       requester_(std::move(requester)),
       target_(std::move(target)),
-      planned_(std::make_shared<PlannedExecution>(requester_.NewCharge())),
+      planned_(std::make_shared<PlannedExecution>(PlannedExecution{requester_.NewCharge()})),
       meter_(core.monitor->NewMeter(requester_, Invocation::model())),
       run_charge_(requester_.NewCharge()) {
   priority = target_.priority;

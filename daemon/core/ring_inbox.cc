@@ -45,7 +45,8 @@ void RingInbox::Sources::unlock() {
 }
 
 void RingInbox::Add(Session& session, int channel) {
-  auto source = std::make_unique<Source>(session.ring(), ring::Queue::kOrdinary, &session, channel);
+  auto source = std::unique_ptr<Source>(
+      new Source{session.ring(), ring::Queue::kOrdinary, &session, channel});
   const std::lock_guard lock(ordinary_);
   by_doorbell_[session.ring()->doorbell_fd()] = source.get();
   if (hot_count_ < kHotRings) MakeHot(*source);
@@ -54,7 +55,8 @@ void RingInbox::Add(Session& session, int channel) {
 }
 
 void RingInbox::AddRealtime(Session& session, int channel) {
-  auto source = std::make_unique<Source>(session.ring(), ring::Queue::kRealtime, &session, channel);
+  auto source = std::unique_ptr<Source>(
+      new Source{session.ring(), ring::Queue::kRealtime, &session, channel});
   const std::lock_guard lock(realtime_);
   realtime_.all.push_back(std::move(source));
 }

@@ -42,7 +42,9 @@ Session::Session(Peer peer, std::string token, Charge charge, std::unique_ptr<ri
 absl::StatusOr<Handle> Session::Add(Held held) {
   const std::lock_guard lock(mutex_);
   if (closed_) return absl::CancelledError("the session has ended");
-  return held_.emplace(next_handle++, std::move(held)).first->first;
+  const Handle handle = next_handle++;
+  held_[handle] = std::move(held);
+  return handle;
 }
 
 absl::Status Session::Release(Handle handle) {

@@ -31,6 +31,7 @@ absl::Status TenantSockets::ChangeAccessFrom(const TenantSockets& previous) cons
   return first;
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): try_emplace() moves it.
 void Listeners::Add(std::shared_ptr<SocketFile> file, const Door& door) {
   const std::string name = BoundName(file->fd());
   doors_[name] = door;

@@ -178,10 +178,10 @@ absl::StatusOr<std::shared_ptr<ModelVersion>> ModelStore::LoadVersion(
 std::shared_ptr<const CompiledModel> ModelStore::Serve(std::shared_ptr<ModelVersion> version,
                                                        std::shared_ptr<ModelHistory> history,
                                                        std::shared_ptr<TimeAccount> payer) {
+  const std::shared_ptr<ModelVersion> served = std::move(version);
   auto proxy =
-      std::make_shared<ModelProxy>(version, history, std::move(payer), *keeper_, side_threads_);
-  return std::make_shared<CompiledModel>(version->interface(), std::move(proxy),
-                                         std::move(history));
+      std::make_shared<ModelProxy>(served, history, std::move(payer), *keeper_, side_threads_);
+  return std::make_shared<CompiledModel>(served->interface(), std::move(proxy), std::move(history));
 }
 
 }  // namespace nnmux

@@ -108,6 +108,7 @@ TEST_F(Models, AreSharedByContentEvenWhenLoadedAtOnce) {
   const std::string bytes = MatMulModel(256);
   std::vector<Model> models(kClients);
   std::vector<std::jthread> threads;
+  threads.reserve(models.size());
   for (Model& model : models) {
     threads.emplace_back([&] { model = Load(Client(daemon_.socket()), bytes); });
   }
@@ -190,6 +191,7 @@ TEST_F(Models, ExplainTheirPlan) {
 TEST_F(Models, ServeManyThreadsAtOnce) {
   const Model shared = Load(client_, ReluModel());
   std::vector<std::jthread> threads;
+  threads.reserve(8);
   for (int thread = 0; thread < 8; ++thread) {
     threads.emplace_back([&, thread] {
       for (int run = 0; run < 200; ++run) {

@@ -176,6 +176,7 @@ TEST_F(Scheduling, ALateCancellationNeverHitsTheNextRun) {
 TEST_F(Scheduling, ManyClientsAreHeardWhetherTheDaemonSleepsOrNot) {
   // Three times as many as have their rings polled.
   std::vector<Loop> loops;
+  loops.reserve(48);
   for (int index = 0; index < 48; ++index) loops.emplace_back(Client(daemon_.socket()), index);
   const auto run_all = [&] {
     for (const Loop& loop : loops) loop.binding.Run();

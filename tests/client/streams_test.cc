@@ -86,6 +86,7 @@ TEST_F(Streams, FramesRunInOrderOnOneState) {
   for (const nnmux_priority priority : {NNMUX_REALTIME, NNMUX_NORMAL}) {
     const Stream stream = Open({priority});
     std::vector<Frame> frames;
+    frames.reserve(6);
     for (int index = 0; index < 6; ++index) frames.push_back(Bind(stream));
     for (int round = 0; round < 50; ++round) {
       // The earlier frames take longer.

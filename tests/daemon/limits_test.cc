@@ -137,6 +137,7 @@ TEST_F(Limited, ModelMemoryCountsASharedModelOnce) {
   Start("limits.model_memory = '3.5 MiB'");
   const std::string model = MatMulModel(512);  // A file of 1 MiB, and as much again compiled.
   std::vector<api::Model> handles;
+  handles.reserve(10);
   for (int count = 0; count < 10; ++count) handles.push_back(Load(Client(socket()), model));
   const Client client(socket());
   EXPECT_TRUE(IsOver("(limits.model_memory)", [&] { Load(client, MatMulModel(512, 2)); }));

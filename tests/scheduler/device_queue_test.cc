@@ -159,6 +159,7 @@ TEST(DeviceQueue, LeavesFramesACoreDuringFirstRuns) {
   FakeDevice device({.cores = 3});
   const FakeClient& camera = device.AddStream(15 * kMs, kFrame);
   std::vector<const FakeClient*> fresh;
+  fresh.reserve(5);
   for (int model = 0; model < 5; ++model)
     fresh.push_back(&device.Add({.cost = kSecond, .timed = false}));
   device.RunFor(5 * kSecond);
