@@ -173,7 +173,8 @@ def top_in_terminal(daemon: Daemon, rows: int, columns: int) -> Iterator[Termina
     master, slave = pty.openpty()
     resize(master, rows, columns)
     environment = {"NNMUX_ADDRESS": daemon.address, "TERM": "xterm"}
-    command = (BIN / "nnmux", "top", "--interval", "600")
+    # A shell starts background jobs, such as this test, with SIGINT ignored.
+    command = ("/usr/bin/env", "--default-signal", BIN / "nnmux", "top", "--interval", "600")
     with subprocess.Popen(command, env=environment, stdin=slave, stdout=slave) as process:
         try:
             yield Terminal(process, master, slave)
