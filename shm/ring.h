@@ -112,7 +112,10 @@ static_assert(sizeof(Record) == 8192 && offsetof(Record, cpu) == 32 &&
 static_assert(offsetof(Layout, entries) == 4096 && offsetof(Layout, records) == 69632);
 
 inline Entry& EntryAt(Layout& layout, Queue queue, uint64_t position) {
-  return (queue == Queue::kRealtime ? layout.realtime_entries : layout.entries)[position % kSlots];
+  // Through a pointer: GCC 12's bounds sanitizer miscompiles a subscript of a choice between
+  // arrays.
+  Entry* entries = queue == Queue::kRealtime ? layout.realtime_entries : layout.entries;
+  return entries[position % kSlots];
 }
 
 // A private copy of an entry. One from Consumer::Pop() has a valid slot and flags.
