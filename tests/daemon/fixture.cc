@@ -1,6 +1,7 @@
 #include "tests/daemon/fixture.h"
 
 #include <csignal>
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "base/status.h"
@@ -43,7 +44,14 @@ Counter::Counter(const Client& client, int64_t trips)
 }
 
 DaemonTest::DaemonTest(std::vector<std::string> flags) : daemon_(std::move(flags)) {
-  client_.Status();  // By its answer, the daemon has finished with the handshake's fds.
+  // The event loop, on the daemon's main thread, has closed the handshake's fds once it sleeps
+  // again.
+  client_.Status();
+  EXPECT_TRUE(Eventually([&] {
+    std::string line;
+    std::getline(std::ifstream(Cat("/proc/", daemon_.process().pid(), "/stat")), line);
+    return line.find(") S ") != std::string::npos;
+  }));
   baseline_ = Holdings();
 }
 

@@ -142,6 +142,9 @@ TEST_F(Lifecycle, ClosedConnectionsStopCounting) {
 }
 
 TEST_F(Lifecycle, OutOfFdsItRefusesAndRecovers) {
+#if defined(__SANITIZE_ADDRESS__)
+  GTEST_SKIP() << "the sanitizer's check of virtual calls needs fds of its own";
+#endif
   const Counter counter(client_, 5);
   const pid_t pid = daemon_.process().pid();
   rlimit normal = {};

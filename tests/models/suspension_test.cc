@@ -34,6 +34,9 @@ std::string SlowToCompileModel() {
 }
 
 TEST_F(SuspensionTest, AnIdleUploadGivesBackItsWeightsAndArenasThoughItIsBound) {
+#if defined(__SANITIZE_ADDRESS__)
+  GTEST_SKIP() << "AddressSanitizer holds on to freed memory";
+#endif
   Serve();
   const size_t at_first = process().ResidentBytes();
   const Bound wide(*client_, Load(*client_, ExpandingModel(kWide)), {1, kWide}, 1);
