@@ -193,19 +193,26 @@ TEST_F(Limited, Calls) {
 
 TEST_F(Limited, ReflectionCannotTakeEveryThread) {
   Start("limits.calls = 1" + kOther);
-  std::deque<OpenCall> calls;
-  for (int connection = 0; connection < 6; ++connection) {
-    const auto channel = Dial(socket());
-    for (int count = 0; count < 100; ++count) {
-      calls.emplace_back(channel, "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo");
-    }
-  }
   const auto threads = [&] {
     using Files = std::filesystem::directory_iterator;
     return std::distance(Files(Cat("/proc/", process().pid(), "/task")), Files());
   };
+  std::deque<OpenCall> calls;
+  const auto open_connections = [&](int connections) {
+    for (int connection = 0; connection < connections; ++connection) {
+      const auto channel = Dial(socket());
+      for (int count = 0; count < 100; ++count) {
+        calls.emplace_back(channel,
+                           "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo");
+      }
+    }
+  };
+  open_connections(2);
+  ASSERT_TRUE(Eventually([&] { return threads() > 200; })) << threads();
+  // Past the limit connections are closed, and which ones is a race.
+  open_connections(4);
   EXPECT_TRUE(Works(Client(folder_ / "other.sock")));
-  EXPECT_TRUE(Eventually([&] { return threads() > 200 && threads() < 400; })) << threads();
+  EXPECT_TRUE(Eventually([&] { return threads() < 400; })) << threads();
 }
 
 TEST_F(Limited, ByDefaultOneUserCanHave500Clients) {
