@@ -248,7 +248,7 @@ TEST_F(Limited, ByDefaultOneUserCanHave500Clients) {
   // use those again, give or take 3 MiB.
   for (const auto& [crowds, allowance] : {std::pair(1, 14 * kMiB), std::pair(3, 7 * kMiB)}) {
     const size_t before = process().ResidentBytes();
-    const size_t most = before + allowance;
+    [[maybe_unused]] const size_t most = before + allowance;
     for (int round = 0; round < crowds; ++round) crowd(500);
 #if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)  // They keep freed memory.
     EXPECT_TRUE(Eventually([&] { return process().ResidentBytes() < most; }))
