@@ -1,1 +1,1 @@
-nnmux_library(nnmux_backends DIRS cpu cpu/rules USES nnmux_kernels absl::flat_hash_map)
+nnmux_library(nnmux_backends DIRS . cpu cpu/rules USES nnmux_kernels nnmux_shm absl::flat_hash_map)

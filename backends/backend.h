@@ -21,6 +21,8 @@
 
 namespace nnmux {
 
+class Buffer;
+
 // One executed node of a plan, which may stand for several of the model's.
 struct StepReport {
   std::string name;
@@ -30,6 +32,7 @@ struct StepReport {
   int64_t tasks = 0;
   int64_t calls = 0;  // More than one inside a Loop.
   int64_t nanoseconds = 0;
+  std::string device;  // Empty for the one that the whole model is on.
 };
 
 // One run, from any front door. Its memory may be a client's, which can change at any moment.
@@ -52,6 +55,16 @@ class Request {
   // Called before the run's working memory grows to `bytes` in all. An error fails the run.
   virtual absl::Status ReserveWorkingMemory(size_t /*bytes*/) { return absl::OkStatus(); }
 
+  // The shareable buffer in which an input or output lies, so that a device or a worker can use it
+  // with no copy. Null for private memory. Any thread may ask.
+  virtual std::shared_ptr<const Buffer> BufferAt(const std::byte* /*address*/) const {
+    return nullptr;
+  }
+
+  // A module calls this between the slices of a run. It returns once no more urgent request is
+  // waiting for the device.
+  virtual void MakeWay() {}
+
   // Called once, on any thread. The execution is idle by then: this may start it again or destroy
   // it. It must not block.
   virtual void Complete(absl::Status status) = 0;
@@ -60,8 +73,12 @@ class Request {
   std::vector<const std::byte*> inputs;
   std::vector<Output> outputs;
 
-  // Set from any thread, and followed by Backend::Review(), to end the run with CANCELLED.
+  // The request as its client made it: another one, where this runs a part of a pipeline.
+  Request* origin = this;
+  // The origin's is set from any thread, and followed by Backend::Review(), to end the run with
+  // CANCELLED.
   std::atomic<bool> cancelled = false;
+  bool IsCancelled() const { return origin->cancelled; }
   // If set, receives what ran, in order, with times.
   std::vector<StepReport>* profile = nullptr;
   // For the device's scheduler, to which `owner` is the request's ticket.
@@ -80,7 +97,7 @@ class Request {
 class Execution {
  public:
   virtual ~Execution() = default;
-  // Never blocks. Any thread may call it.
+  // Never blocks, except in a module (module.h). Any thread may call it.
   virtual void Start(Request& request) = 0;
   // For Request::Complete() to call first. It tells an execution that stands in for another, and so
   // does not see the run's end, that it is idle.
@@ -117,8 +134,13 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string_view name() const = 0;
-  // Takes a graph as imported. If a node cannot run here, the error names it and says why. Can take
-  // long.
+  // For each of the graph's nodes, in order: OK, or why it cannot run here. Shapes may be unknown.
+  // An error declines the whole graph. Can take long.
+  virtual absl::StatusOr<std::vector<absl::Status>> Supports(const Graph& graph) const {
+    return std::vector<absl::Status>(graph.Nodes().size());
+  }
+  // Takes a graph as imported, or a part of one after the neutral rewrites. If a node cannot run
+  // here, the error names it and says why. Can take long.
   virtual absl::StatusOr<std::shared_ptr<const Executable>> Compile(Graph graph) const = 0;
   // Has the device look, soon, for requests that have been cancelled. Never blocks.
   virtual void Review() const = 0;

@@ -1,16 +1,12 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 
 #include "backends/backend.h"
+#include "backends/offload.h"
 #include "exec/pool.h"
 
 namespace nnmux {
-
-// Runs `plan`, which can take long, on a thread that is not the pool's. It is on behalf of
-// `request`, which may be complete and gone by the time `plan` returns. Must not block.
-using OffloadPlanning = std::function<void(Request& request, std::function<void()> plan)>;
 
 // The built-in kernels, run as tasks on `pool`, which must outlive the backend. A run that meets
 // shapes that depend on its data, and are new, gives up its thread and goes through `offload`. With

@@ -33,7 +33,7 @@ void Runner::Begin(const std::shared_ptr<const Stage>& first, std::span<const Te
 
 Job::Next Runner::Advance() {
   if (profiler_) profiler_->EndStep();
-  if (request_->cancelled) Fail(absl::CancelledError("the request was cancelled"));
+  if (request_->IsCancelled()) Fail(absl::CancelledError("the request was cancelled"));
   if (failed_) return {};
   if (const Job::Next next = top().NextStep(); next.step != nullptr) {
     running_ = &top().operation();

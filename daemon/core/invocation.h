@@ -39,8 +39,8 @@ struct PlannedExecution {
 // charged for and counted. It can be launched again once its result has been given.
 class Invocation : public Request {
  public:
-  // Every request that a backend of the daemon is given is one.
-  static Invocation& Of(Request& request) { return static_cast<Invocation&>(request); }
+  // Every request that a backend of the daemon is given is one, or a part of one.
+  static Invocation& Of(Request& request) { return static_cast<Invocation&>(*request.origin); }
 
   const Requester& requester() const { return requester_; }
   const Target& target() const { return target_; }

@@ -126,14 +126,15 @@ int64_t ModelKeeper::EndOverdueRequests(int64_t now) {
   int64_t next = now + kWaitingCheckNs;
   std::erase_if(attended_, [&](const std::shared_ptr<Seat>& seat) {
     Request* overdue = seat->TakeWaiting([&](const Request& request) {
-      if (request.cancelled || DeadlineOf(request) <= now) return true;
+      if (request.IsCancelled() || DeadlineOf(request) <= now) return true;
       next = std::min(next, DeadlineOf(request));
       return false;
     });
     if (overdue == nullptr) return !seat->has_waiting();
-    overdue->Complete(overdue->cancelled ? absl::CancelledError("the request was cancelled")
-                                         : absl::DeadlineExceededError(
-                                               "the deadline passed while the model was waking"));
+    overdue->Complete(
+        overdue->IsCancelled()
+            ? absl::CancelledError("the request was cancelled")
+            : absl::DeadlineExceededError("the deadline passed while the model was waking"));
     return true;
   });
   return attended_.empty() ? kNever : next;
