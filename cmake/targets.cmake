@@ -27,3 +27,40 @@ function(nnmux_tests folder)
     set_tests_properties(${name} PROPERTIES TIMEOUT 600)
   endforeach()
 endfunction()
+
+# nnmux_module(NAME SOURCES file... [USES target...] [TEST_ONLY]
+#              [NEEDS pattern...] [PATHS pattern...] [DEVICES pattern...]
+#              [LIBRARY_PATH folder...] [ENVIRONMENT NAME=value...] [HINT text])
+# The backend NAME (backends/module.h), as the target nnmux_module_NAME. The daemon looks for
+# NAME.so in ../lib/nnmux from its own folder, beside NAME.toml, which holds the rest:
+#   NEEDS    the backend is absent, and HINT says what to do, unless one of these exists
+#   PATHS    what the sandbox lets it read, beyond the system's libraries
+#   DEVICES  what the sandbox lets it read and write
+# A TEST_ONLY module goes to tests/modules instead, and is never installed.
+function(nnmux_module name)
+  cmake_parse_arguments(ARG "TEST_ONLY" "HINT"
+                        "SOURCES;USES;NEEDS;PATHS;DEVICES;LIBRARY_PATH;ENVIRONMENT" ${ARGN})
+  set(target nnmux_module_${name})
+  set(folder ${PROJECT_BINARY_DIR}/lib/nnmux)
+  if(ARG_TEST_ONLY)
+    set(folder ${PROJECT_BINARY_DIR}/tests/modules)
+  endif()
+  add_library(${target} MODULE ${ARG_SOURCES})
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_link_libraries(${target} PRIVATE ${ARG_USES} nnmux_graph)
+  set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
+                                             LIBRARY_OUTPUT_DIRECTORY ${folder})
+
+  set(manifest "hint = '''${ARG_HINT}'''\n")
+  foreach(list NEEDS PATHS DEVICES LIBRARY_PATH ENVIRONMENT)
+    list(TRANSFORM ARG_${list} REPLACE "(.+)" "'\\1'")
+    list(JOIN ARG_${list} ", " items)
+    string(TOLOWER ${list} key)
+    string(APPEND manifest "${key} = [${items}]\n")
+  endforeach()
+  file(GENERATE OUTPUT ${folder}/${name}.toml CONTENT "${manifest}")
+  if(NOT ARG_TEST_ONLY)
+    install(TARGETS ${target} LIBRARY DESTINATION lib/nnmux)
+    install(FILES ${folder}/${name}.toml DESTINATION lib/nnmux)
+  endif()
+endfunction()

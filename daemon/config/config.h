@@ -36,6 +36,39 @@ struct MetricsConfig {
   std::string listen;  // HOST:PORT for Prometheus to scrape, or empty.
 };
 
+// One module's [backends.NAME].
+struct BackendConfig {
+  bool operator==(const BackendConfig&) const = default;
+
+  bool enabled = true;
+  std::map<std::string, std::string> settings;
+  std::map<std::string, std::string> environment;
+  std::vector<std::string> library_path;
+  // Beyond what the module asks for: to read and run, and to read and write. Patterns, as glob(7).
+  std::vector<std::string> paths;
+  std::vector<std::string> devices;
+  // After these, a worker counts as hung.
+  std::chrono::milliseconds init_timeout = std::chrono::seconds(30);
+  std::chrono::milliseconds compile_timeout = std::chrono::minutes(5);
+  std::chrono::milliseconds run_timeout = std::chrono::seconds(60);
+  std::chrono::milliseconds release_timeout = std::chrono::seconds(10);
+  uint64_t memory = 0;  // A worker's private memory. 0 for no limit.
+};
+
+enum class SandboxKind { kAuto, kLandlock, kNamespace, kNone };
+
+struct WorkersConfig {
+  bool operator==(const WorkersConfig&) const = default;
+
+  SandboxKind sandbox = SandboxKind::kAuto;
+  int most = 16;  // At once, and for any one tenant half as many.
+  std::chrono::milliseconds idle_timeout = std::chrono::seconds(30);  // For one with no models.
+  std::vector<std::string> module_folders;                            // Before the daemon's own.
+  std::string cache_folder;                                           // Empty for no cache.
+  uint64_t cache_size = uint64_t{512} << 20;
+  std::map<std::string, BackendConfig> backends;
+};
+
 struct Limit {
   uint64_t value = UINT64_MAX;
   std::string key;  // The setting that changes it.
@@ -104,6 +137,7 @@ struct Config {
   ModelsConfig models;
   MetricsConfig metrics;
   TenantsConfig tenants;
+  WorkersConfig workers;
 };
 
 }  // namespace nnmux
