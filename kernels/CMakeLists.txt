@@ -8,8 +8,9 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_compile_options(nnmux_kernels PUBLIC -march=x86-64-v2)
   target_compile_definitions(nnmux_kernels PUBLIC HWY_DISABLE_PCLMUL_AES)
 else()
-  target_compile_definitions(nnmux_kernels
-                             PUBLIC "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128)")
+  # This turns Highway's run-time choice off, and leaves plain NEON. Otherwise it would ask for the
+  # AES extension, which the Raspberry Pi 3 and 4 lack.
+  target_compile_definitions(nnmux_kernels PUBLIC TOOLCHAIN_MISS_SYS_AUXV_H)
 endif()
 # Without errno, sqrt and the like are single instructions.
 target_compile_options(nnmux_kernels PRIVATE -fno-math-errno)
