@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/status.h"
+#include "proto/stopping.h"
 
 namespace nnmux {
 
@@ -14,7 +15,7 @@ class Activity {
   int Enter() { return count_++; }
   void Leave() { --count_; }
   absl::Status Admit() const {
-    return draining_ ? absl::UnavailableError("the daemon is stopping") : absl::OkStatus();
+    return draining_ ? absl::UnavailableError(kStoppingMessage) : absl::OkStatus();
   }
 
   void BeginDrain() { draining_ = true; }

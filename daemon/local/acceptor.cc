@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include "proto/stopping.h"
+
 namespace nnmux {
 namespace {
 
@@ -37,7 +39,7 @@ Acceptor::Acceptor(Core& core, EventLoop& loop, GrpcHandoff to_grpc,
 }
 
 Acceptor::~Acceptor() {
-  for (const auto& [id, client] : clients_) client->SayFarewell("it has stopped");
+  for (const auto& [id, client] : clients_) client->SayFarewell(kStoppedFarewell);
 }
 
 void Acceptor::StopListening() {

@@ -54,6 +54,7 @@ class ModelVersion {
                std::shared_ptr<const Executable> compiled, ModelKeeper& keeper);
 
   const ModelInterface& interface() const { return interface_; }
+  const ModelFiles& files() const { return files_; }
   size_t weight_bytes() const { return weight_bytes_; }
   ModelCondition condition() const;
   // Shared by those who uploaded it.
