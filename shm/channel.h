@@ -27,6 +27,7 @@
 namespace nnmux::channel {
 
 // Covers the ring's layout too.
+// It stays the same when kinds and flags are added, which an older library never sends.
 inline constexpr uint32_t kVersion = 2;
 
 struct Hello {
@@ -34,11 +35,19 @@ struct Hello {
   uint32_t version = kVersion;
 };
 
+enum class Allocator : uint32_t {
+  kBest = 0,  // The first of the others that the machine has.
+  kDmaHeap = 1,
+  kUdmabuf = 2,
+  kDrm = 3,
+  kMemfd = 4,
+};
+
 // The positions of the fds that answer Hello.
 enum WelcomeFd { kChannelFd, kRingFd, kDoorbellFd, kWelcomeFds };
 
 enum class Kind : uint32_t {
-  // Carries a writable memfd sealed against shrinking. The reply has the buffer's handle.
+  // Carries a dma-buf, or a memfd sealed against shrinking. The reply has the buffer's handle.
   kAddBuffer = 1,
   // Carries a memfd sealed against all change. The reply has a handle for LoadModel.
   kAddFile = 2,
@@ -50,6 +59,18 @@ enum class Kind : uint32_t {
   // Names a binding, and the sequence number of its run to cancel. That run may still be in the
   // ring, or have finished.
   kCancel = 5,
+  // Has a size in bytes in place of a handle, and an Allocator in place of a sequence number. The
+  // reply has the handle of a zero-filled buffer of at least that size, and carries its fd.
+  kAllocateBuffer = 6,
+  // Names a binding, whose ring entries may then have ring::kFenced and ring::kChained. The reply
+  // carries a socket for its FenceMessages. Once for a binding.
+  kOpenGate = 7,
+};
+
+// Carries a sync_file. It goes on a gate's socket, before the ring entry that has ring::kFenced and
+// this sequence number. There is no reply, so a fence never waits for the daemon's event loop.
+struct FenceMessage {
+  uint32_t sequence = 0;
 };
 
 struct Request {
@@ -71,6 +92,7 @@ struct Reply {
 };
 
 static_assert(sizeof(Hello) == 16 && offsetof(Hello, version) == 12);
+static_assert(sizeof(FenceMessage) == 4);
 static_assert(sizeof(Request) == 16 && offsetof(Request, handle) == 8);
 static_assert(sizeof(Reply) == 512 && offsetof(Reply, handle) == 8 && offsetof(Reply, text) == 16);
 

@@ -10,9 +10,8 @@ namespace nnmux {
 
 absl::StatusOr<Mapping> Mapping::Create(int fd, size_t size, Access access) {
   if (size == 0) return Mapping(nullptr, 0);
-  void* memory = access == Access::kShare
-                     ? mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)
-                     : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd, 0);
+  void* memory = mmap(nullptr, size, access == Access::kShare ? PROT_READ | PROT_WRITE : PROT_READ,
+                      access == Access::kRead ? MAP_PRIVATE : MAP_SHARED, fd, 0);
   if (memory == MAP_FAILED) return ErrnoStatus(Cat("mapping ", size, " bytes"));
   return Mapping(static_cast<std::byte*>(memory), size);
 }

@@ -14,7 +14,9 @@ namespace nnmux {
 // Owns a mapping of a whole file.
 class Mapping {
  public:
-  enum class Access { kRead, kShare };
+  // kRead sees others' writes too, and suits a memfd with any seals. Exporters of dma-bufs take
+  // only the other two.
+  enum class Access { kRead, kShare, kShareReadOnly };
 
   static absl::StatusOr<Mapping> Create(int fd, size_t size, Access access);
 

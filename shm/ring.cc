@@ -51,6 +51,7 @@ absl::StatusOr<std::unique_ptr<Producer>> Producer::Attach(UniqueFd memory, Uniq
   if (buffer->bytes().size() != sizeof(Layout)) {
     return Invalid("the ring has ", buffer->bytes().size(), " bytes; expected ", sizeof(Layout));
   }
+  if (!buffer->writable()) return Invalid("the ring is read-only");
   return std::unique_ptr<Producer>(new Producer(std::move(buffer), std::move(doorbell)));
 }
 
@@ -67,6 +68,8 @@ bool Producer::Push(const Submission& submission, Queue queue) {
   entry.binding.store(submission.binding, std::memory_order_relaxed);
   entry.deadline_ns.store(submission.deadline_ns, std::memory_order_relaxed);
   entry.sequence.store(submission.sequence, std::memory_order_relaxed);
+  entry.after_slot.store(submission.after_slot, std::memory_order_relaxed);
+  entry.after_sequence.store(submission.after_sequence, std::memory_order_relaxed);
   entry.lap.store(LapOf(position));
   if (queue == Queue::kOrdinary && layout_.header.polling.load() != 0) return true;
   eventfd_write((queue == Queue::kRealtime ? realtime_doorbell_ : doorbell_).get(), 1);
@@ -118,7 +121,9 @@ absl::StatusOr<std::optional<Submission>> Consumer::Pop(Queue queue) {
             .slot = entry.slot.load(std::memory_order_relaxed),
             .flags = entry.flags.load(std::memory_order_relaxed),
             .sequence = entry.sequence.load(std::memory_order_relaxed),
-            .deadline_ns = entry.deadline_ns.load(std::memory_order_relaxed)};
+            .deadline_ns = entry.deadline_ns.load(std::memory_order_relaxed),
+            .after_slot = entry.after_slot.load(std::memory_order_relaxed),
+            .after_sequence = entry.after_sequence.load(std::memory_order_relaxed)};
     // If another thread took the entry, the copy may be torn, so checks come after the claim.
   } while (!next.compare_exchange_strong(position, position + 1));
 
@@ -127,7 +132,12 @@ absl::StatusOr<std::optional<Submission>> Consumer::Pop(Queue queue) {
   };
   if (lap != LapOf(position)) return damaged("lap ", lap, "; expected ", LapOf(position));
   if (copy.slot >= kSlots) return damaged("slot ", copy.slot, "; expected less than ", kSlots);
-  if ((copy.flags & ~kNotify) != 0) return damaged("the unknown flags ", copy.flags);
+  if ((copy.flags & ~(kNotify | kFenced | kChained)) != 0) {
+    return damaged("the unknown flags ", copy.flags);
+  }
+  if ((copy.flags & kChained) != 0 && copy.after_slot >= kSlots) {
+    return damaged("after_slot ", copy.after_slot, "; expected less than ", kSlots);
+  }
   return copy;
 }
 

@@ -51,6 +51,13 @@ struct Header {
 
 // Also send a byte to the binding's notifier, after step 5.
 inline constexpr uint16_t kNotify = 1;
+// The next two need channel::Kind::kOpenGate.
+// Wait for the sync_file of the channel::FenceMessage that has the entry's sequence number.
+inline constexpr uint16_t kFenced = 2;
+// Wait for the run that `after_slot` and `after_sequence` name, and fail if it does. That must be
+// the last run that the daemon has taken for that slot, so there can be no cycle. Hence this entry
+// goes in the same queue as that run's did, whatever its own class, unless that run is done.
+inline constexpr uint16_t kChained = 4;
 
 struct Entry {
   std::atomic<uint32_t> lap;
@@ -59,7 +66,8 @@ struct Entry {
   std::atomic<uint64_t> binding;
   std::atomic<int64_t> deadline_ns;  // From when the daemon takes the entry. None unless above 0.
   std::atomic<uint32_t> sequence;    // Names the run, for channel::Kind::kCancel.
-  uint32_t reserved;
+  std::atomic<uint16_t> after_slot;
+  std::atomic<uint16_t> after_sequence;  // The low 16 bits.
 };
 
 enum State : uint32_t { kDone = 0, kPending = 1, kSleeping = 2 };
@@ -105,7 +113,7 @@ static_assert(std::atomic<uint16_t>::is_always_lock_free &&
               std::atomic<uint64_t>::is_always_lock_free);
 static_assert(sizeof(Header) == 4096 && offsetof(Header, farewell) == 3584);
 static_assert(sizeof(Entry) == 32 && offsetof(Entry, slot) == 4 && offsetof(Entry, binding) == 8 &&
-              offsetof(Entry, sequence) == 24);
+              offsetof(Entry, sequence) == 24 && offsetof(Entry, after_slot) == 28);
 static_assert(sizeof(Record) == 8192 && offsetof(Record, cpu) == 32 &&
               offsetof(Record, compute_ns) == 48 && offsetof(Record, message) == 64 &&
               offsetof(Record, shapes) == 1024);
@@ -118,13 +126,15 @@ inline Entry& EntryAt(Layout& layout, Queue queue, uint64_t position) {
   return entries[position % kSlots];
 }
 
-// A private copy of an entry. One from Consumer::Pop() has a valid slot and flags.
+// A private copy of an entry. One from Consumer::Pop() has valid slots and flags.
 struct Submission {
   uint64_t binding = 0;
   uint16_t slot = 0;
   uint16_t flags = 0;
   uint32_t sequence = 0;
   int64_t deadline_ns = 0;
+  uint16_t after_slot = 0;
+  uint16_t after_sequence = 0;
 };
 
 // The client's side. Thread-safe.

@@ -96,6 +96,11 @@ absl::Status Binding::Place(std::span<const RegionArgument> input_regions,
         held.ok() ? CheckRange(region, (*held)->buffer->bytes().size(), port.type) : held.status();
     if (!status.ok()) return WithContext(status, extent.Label());
     const Buffer& buffer = *buffers_.emplace_back(*held)->buffer;
+    if (written && !buffer.writable()) {
+      return Invalid(extent.Label(),
+                     " lies in a read-only buffer; expected one whose fd is open for writing, and "
+                     "not sealed against it");
+    }
     extent.memory = buffer.identity();
     extent.end =
         region.offset + std::min(region.size, shape ? ByteSize(port.type, *shape) : SIZE_MAX);
@@ -138,6 +143,17 @@ absl::Status Binding::CheckOutputRoom() const {
     }
   }
   return absl::OkStatus();
+}
+
+std::shared_ptr<const Buffer> Binding::BufferAt(const std::byte* address) const {
+  for (const std::shared_ptr<const HeldBuffer>& held : buffers_) {
+    const std::span<const std::byte> bytes = held->buffer->bytes();
+    if (std::less_equal()(bytes.data(), address) &&
+        std::less()(address, bytes.data() + bytes.size())) {
+      return {held, held->buffer.get()};
+    }
+  }
+  return nullptr;
 }
 
 bool Binding::Run(const ring::Submission& submission, bool core_may_be_free) {

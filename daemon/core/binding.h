@@ -39,6 +39,8 @@ class Binding final : public Invocation, public std::enable_shared_from_this<Bin
   // running.
   bool Run(const ring::Submission& submission, bool core_may_be_free);
 
+  std::shared_ptr<const Buffer> BufferAt(const std::byte* address) const override;
+
   // Stops the run of that number, even if it has yet to be taken from the ring, and no other.
   void Cancel(uint32_t sequence);
   // Stops the current run, and any later one.

@@ -144,6 +144,8 @@ absl::Status LocalClient::Serve(const channel::Request& request, UniqueFd fd, Ha
       binding->Cancel(request.sequence);
       return absl::OkStatus();
     }
+    default:
+      break;
   }
   return Invalid("unknown kind of request ", static_cast<uint32_t>(request.kind));
 }

@@ -51,15 +51,30 @@ TEST(Buffer, RefusesEveryWrongKindOfFd) {
   EXPECT_THAT(Refusal(Memfd(4096, 0)), HasSubstr("not sealed"));
   EXPECT_THAT(Refusal(Memfd(4096, F_SEAL_GROW)), HasSubstr("F_SEAL_SHRINK"));
   EXPECT_THAT(Refusal(Memfd(0, F_SEAL_SHRINK)), HasSubstr("empty"));
-  EXPECT_THAT(Refusal(Memfd(4096, F_SEAL_SHRINK | F_SEAL_WRITE)), HasSubstr("writable"));
   const UniqueFd good = Memfd(4096, F_SEAL_SHRINK);
-  EXPECT_THAT(Refusal(UniqueFd(open(Cat("/proc/self/fd/", good.get()).c_str(), O_RDONLY))),
-              HasSubstr("writable"));
+  EXPECT_THAT(Refusal(UniqueFd(open(Cat("/proc/self/fd/", good.get()).c_str(), O_WRONLY))),
+              HasSubstr("not open for reading"));
   EXPECT_THAT(Refusal(SocketPair::Create().value().ours), HasSubstr("not a memfd"));
   EXPECT_THAT(Refusal(UniqueFd(open("/proc/self/exe", O_RDONLY))), HasSubstr("expected"));
   int pipe_fds[2];
   ASSERT_EQ(pipe(pipe_fds), 0);
   for (const int fd : pipe_fds) EXPECT_THAT(Refusal(UniqueFd(fd)), HasSubstr("not a memfd"));
+}
+
+TEST(Buffer, AReadOnlyMemfdSaysSoAndSeesLaterWrites) {
+  const auto original = CreateBuffer(4096).value();
+  EXPECT_TRUE(original->writable());
+  EXPECT_FALSE(original->is_dma_buf());
+  const std::string path = Cat("/proc/self/fd/", original->fd());
+  const auto reader = ImportBuffer(UniqueFd(open(path.c_str(), O_RDONLY))).value();
+  EXPECT_FALSE(reader->writable());
+  EXPECT_EQ(reader->identity(), original->identity());
+  EXPECT_EQ(reader->bytes()[9], std::byte{0});
+  original->bytes()[9] = std::byte{3};
+  EXPECT_EQ(reader->bytes()[9], std::byte{3});
+  for (const int seal : {F_SEAL_WRITE, F_SEAL_FUTURE_WRITE}) {
+    EXPECT_FALSE(ImportBuffer(Memfd(4096, F_SEAL_SHRINK | seal)).value()->writable());
+  }
 }
 
 TEST(Buffer, AsksBeforeMapping) {

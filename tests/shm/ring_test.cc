@@ -80,7 +80,7 @@ TEST_F(Ring, RefusesDamagedEntries) {
   const Case cases[] = {{1, 0, 0, true},           {1, kSlots - 1, kNotify, true},
                         {2, 0, 0, false},          {UINT32_MAX, 0, 0, false},
                         {1, kSlots, 0, false},     {1, kSlots + 1, 0, false},
-                        {1, UINT16_MAX, 0, false}, {1, 0, 2, false},
+                        {1, UINT16_MAX, 0, false}, {1, 0, 8, false},
                         {1, 0, UINT16_MAX, false}};
   Entry* entry = layout_.entries;
   for (const Case& given : cases) {
