@@ -15,6 +15,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "base/priority.h"
 #include "base/shape.h"
 #include "graph/graph.h"
@@ -92,6 +93,10 @@ class Request {
   ~Request() = default;
 };
 
+// Once a run has set every output's shape: grows those that need it, or fails as Grow() describes.
+absl::Status FitOutputs(Request& request, absl::FunctionRef<ElementType(size_t)> type_of);
+absl::Status OutputDoesNotFit(size_t index, ElementType type, const Request::Output& output);
+
 // Runs one request at a time. A steady run allocates nothing. It holds working memory only while a
 // request is running, except that it keeps that of a realtime request for the next.
 class Execution {
@@ -113,6 +118,8 @@ class Plan {
   virtual const std::vector<std::optional<Shape>>& output_shapes() const = 0;
   // The working memory of one running request, as far as it is known before the data is.
   virtual size_t arena_bytes() const = 0;
+  // What each execution holds, besides, for as long as it exists.
+  virtual size_t kept_bytes() const { return 0; }
   virtual std::unique_ptr<Execution> NewExecution() const = 0;
 };
 

@@ -28,8 +28,8 @@ struct Pipeline {
   std::vector<size_t> outputs;
 };
 
-// Tensors between parts lie in buffers that Request::BufferAt() gives out, and count as working
-// memory. A part whose input shapes depend on the data is planned through `offload`, or with none,
+// Tensors between parts lie in buffers that Request::BufferAt() gives out, and that each execution
+// keeps. A part whose input shapes depend on the data is planned through `offload`, or with none,
 // where the run is.
 std::shared_ptr<const Executable> MakePipeline(Pipeline pipeline, OffloadPlanning offload);
 

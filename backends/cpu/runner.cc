@@ -149,16 +149,7 @@ absl::Status Runner::PrepareOutputs(const Schedule& schedule) {
   for (size_t index = 0; index < outputs.size(); ++index) {
     outputs[index].shape = schedule.results[index].shape;
   }
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    const Schedule::Result& result = schedule.results[index];
-    const size_t needed = ByteSize(result.type, result.shape);
-    if (needed > outputs[index].capacity && !request_->Grow(index, needed)) {
-      return absl::OutOfRangeError(Cat("output ", index, " is ", Name(result.type),
-                                       ToString(result.shape), " and needs ", needed,
-                                       " bytes, but has ", outputs[index].capacity));
-    }
-  }
-  return absl::OkStatus();
+  return FitOutputs(*request_, [&](size_t index) { return schedule.results[index].type; });
 }
 
 void Runner::PopTo(int depth) {

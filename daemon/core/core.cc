@@ -35,11 +35,10 @@ Core::Core(std::unique_ptr<Monitor> observer, std::unique_ptr<RingInbox> rings,
       monitor(std::move(observer)),
       inbox(std::move(rings)),
       pool(std::move(threads)),
-      cpu(MakeCpuBackend(*pool,
-                         [this](Request& request, std::function<void()> plan) {
-                           side_threads.Post(Invocation::Of(request).requester().cpu_time(),
-                                             std::move(plan));
-                         })),
+      offload([this](Request& request, std::function<void()> plan) {
+        side_threads.Post(Invocation::Of(request).requester().cpu_time(), std::move(plan));
+      }),
+      cpu(MakeCpuBackend(*pool, offload)),
       cpu_admission(pool->threads()) {}
 
 Core::~Core() { monitor->Stop(); }

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "backends/offload.h"
 #include "daemon/config/config.h"
 #include "daemon/core/activity.h"
 #include "daemon/core/quota.h"
@@ -33,6 +34,7 @@ class Core {
   const std::unique_ptr<Monitor> monitor;
   const std::unique_ptr<RingInbox> inbox;
   const std::unique_ptr<Pool> pool;
+  const OffloadPlanning offload;
   const std::unique_ptr<Backend> cpu;
   Activity activity;
   Admission cpu_admission;

@@ -23,7 +23,8 @@ Invocation::Invocation(Core& core, Requester requester, Target target)
     : core_(core),
       requester_(std::move(requester)),
       target_(std::move(target)),
-      planned_(std::make_shared<PlannedExecution>(PlannedExecution{requester_.NewCharge()})),
+      planned_(std::make_shared<PlannedExecution>(
+          PlannedExecution{requester_.NewCharge(), requester_.NewCharge()})),
       meter_(core.monitor->NewMeter(requester_, Invocation::model())),
       run_charge_(requester_.NewCharge()) {
   priority = target_.priority;
@@ -44,6 +45,9 @@ absl::Status Invocation::Admit(const CheckedInputs& given) {
       requester_.session ? requester_.session->account() : *requester_.peer.tenant->limits;
   NNMUX_RETURN_IF_ERROR(WithContext(
       account.CheckFits(Resource::kWorkingBytes, plan().arena_bytes()), "one run's arena"));
+  NNMUX_RETURN_IF_ERROR(
+      WithContext(planned_->kept_memory.Add(Resource::kWorkingBytes, plan().kept_bytes()),
+                  "the tensors between a run's parts"));
   planned_->execution = plan().NewExecution();
   if (target_.priority != Priority::kRealtime) return absl::OkStatus();
   if (target_.stream && target_.stream->needs_grant() && !target_.is_trial)

@@ -30,6 +30,7 @@ struct PlannedExecution {
   absl::Status ReserveMemory(size_t bytes);
 
   Charge memory;
+  Charge kept_memory;
   size_t memory_bytes = 0;
   std::shared_ptr<const Plan> plan;
   std::unique_ptr<Execution> execution;

@@ -48,6 +48,7 @@ class ModelProxy::ProxyPlan final : public Plan, public std::enable_shared_from_
     return outline_->output_shapes;
   }
   size_t arena_bytes() const override { return outline_->arena_bytes; }
+  size_t kept_bytes() const override { return outline_->kept_bytes; }
   std::unique_ptr<Execution> NewExecution() const override;
 
   // Starts `request`, now or when the model is awake. Never blocks.

@@ -153,8 +153,8 @@ std::shared_ptr<const PlanOutline> ModelVersion::FindOutline(
 
 std::shared_ptr<const PlanOutline> ModelVersion::AddOutline(const std::vector<Shape>& input_shapes,
                                                             const Plan& plan) {
-  auto outline =
-      std::make_shared<const PlanOutline>(PlanOutline{plan.output_shapes(), plan.arena_bytes()});
+  auto outline = std::make_shared<const PlanOutline>(
+      PlanOutline{plan.output_shapes(), plan.arena_bytes(), plan.kept_bytes()});
   const size_t shapes_each = input_shapes.size() + outline->output_shapes.size();
   const std::lock_guard lock(mutex_);
   if (outlines_.size() * shapes_each >= kMostRememberedShapes) outlines_.clear();

@@ -33,6 +33,7 @@ struct Retention {
 struct PlanOutline {
   std::vector<std::optional<Shape>> output_shapes;
   size_t arena_bytes = 0;
+  size_t kept_bytes = 0;
 };
 
 // One distinct model: its sealed files, and unless it is suspended, what they compile to.
