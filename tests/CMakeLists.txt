@@ -34,7 +34,7 @@ nnmux_tests(graph USES nnmux_test_support)
 
 nnmux_tests(kernels USES nnmux_test_support)
 
-nnmux_tests(backends USES nnmux_test_support)
+nnmux_tests(backends USES nnmux_test_support GTest::gmock)
 
 nnmux_tests(cli USES nnmux_cli_data GTest::gmock)
 

@@ -184,6 +184,14 @@ class CpuBackend final : public Backend {
 
   std::string_view name() const override { return "cpu"; }
 
+  absl::StatusOr<std::vector<absl::Status>> Supports(const Graph& graph) const override {
+    std::vector<absl::Status> verdicts;
+    for (const Node* node = graph.first(); node != nullptr; node = node->next) {
+      verdicts.push_back(CatchingExhaustion([&] { return CheckForCpu(*node); }));
+    }
+    return verdicts;
+  }
+
   absl::StatusOr<std::shared_ptr<const Executable>> Compile(Graph graph) const override {
     NNMUX_RETURN_IF_ERROR(CatchingExhaustion([&] { return OptimizeForCpu(graph); }));
     // The copy leaves behind what the rewrites removed.

@@ -126,14 +126,62 @@ size_t UncountedBytes(const Graph& graph, std::unordered_set<const void*>& count
   return bytes;
 }
 
+GrowthLimit LimitGrowthOf(const Graph& graph) {
+  return GrowthLimit(GrowthLimit::kBase + GrowthLimit::kPerLoadedByte * WeightBytes(graph));
+}
+
+// A graph of that node alone.
+Graph Isolate(const Node& node) {
+  Graph graph;
+  Values inputs;
+  for (const Value* input : node.inputs) {
+    inputs.push_back(input == nullptr  ? nullptr
+                     : input->constant ? graph.AddCopy(*input)
+                                       : graph.AddInput(input->name, input->type, input->shape));
+  }
+  Values outputs;
+  for (const Value* output : node.outputs) {
+    outputs.push_back(graph.AddCopy(*output));
+    if (!output->IsUnused()) graph.AddOutput(outputs.back());
+  }
+  graph.Insert(node, std::move(inputs), std::move(outputs))->definition = node.definition;
+  return graph;
+}
+
+absl::Status FindKernels(Graph graph) {
+  NNMUX_RETURN_IF_ERROR(RefuseUnknownOperators(graph));
+  NNMUX_RETURN_IF_ERROR(ApplyCpuRules(graph));
+  for (const Node* node : graph.Nodes()) {
+    const std::vector<std::string> subgraphs = SubgraphNames(*node);
+    for (const std::string& name : subgraphs) {
+      NNMUX_RETURN_IF_ERROR(FindKernels(node->attributes.FindGraph(name)->Clone()));
+    }
+    if (subgraphs.empty() && !IsView(*node) && node->HasShapes()) {
+      NNMUX_RETURN_IF_ERROR(Registry::Builtin().Find(*node).status());
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
+
+absl::Status RewriteForAnyBackend(Graph& graph) {
+  const GrowthLimit limit = LimitGrowthOf(graph);
+  return ApplyNeutralRules(graph, Evaluate);
+}
+
+absl::Status CheckForCpu(const Node& node) {
+  Graph graph = Isolate(node);
+  const GrowthLimit limit = LimitGrowthOf(graph);
+  return FindKernels(std::move(graph));
+}
 
 bool IsView(const Node& node) { return node.definition != nullptr && node.definition->reshapes; }
 
 absl::Status OptimizeForCpu(Graph& graph) {
   graph.RemoveUnused();
   NNMUX_RETURN_IF_ERROR(RefuseUnknownOperators(graph));
-  const GrowthLimit limit(GrowthLimit::kBase + GrowthLimit::kPerLoadedByte * WeightBytes(graph));
+  const GrowthLimit limit = LimitGrowthOf(graph);
   NNMUX_RETURN_IF_ERROR(ApplyCpuRules(graph));
   for (Node* node : graph.Nodes()) {
     if (node->state != nullptr || IsView(*node)) continue;

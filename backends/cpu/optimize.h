@@ -8,6 +8,12 @@ namespace nnmux {
 // weights of its kernels and of its subgraphs' kernels. It may run again when more is known.
 absl::Status OptimizeForCpu(Graph& graph);
 
+// Applies only the neutral rewrites, with the built-in kernels folding the constants.
+absl::Status RewriteForAnyBackend(Graph& graph);
+
+// Why the built-in kernels cannot run `node`, as far as its known shapes tell.
+absl::Status CheckForCpu(const Node& node);
+
 // The bytes of the constants and packed weights that `graph` and its subgraphs hold.
 size_t WeightBytes(const Graph& graph);
 

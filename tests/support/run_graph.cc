@@ -91,7 +91,9 @@ absl::StatusOr<Tensors> RunGraph(Graph graph, const Tensors& inputs, const RunOp
       SharedPool(options.threads), [](Request& /*request*/, std::function<void()> plan) {
         std::thread(std::move(plan)).detach();
       });
-  NNMUX_ASSIGN_OR_RETURN(const auto executable, backend->Compile(std::move(graph)));
+  NNMUX_ASSIGN_OR_RETURN(const auto executable, options.compile
+                                                    ? options.compile(std::move(graph), *backend)
+                                                    : backend->Compile(std::move(graph)));
   NNMUX_ASSIGN_OR_RETURN(const auto plan, executable->Specialize(shapes));
   const std::unique_ptr<Execution> execution = plan->NewExecution();
   if (options.profile != nullptr) options.profile->clear();

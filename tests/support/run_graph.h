@@ -18,6 +18,9 @@ struct RunOptions {
   // Receives the nodes that ran, after all rewrites, with their times in the fastest repeat.
   std::vector<StepReport>* profile = nullptr;
   int repeats = 1;
+  // If set, compiles the graph in place of the CPU backend, which it is given.
+  std::function<absl::StatusOr<std::shared_ptr<const Executable>>(Graph graph, const Backend& cpu)>
+      compile;
 };
 
 // Compiles and runs `graph`. Each input and output ends at a guard page.
