@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
 
+#include "daemon/log.h"
 #include "daemon/server.h"
 #include "exec/pool.h"
 #include "shm/addresses.h"
@@ -46,9 +47,9 @@ int main(int argc, char** argv) try {
   }
   const absl::Status status = check ? Check(flags) : nnmux::RunServer(flags);
   if (status.ok()) return 0;
-  std::cerr << "nnmuxd: " << status.message() << '\n';
+  nnmux::Log(nnmux::Severity::kError, nnmux::Cat(status.message()));
   return kFailure;
 } catch (const std::exception& error) {
-  std::cerr << "nnmuxd: " << error.what() << '\n';
+  nnmux::Log(nnmux::Severity::kError, error.what());
   return kFailure;
 }

@@ -6,7 +6,8 @@
 #include <sys/resource.h>
 
 #include <csignal>
-#include <cstdio>
+
+#include "daemon/log.h"
 
 namespace nnmux {
 namespace {
@@ -50,15 +51,14 @@ void StayBelow(int realtime_priority) {
   sched_param parameters = {};
   sched_getparam(0, &parameters);
   if (realtime_priority == 0 || parameters.sched_priority < realtime_priority) return;
-  Log(Cat("started at real-time priority ", parameters.sched_priority,
+  Log(Severity::kWarning,
+      Cat("started at real-time priority ", parameters.sched_priority,
           "; only realtime work will have one, cpu.realtime_priority = ", realtime_priority));
   parameters.sched_priority = 0;
   sched_setscheduler(0, SCHED_OTHER, &parameters);
 }
 
 }  // namespace
-
-void Log(std::string_view message) { std::fputs(Cat("nnmuxd: ", message, "\n").c_str(), stderr); }
 
 void SetUpProcess(const CpuConfig& config) {
   std::signal(SIGPIPE, SIG_IGN);
@@ -68,7 +68,8 @@ void SetUpProcess(const CpuConfig& config) {
   StayBelow(config.realtime_priority);
   if (const absl::Status status = config.lock_memory ? LockMemory() : absl::OkStatus();
       !status.ok()) {
-    Log(Cat("cpu.lock_memory is set, but memory is not locked: ", status.message()));
+    Log(Severity::kWarning,
+        Cat("cpu.lock_memory is set, but memory is not locked: ", status.message()));
   }
 }
 

@@ -1,13 +1,10 @@
-// What the daemon asks of the kernel for its whole process, and its log.
+// What the daemon asks of the kernel for its whole process.
 #pragma once
 
 #include "base/status.h"
 #include "daemon/config/config.h"
 
 namespace nnmux {
-
-// Writes one line to standard error.
-void Log(std::string_view message);
 
 // Before any thread is started.
 void SetUpHeap();

@@ -3,7 +3,8 @@
 #include <sys/eventfd.h>
 
 #include "absl/cleanup/cleanup.h"
-#include "daemon/process.h"
+#include "daemon/log.h"
+#include "daemon/service/notify.h"
 
 namespace nnmux {
 namespace {
@@ -11,7 +12,8 @@ namespace {
 // Keeps the settings of `running` that cannot change, and logs each that `wanted` would.
 void KeepWhatNeedsARestart(const Config& running, Config& wanted) {
   const auto keep = [](const char* key, const auto& value, auto& other) {
-    if (other != value) Log(Cat(key, " has changed, which takes effect only after a restart"));
+    if (other != value)
+      Log(Severity::kWarning, Cat(key, " has changed, which takes effect only after a restart"));
     other = value;
   };
   // Its default follows the socket.
@@ -24,6 +26,11 @@ void KeepWhatNeedsARestart(const Config& running, Config& wanted) {
   keep("cpu.cores", running.cpu.cores, wanted.cpu.cores);
   keep("cpu.realtime_priority", running.cpu.realtime_priority, wanted.cpu.realtime_priority);
   keep("cpu.lock_memory", running.cpu.lock_memory, wanted.cpu.lock_memory);
+}
+
+void Conclude(Severity severity, std::string_view outcome) {
+  Log(severity, outcome);
+  NotifyReady(outcome);
 }
 
 }  // namespace
@@ -46,12 +53,14 @@ void Reloader::Stop() { prepared_watch_.reset(); }
 void Reloader::Request() try {
   requested_again_ = pending_.valid();
   if (requested_again_ || !prepared_watch_) return;
+  NotifyReloading();
   pending_ = std::async(std::launch::async, [this, current = listeners_.tenant_sockets()] {
     const absl::Cleanup announce = [this] { eventfd_write(prepared_.get(), 1); };
     return Prepare(current);
   });
 } catch (const std::system_error& error) {
-  Log(Cat("reload failed, and changed nothing: starting a thread: ", error.what()));
+  Conclude(Severity::kError,
+           Cat("reload failed, and changed nothing: starting a thread: ", error.what()));
 }
 
 absl::StatusOr<Reloader::Prepared> Reloader::Prepare(const TenantSockets& current) const {
@@ -63,7 +72,7 @@ absl::StatusOr<Reloader::Prepared> Reloader::Prepare(const TenantSockets& curren
 
   absl::Status undone = current.ChangeAccessFrom(sockets);
   undone.Update(ConfigureCore(core_, config_));
-  if (!undone.ok()) Log(Cat("while undoing a reload: ", undone.message()));
+  if (!undone.ok()) Log(Severity::kError, Cat("while undoing a reload: ", undone.message()));
   return status;
 }
 
@@ -74,9 +83,11 @@ void Reloader::Finish() {
     KeepWhatNeedsARestart(config_, prepared->config);
     config_ = std::move(prepared->config);
     listeners_.Commit(std::move(prepared->sockets), config_.tenants);
-    Log(flags_.config ? Cat("reloaded ", Printable(*flags_.config)) : "reloaded");
+    Conclude(Severity::kInfo,
+             flags_.config ? Cat("reloaded ", Printable(*flags_.config)) : "reloaded");
   } else {
-    Log(Cat("reload failed, and changed nothing: ", prepared.status().message()));
+    Conclude(Severity::kError,
+             Cat("reload failed, and changed nothing: ", prepared.status().message()));
   }
   if (requested_again_) Request();
 }

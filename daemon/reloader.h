@@ -10,8 +10,8 @@ namespace nnmux {
 // Gives the models and the monitor their settings. It can take long. A failure may leave some done.
 absl::Status ConfigureCore(Core& core, const Config& config);
 
-// Reads the configuration again and applies all of it or, if any part fails, none. It logs which.
-// It lives on the event loop, and does what can block on another thread.
+// Reads the configuration again and applies all of it or, if any part fails, none. It logs which,
+// and tells systemd. It lives on the event loop, and does what can block on another thread.
 class Reloader {
  public:
   Reloader(Core& core, Listeners& listeners, Flags flags, Config config)

@@ -1,14 +1,19 @@
 #include "daemon/server.h"
 
 #include <csignal>
+#include <optional>
 #include <thread>
 
 #include "daemon/core/core.h"
 #include "daemon/grpc/grpc_server.h"
 #include "daemon/local/admin_socket.h"
 #include "daemon/local/listeners.h"
+#include "daemon/log.h"
 #include "daemon/process.h"
 #include "daemon/reloader.h"
+#include "daemon/service/activation.h"
+#include "daemon/service/notify.h"
+#include "daemon/service/watchdog.h"
 #include "shm/addresses.h"
 
 namespace nnmux {
@@ -25,7 +30,7 @@ constexpr auto kDrainCheck = 2ms;
 void ExitAfter(std::chrono::seconds delay) {
   std::thread([delay] {
     std::this_thread::sleep_for(delay);
-    Log("exiting without waiting for cancelled work");
+    Log(Severity::kWarning, "exiting without waiting for cancelled work");
     _exit(0);
   }).detach();
 }
@@ -35,38 +40,44 @@ absl::Status CannotListen(const std::string& path, const absl::Status& status) {
 }
 
 // Clients are served even if there is nowhere to put a socket that nobody asked for.
-absl::Status ListenForAdministrator(const Config& config, Listeners& listeners) {
-  const absl::StatusOr<std::shared_ptr<SocketFile>> socket = CreateAdminSocket(config);
+absl::Status ListenForAdministrator(const Config& config, std::shared_ptr<SocketFile> activated,
+                                    Listeners& listeners) {
+  absl::StatusOr<std::shared_ptr<SocketFile>> socket = std::move(activated);
+  if (*socket == nullptr) socket = CreateAdminSocket(config);
   if (!socket.ok()) {
     if (!config.admin_socket.empty()) return CannotListen(config.admin_socket, socket.status());
     if (absl::IsAlreadyExists(socket.status())) return CannotListen(config.socket, socket.status());
-    Log(Cat("there is no administration socket (use --admin-socket): ", socket.status().message()));
+    Log(Severity::kWarning,
+        Cat("there is no administration socket (use --admin-socket): ", socket.status().message()));
     return absl::OkStatus();
   }
   const std::string& path = (*socket)->path();
-  Log(Cat("administration socket: ", Printable(path)));
+  Log(Severity::kInfo, Cat("administration socket: ", Printable(path)));
   bool exposed = IsInFolderOf(config.socket, path);
   for (const auto& [name, tenant] : config.tenants.sockets)
     exposed |= IsInFolderOf(tenant.path, path);
-  if (exposed)
-    Log("that is in a client socket's folder, so give containers no more than the socket");
+  if (exposed) {
+    Log(Severity::kWarning,
+        "that is in a client socket's folder, so give containers no more than the socket");
+  }
   listeners.Add(*socket, {kAdministrator});
   return absl::OkStatus();
 }
 
 // The clients' socket comes last, since scripts take it to mean that the daemon is ready.
-absl::Status Listen(const Config& config, Listeners& listeners) {
-  NNMUX_RETURN_IF_ERROR(ListenForAdministrator(config, listeners));
+absl::Status Listen(const Config& config, ActivatedSockets activated, Listeners& listeners) {
+  NNMUX_RETURN_IF_ERROR(ListenForAdministrator(config, std::move(activated.admin), listeners));
   NNMUX_ASSIGN_OR_RETURN(TenantSockets tenants, TenantSockets().Successors(config.tenants));
-  auto socket = SocketFile::Create(config.socket, {});
+  absl::StatusOr<std::shared_ptr<SocketFile>> socket = std::move(activated.clients);
+  if (*socket == nullptr) socket = SocketFile::Create(config.socket, {});
   if (!socket.ok()) return CannotListen(config.socket, socket.status());
   listeners.Add(*std::move(socket), {});
   listeners.Commit(std::move(tenants), config.tenants);
   return absl::OkStatus();
 }
 
-absl::Status ServeUntilDrained(const Flags& flags, const Config& config, Core& core,
-                               GrpcServer& grpc) {
+absl::Status ServeUntilDrained(const Flags& flags, const Config& config, ActivatedSockets activated,
+                               Core& core, GrpcServer& grpc) {
   NNMUX_ASSIGN_OR_RETURN(const std::unique_ptr<EventLoop> loop, EventLoop::Create());
   Listeners listeners(core, *loop, [&](UniqueFd connection) { grpc.Serve(std::move(connection)); });
   Reloader reloader(core, listeners, flags, config);
@@ -74,10 +85,18 @@ absl::Status ServeUntilDrained(const Flags& flags, const Config& config, Core& c
   const auto stop = [&] { loop->Stop(); };
   const EventLoop::Watch signals[] = {loop->OnSignal(SIGTERM, stop), loop->OnSignal(SIGINT, stop),
                                       loop->OnSignal(SIGHUP, [&] { reloader.Request(); })};
-  NNMUX_RETURN_IF_ERROR(Listen(config, listeners));
-  Log(Cat("listening on ", config.socket, " (threads: ", core.pool->threads(), ")"));
+  NNMUX_RETURN_IF_ERROR(Listen(config, std::move(activated), listeners));
+  std::optional<Watchdog> watchdog;
+  if (const auto timeout = WatchdogTimeout(); timeout > 0s) {
+    watchdog.emplace(*loop, *core.pool, timeout, NotifyAlive);
+  }
+  const std::string ready =
+      Cat("listening on ", config.socket, " (threads: ", core.pool->threads(), ")");
+  Log(Severity::kInfo, ready);
+  NotifyReady(ready);
   loop->Run();
 
+  NotifyStopping();
   reloader.Stop();
   listeners.StopListening();
   core.inbox->Flush();  // What was sent before the signal still runs.
@@ -94,20 +113,24 @@ absl::Status ServeUntilDrained(const Flags& flags, const Config& config, Core& c
 
 }  // namespace
 
-absl::Status RunServer(const Flags& flags) {
+absl::Status RunServer(Flags flags) {
   SetUpHeap();
+  NNMUX_ASSIGN_OR_RETURN(ActivatedSockets activated, ActivatedSockets::Take());
+  if (activated.clients != nullptr) flags.socket = activated.clients->path();
+  if (activated.admin != nullptr) flags.admin_socket = activated.admin->path();
   const Machine machine = Machine::Inspect();
   NNMUX_ASSIGN_OR_RETURN(const Config config, LoadConfig(flags, machine));
   SetUpProcess(config.cpu);
   NNMUX_ASSIGN_OR_RETURN(const std::unique_ptr<Core> core, Core::Create(config.cpu));
   if (const absl::Status& fifo = core->pool->fifo_status(); !fifo.ok()) {
-    Log(Cat("other processes can delay realtime work: ", fifo.message(),
+    Log(Severity::kWarning,
+        Cat("other processes can delay realtime work: ", fifo.message(),
             " (give it CAP_SYS_NICE or LimitRTPRIO, or set cpu.realtime_priority = 0)"));
   }
   NNMUX_RETURN_IF_ERROR(ConfigureCore(*core, config));
   NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<GrpcServer> grpc,
                          GrpcServer::Start(*core, machine.memory));
-  absl::Status status = ServeUntilDrained(flags, config, *core, *grpc);
+  absl::Status status = ServeUntilDrained(flags, config, std::move(activated), *core, *grpc);
   grpc.reset();
   // Every session has ended by now, which cancelled its runs.
   while (!core->activity.idle()) std::this_thread::sleep_for(kDrainCheck);

@@ -6,7 +6,7 @@
 namespace nnmux {
 
 // Sets the process up as the daemon, serves until SIGTERM or SIGINT, drains and returns.
-// SIGHUP reloads the configuration.
-absl::Status RunServer(const Flags& flags);
+// SIGHUP reloads the configuration. Sockets that systemd passes replace those of `flags`.
+absl::Status RunServer(Flags flags);
 
 }  // namespace nnmux

@@ -30,6 +30,8 @@ nnmux_tests(exec USES nnmux_exec)
 
 nnmux_tests(scheduler USES nnmux_scheduler)
 
+nnmux_tests(service USES nnmux_service)
+
 nnmux_tests(graph USES nnmux_test_support)
 
 nnmux_tests(kernels USES nnmux_test_support)

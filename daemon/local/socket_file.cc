@@ -70,6 +70,11 @@ absl::StatusOr<std::unique_ptr<SocketFile>> SocketFile::Create(const std::string
   return socket;
 }
 
+std::unique_ptr<SocketFile> SocketFile::Adopt(UniqueFd fd) {
+  std::string path = BoundName(fd.get());
+  return std::unique_ptr<SocketFile>(new SocketFile(std::move(path), std::move(fd), {}));
+}
+
 // Whoever can write the folder could lead a plain chmod() to another file.
 absl::Status SocketFile::SetAccessAt(const std::string& name, const SocketAccess& access) const {
   const UniqueFd fd(open(name.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));

@@ -18,7 +18,9 @@ class SocketFile {
   // Replaces a socket that nothing listens on. Refuses if anything else is at `path`.
   static absl::StatusOr<std::unique_ptr<SocketFile>> Create(const std::string& path,
                                                             const SocketAccess& access);
-  // Removes the name, unless it has become another file's.
+  // A socket that another process listens on too. Its name and permissions remain that process's.
+  static std::unique_ptr<SocketFile> Adopt(UniqueFd fd);
+  // Removes the name that Create() made, unless it has become another file's.
   ~SocketFile();
 
   // Applies to those who connect from now on.
@@ -38,7 +40,7 @@ class SocketFile {
 
   const std::string path_;
   const UniqueFd fd_;
-  const struct stat file_;
+  const struct stat file_;  // Zeroed for an adopted socket, so that no file is this one.
 };
 
 }  // namespace nnmux

@@ -3,9 +3,9 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <thread>
 
+#include "daemon/log.h"
 #include "daemon/models/lock_all.h"
 #include "daemon/models/model_keeper.h"
 #include "daemon/models/model_proxy.h"
@@ -23,8 +23,8 @@ constexpr int kSuspendTries = 2000;
 
 constexpr size_t kDigestLogged = 12;
 
-void Log(const std::string& name, std::string_view text) {
-  std::fputs(Cat("nnmuxd: model ", Quoted(name), ": ", Printable(text), "\n").c_str(), stderr);
+void LogModel(Severity severity, const std::string& name, std::string_view text) {
+  Log(severity, Cat("model ", Quoted(name), ": ", Printable(text)));
 }
 
 }  // namespace
@@ -276,7 +276,7 @@ absl::Status NamedModel::Publish(const std::shared_ptr<ModelVersion>& version,
     news += Cat("; its ports or shapes differ, so ", outdated,
                 " of its holders keep an older version until they load it again");
   }
-  Log(name(), news);
+  LogModel(Severity::kInfo, name(), news);
   return absl::OkStatus();
 }
 
@@ -289,7 +289,8 @@ void NamedModel::SetError(const absl::Status& error) {
   if (std::exchange(error_, error) == error || error.ok()) return;
   ModelCounts& counts = store_.keeper().counts();
   ++(version_ != nullptr ? counts.failed_reloads : counts.failed_loads);
-  Log(name(), Cat(error.message(), version_ != nullptr ? "; the last good version serves" : ""));
+  LogModel(Severity::kError, name(),
+           Cat(error.message(), version_ != nullptr ? "; the last good version serves" : ""));
 }
 
 void NamedModel::Retire() {
@@ -299,7 +300,7 @@ void NamedModel::Retire() {
   if (version_ == nullptr) return;
   version_->SetRetention(name(), std::nullopt);
   store_.keeper().reaper().Drop(std::exchange(version_, nullptr));
-  Log(name(), "it has left the models folder");
+  LogModel(Severity::kInfo, name(), "it has left the models folder");
 }
 
 }  // namespace nnmux

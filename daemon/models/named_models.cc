@@ -1,7 +1,6 @@
 #include "daemon/models/named_models.h"
 
-#include <cstdio>
-
+#include "daemon/log.h"
 #include "daemon/models/named_model.h"
 
 namespace nnmux {
@@ -9,7 +8,7 @@ namespace {
 
 void Warn(const absl::Status& status, std::string_view consequence) {
   if (status.ok()) return;
-  std::fputs(Cat("nnmuxd: ", status.message(), "; ", consequence, "\n").c_str(), stderr);
+  Log(Severity::kWarning, Cat(status.message(), "; ", consequence));
 }
 
 }  // namespace
