@@ -9,21 +9,24 @@ include(cmake/targets.cmake)
 find_package(absl REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
+
+# Inside another project there is only the client library, nnmux::nnmux.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  foreach(folder base proto shm client)
+    add_subdirectory(${folder} EXCLUDE_FROM_ALL)
+  endforeach()
+  return()
+endif()
+
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
 
 # Each folder may use only those before it.
-foreach(folder base proto shm graph exec kernels backends daemon client)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+foreach(folder base proto shm graph exec kernels backends daemon client examples packaging)
+  add_subdirectory(${folder})
 endforeach()
-
-add_subdirectory(examples)
 
 if(NNMUX_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
-    add_subdirectory(bench)
-  endif()
+  add_subdirectory(bench)
 endif()

@@ -6,13 +6,16 @@ target_link_libraries(nnmux_client_objects PUBLIC nnmux_shm nnmux_proto)
 set_source_files_properties(lib/control.cc PROPERTIES COMPILE_OPTIONS -O1)
 
 add_library(nnmux_client SHARED)
-target_include_directories(nnmux_client PUBLIC include)
+add_library(nnmux::nnmux ALIAS nnmux_client)
+target_include_directories(nnmux_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(nnmux_client PRIVATE nnmux_client_objects)
 # It is never unloaded, as gRPC's threads and the fork handler cannot be taken back.
 target_link_options(nnmux_client PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/lib/exports.map LINKER:-z,nodelete)
 set_target_properties(nnmux_client PROPERTIES
-  OUTPUT_NAME nnmux VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+  OUTPUT_NAME nnmux EXPORT_NAME nnmux VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/lib/exports.map)
 
-add_subdirectory(cli)
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(cli)
+endif()

@@ -13,19 +13,15 @@ exec 9>"$sysroot.lock"
 flock 9
 
 if [[ $(cat "$sysroot/packages" 2>/dev/null) != "$wanted" ]]; then
-  # shellcheck disable=SC2016  # These are apt's variables.
-  sources=$(apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) $(COMPONENT)' \
-    'Created-By: Packages' 'Origin: Debian' | sort -u)
-  if [[ -z $sources ]]; then
-    echo "arm64_sysroot.sh: apt knows no Debian source; as root, run: apt-get update" >&2
-    exit 1
-  fi
-  # The machine's proxies and timeouts hold for this download too.
-  settings=$(apt-config dump --no-empty Acquire::http Acquire::https Acquire::Retries)
+  # From these, dpkg-shlibdeps learns which package and version each library needs.
+  # shellcheck disable=SC2016  # The hook's own shell expands them.
+  keep_library_versions='mkdir "$1/DEBIAN" && for deb in "$1"/var/cache/apt/archives/*.deb; do
+    for file in shlibs symbols; do dpkg-deb -I "$deb" $file >>"$1/DEBIAN/$file" 2>/dev/null || true; done
+  done'
   # Files are only unpacked, so any user can do this without a chroot.
   rm -rf "$sysroot.new"
-  mmdebstrap --quiet --mode=chrootless --variant=extract --architectures=arm64 --include="$wanted" \
-    ${settings:+--aptopt="$settings"} '' "$sysroot.new" - <<<"$sources" >&2
+  "$(dirname "$0")/../packaging/bootstrap.sh" "$sysroot.new" --mode=chrootless --variant=extract \
+    --architectures=arm64 --include="$wanted" --extract-hook="$keep_library_versions"
 
   # Absolute links would lead out of the sysroot.
   find "$sysroot.new" -type l -lname '/*' -print0 | while IFS= read -r -d '' link; do

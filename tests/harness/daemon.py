@@ -4,7 +4,7 @@ import os
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,12 +36,14 @@ class Daemon:
 
 
 @contextmanager
-def private_daemon(*options: str | Path, quiet: bool = False) -> Iterator[Daemon]:
+def private_daemon(
+    *options: str | Path, quiet: bool = False, program: Sequence[str | Path] = (BIN / "nnmuxd",)
+) -> Iterator[Daemon]:
     """Raises at the end unless the daemon lived throughout and stopped cleanly on SIGTERM."""
     with tempfile.TemporaryDirectory(prefix="nnmux-") as folder:
         socket = Path(folder) / "nnmux.sock"
         log = subprocess.DEVNULL if quiet else None
-        process = subprocess.Popen([BIN / "nnmuxd", "--socket", socket, *options], stderr=log)
+        process = subprocess.Popen([*program, "--socket", socket, *options], stderr=log)
         try:
             deadline = time.monotonic() + START_AND_STOP_SECONDS
             while not socket.exists():

@@ -5,7 +5,7 @@ import select
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +15,11 @@ from tests.vm.kernel import fetch_kernel, initramfs
 
 AGENT = Path(__file__).with_name("agent.sh")
 MODULES = ["virtio_pci", "virtio_console", "9pnet_virtio", "9p", "vgem", "vivid"]
+KERNEL_OPTIONS = [
+    *("console=ttyS0", "loglevel=5", "panic=-1"),
+    *("systemd.journald.forward_to_console", "systemd.getty_auto=no", "systemd.show_status=no"),
+    *("mitigations=off", "cryptomgr.notests"),  # These would only slow the emulation down.
+]
 # Generous, for emulation on a busy machine: these only bound a hang.
 BOOT_SECONDS = 600
 COMMAND_SECONDS = 600
@@ -64,10 +69,10 @@ def escaped(path: Path) -> str:
     return str(path).replace(",", ",,")
 
 
-def mount_commands(shares: Sequence[Path], root: str = "") -> str:
-    """Mounts each of `shares` where the host has it, under `root`."""
+def mount_commands(shares: Sequence[Path]) -> str:
+    """Mounts each of `shares` where the host has it."""
     options = "ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000"
-    places = [shlex.quote(f"{root}{share}") for share in shares]
+    places = [shlex.quote(str(share)) for share in shares]
     return "\n".join(
         f"mkdir -p {place}; mount -t 9p -o {options} share{index} {place}"
         for index, place in enumerate(places)
@@ -75,24 +80,21 @@ def mount_commands(shares: Sequence[Path], root: str = "") -> str:
 
 
 @contextmanager
-def boot(
-    script: str, shares: Sequence[Path], modules: Iterable[str] = (), options: Iterable[str] = ()
-) -> Iterator[Machine]:
+def boot(script: str, shares: Sequence[Path]) -> Iterator[Machine]:
     """Boots into `script`, which must lead to AGENT. The guest can read `shares`, and no more."""
     kernel = fetch_kernel()
     (image,) = kernel.glob("boot/vmlinuz-*")
     with tempfile.TemporaryDirectory(prefix="nnmux-vm-") as folder:
         console, ram_disk = Path(folder) / "console", Path(folder) / "initramfs"
         console.touch()
-        ram_disk.write_bytes(initramfs(kernel, [*MODULES, *modules], script))
+        ram_disk.write_bytes(initramfs(kernel, MODULES, script))
         command = [
             *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "2G"),
             *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
             *("-kernel", str(image), "-initrd", str(ram_disk), "-serial", f"file:{console}"),
-            # Self-tests and mitigations only slow the emulation down.
-            *("-append", "console=ttyS0 loglevel=5 panic=-1 mitigations=off cryptomgr.notests"),
+            *("-append", " ".join(KERNEL_OPTIONS)),
             *("-chardev", "stdio,id=agent,signal=off", "-device", "virtio-serial-pci"),
-            *("-device", "virtserialport,chardev=agent", *options),
+            *("-device", "virtserialport,chardev=agent"),
         ]
         for index, share in enumerate(shares):
             access = "security_model=none,readonly=on,multidevs=remap"
