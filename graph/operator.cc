@@ -14,6 +14,7 @@ const std::vector<Operator>& AllOperators() {
     AddDenseOperators(*operators);
     AddMathOperators(*operators);
     AddMovementOperators(*operators);
+    AddPortOperators(*operators);
     AddQuantizedOperators(*operators);
     AddRecurrentOperators(*operators);
     AddSpatialOperators(*operators);

@@ -1,4 +1,4 @@
-nnmux_library(nnmux_kernels DIRS . dense math movement quantized recurrent simd spatial
+nnmux_library(nnmux_kernels DIRS . dense frames math movement quantized recurrent simd spatial
               USES nnmux_graph nnmux_exec PkgConfig::highway)
 
 # Kernels are compiled for SSE4, AVX2 and AVX-512, or for NEON, and chosen at run time. Highway's

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/frames/frame.h"
+
 namespace nnmux {
 namespace {
 
@@ -68,6 +70,7 @@ const Registry& Registry::Builtin() {
     AddDenseKernels(*registry);
     AddMathKernels(*registry);
     AddMovementKernels(*registry);
+    AddPortKernels(*registry);
     AddQuantizedKernels(*registry);
     AddRecurrentKernels(*registry);
     AddSpatialKernels(*registry);

@@ -22,12 +22,6 @@ struct Extent {
   std::string Label() const { return PortLabel(written ? "output" : "input", *port); }
 };
 
-std::vector<Argument> TensorsOf(std::span<const RegionArgument> regions) {
-  std::vector<Argument> tensors;
-  for (const RegionArgument& region : regions) tensors.push_back(region.tensor);
-  return tensors;
-}
-
 absl::Status CheckRange(const RegionArgument& region, size_t buffer_size, ElementType type) {
   if (region.offset > buffer_size || region.size > buffer_size - region.offset) {
     return Invalid("offset ", region.offset, " and size ", region.size,
@@ -59,6 +53,12 @@ absl::Status CheckOverlaps(std::vector<Extent> extents) {
 }
 
 }  // namespace
+
+std::vector<Argument> TensorsOf(std::span<const RegionArgument> regions) {
+  std::vector<Argument> tensors;
+  for (const RegionArgument& region : regions) tensors.push_back(region.tensor);
+  return tensors;
+}
 
 absl::StatusOr<std::unique_ptr<Binding>> Binding::Create(std::shared_ptr<Session> session,
                                                          Target target,

@@ -21,6 +21,8 @@ struct RegionArgument {
   uint64_t size = 0;
 };
 
+std::vector<Argument> TensorsOf(std::span<const RegionArgument> regions);
+
 // A plan tied to a client's buffers: a request that is built once, and run for each ring entry.
 // It keeps its target, its buffers and the ring alive, and itself while it runs. Thread-safe.
 class Binding final : public Invocation, public std::enable_shared_from_this<Binding> {

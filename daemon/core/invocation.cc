@@ -1,5 +1,6 @@
 #include "daemon/core/invocation.h"
 
+#include "daemon/core/conversions.h"
 #include "daemon/core/core.h"
 #include "daemon/core/stream.h"
 #include "daemon/core/trial.h"
@@ -68,9 +69,14 @@ absl::Status Invocation::JoinPeriodicStream(const CheckedInputs& given) {
     InlineRun trial(core_, requester_, std::move(measured), requester_.NewCharge(), SIZE_MAX);
     NNMUX_ASSIGN_OR_RETURN(auto reservation, MeasureAndAdmit(core_, trial, given.shapes, copies));
     // The frames take over the trial's arena, which is warm.
-    return Stream::Grant{given.shapes, std::move(reservation), Of(trial).planned_};
+    return Stream::Grant{given.shapes, std::move(reservation), Of(trial).planned_,
+                         target_.conversions};
   };
   NNMUX_ASSIGN_OR_RETURN(const Stream::Grant* const grant, target_.stream->GrantOnce(obtain));
+  if (!Conversions::Alike(target_.conversions.get(), grant->conversions.get())) {
+    return Invalid(
+        "the frames or strides differ from those that the periodic stream was admitted with");
+  }
   for (size_t index = 0; index < given.shapes.size(); ++index) {
     if (given.shapes[index] == grant->shapes[index]) continue;
     return Invalid(PortLabel("input", target_.inputs()[index]), " has the shape ",

@@ -31,6 +31,7 @@ class Stream {
     std::vector<Shape> shapes;
     std::shared_ptr<Reservation> reservation;
     std::shared_ptr<PlannedExecution> execution;  // One arena serves all its frames.
+    std::shared_ptr<const Conversions> conversions;
   };
 
   // The state's memory is added to `charge`.

@@ -1,5 +1,6 @@
 #include "daemon/core/target.h"
 
+#include "daemon/core/conversions.h"
 #include "daemon/core/stream.h"
 
 namespace nnmux {
@@ -29,6 +30,7 @@ absl::StatusOr<Target> Target::OfStream(const Peer& peer, std::shared_ptr<Stream
 }
 
 std::span<const Port> Target::inputs() const {
+  if (conversions) return conversions->inputs;
   return stream ? stream->state().inputs().ports : model->inputs;
 }
 
@@ -37,6 +39,10 @@ std::span<const Port> Target::outputs() const {
 }
 
 size_t Target::InputPlace(size_t index) const {
+  if (conversions) {
+    const size_t first_plane = conversions->inputs.size() - conversions->plane_inputs;
+    if (index >= first_plane) return conversions->model_inputs + index - first_plane;
+  }
   return stream ? stream->state().inputs().places[index] : index;
 }
 
@@ -45,9 +51,13 @@ size_t Target::OutputPlace(size_t index) const {
 }
 
 absl::StatusOr<std::shared_ptr<const Plan>> Target::PlanFor(std::span<const Shape> shapes) const {
-  if (!stream) return model->executable->Specialize(shapes);
-  NNMUX_ASSIGN_OR_RETURN(auto plan,
-                         model->executable->Specialize(stream->state().AllInputShapes(shapes)));
+  const Executable& executable = conversions ? *conversions->executable : *model->executable;
+  if (!stream) return executable.Specialize(shapes);
+  const std::span<const Shape> planes = shapes.last(conversions ? conversions->plane_inputs : 0);
+  std::vector<Shape> all =
+      stream->state().AllInputShapes(shapes.first(shapes.size() - planes.size()));
+  all.insert(all.end(), planes.begin(), planes.end());
+  NNMUX_ASSIGN_OR_RETURN(auto plan, executable.Specialize(all));
   NNMUX_RETURN_IF_ERROR(stream->state().CheckShapes(*plan));
   return plan;
 }

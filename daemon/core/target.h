@@ -12,6 +12,7 @@ namespace nnmux {
 
 class Core;
 class Stream;
+struct Conversions;
 struct Requester;
 
 // What a request runs, and in which class: a model, perhaps through a stream, whose state then
@@ -39,6 +40,9 @@ struct Target {
   Priority priority = Priority::kNormal;
   // The daemon's own measurement, which is not counted and leaves the state as it is.
   bool is_trial = false;
+  // Null unless the client has frames or strides. The methods above then describe the model with
+  // its conversions.
+  std::shared_ptr<const Conversions> conversions;
 };
 
 }  // namespace nnmux

@@ -1,8 +1,10 @@
 #include "daemon/grpc/calls.h"
 
 #include "daemon/core/binding.h"
+#include "daemon/core/conversions.h"
 #include "daemon/core/inline_run.h"
 #include "daemon/core/stream.h"
+#include "daemon/grpc/tensor_messages.h"
 #include "daemon/monitor/reports.h"
 #include "exec/spinner.h"
 #include "proto/protocol.h"
@@ -17,25 +19,6 @@ constexpr size_t kLongestLabel = 200;
 constexpr size_t kInlineOutputLimit = kMaxMessageBytes - (1 << 20);
 // Messages smaller than this leave too little on the heap to be worth a trim.
 constexpr size_t kLargeMessage = size_t{256} << 10;
-
-Argument ToArgument(const v1::Tensor& tensor) {
-  return {tensor.name(), tensor.type(), std::span(tensor.shape().data(), tensor.shape_size())};
-}
-
-std::vector<Argument> ToArguments(const RepeatedPtrField<v1::Tensor>& tensors) {
-  std::vector<Argument> arguments;
-  for (const v1::Tensor& tensor : tensors) arguments.push_back(ToArgument(tensor));
-  return arguments;
-}
-
-std::vector<RegionArgument> ToArguments(const RepeatedPtrField<v1::Region>& regions) {
-  std::vector<RegionArgument> arguments;
-  for (const v1::Region& region : regions) {
-    arguments.push_back(
-        {ToArgument(region.tensor()), region.buffer(), region.offset(), region.size()});
-  }
-  return arguments;
-}
 
 void Describe(const Port& port, v1::Port& message) {
   message.set_name(port.name);
@@ -75,6 +58,11 @@ void DescribeOutputs(const Target& target, const nnmux::Plan& plan,
     output.set_type(static_cast<v1::ElementType>(target.outputs()[index].type));
     output.set_depends_on_data(!shape);
     if (shape) output.mutable_shape()->Add(shape->begin(), shape->end());
+  }
+  if (!target.conversions) return;
+  for (const PortConversion& strided : target.conversions->converted_outputs) {
+    outputs[static_cast<int>(strided.index)].mutable_shape()->Assign(strided.shape.begin(),
+                                                                     strided.shape.end());
   }
 }
 
@@ -195,16 +183,25 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> LoadFiles(Core& core, Sessi
 absl::StatusOr<std::unique_ptr<InlineRun>> PrepareInline(Core& core, const Caller& caller,
                                                          Target target,
                                                          const RepeatedPtrField<v1::Tensor>& inputs,
-                                                         int64_t deadline) {
-  std::vector<std::string_view> data;
+                                                         int64_t deadline,
+                                                         FrameMappings* mappings = nullptr) {
   size_t bytes = 0;
-  for (const v1::Tensor& input : inputs) bytes += data.emplace_back(input.data()).size();
+  for (const v1::Tensor& input : inputs) bytes += input.data().size();
   if (bytes > kLargeMessage) core.reaper.TrimSoon();
   Charge charge = caller.NewCharge();
   NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBufferBytes, bytes));
-  auto run = std::make_unique<InlineRun>(core, caller.requester(), std::move(target),
+  NNMUX_ASSIGN_OR_RETURN(
+      DenseRequest dense,
+      DenseRequest::Of(core, caller.requester(), std::move(target), ToArguments(inputs)));
+  if (mappings != nullptr) DescribeFrames(dense, *mappings);
+  std::vector<std::string_view> data;
+  data.reserve(inputs.size());
+  for (const v1::Tensor& input : inputs) {
+    data.emplace_back(input.data().data(), dense.inputs[data.size()].size);
+  }
+  auto run = std::make_unique<InlineRun>(core, caller.requester(), std::move(dense.target),
                                          std::move(charge), kInlineOutputLimit);
-  NNMUX_RETURN_IF_ERROR(run->Prepare(ToArguments(inputs), data));
+  NNMUX_RETURN_IF_ERROR(run->Prepare(TensorsOf(dense.inputs), data));
   run->set_deadline(deadline);
   return run;
 }
@@ -239,10 +236,15 @@ absl::Status DescribeModel(Core& core, const Caller& caller, const v1::ModelRefe
 
 absl::Status Plan(Core& core, const Caller& caller, const v1::PlanRequest& request,
                   v1::PlanResponse& response) {
-  NNMUX_ASSIGN_OR_RETURN(const Target target,
-                         FindTarget(core, caller, request.model(), request.stream()));
+  NNMUX_ASSIGN_OR_RETURN(Target found, FindTarget(core, caller, request.model(), request.stream()));
+  std::vector<LaidOutArgument> inputs = ToArguments(request.inputs());
+  for (LaidOutArgument& input : inputs) input.region.size = UINT64_MAX;  // They have no data.
+  NNMUX_ASSIGN_OR_RETURN(const DenseRequest dense,
+                         DenseRequest::Of(core, caller.requester(), std::move(found), inputs));
+  const Target& target = dense.target;
   NNMUX_ASSIGN_OR_RETURN(const CheckedInputs given,
-                         CheckedInputs::Of(target.inputs(), ToArguments(request.inputs())));
+                         CheckedInputs::Of(target.inputs(), TensorsOf(dense.inputs)));
+  DescribeFrames(dense, *response.mutable_frames());
   NNMUX_ASSIGN_OR_RETURN(const auto plan, target.PlanFor(given.shapes));
   response.mutable_input_bytes()->Resize(request.inputs_size(), 0);
   for (size_t index = 0; index < given.bytes.size(); ++index) {
@@ -257,8 +259,9 @@ absl::Status Infer(Core& core, const Caller& caller, const v1::InferRequest& req
   NNMUX_ASSIGN_OR_RETURN(const int64_t deadline, DeadlineOf(caller, request.deadline_ns()));
   NNMUX_ASSIGN_OR_RETURN(Target target, FindTarget(core, caller, request.model(), request.stream(),
                                                    request.priority()));
-  NNMUX_ASSIGN_OR_RETURN(
-      const auto run, PrepareInline(core, caller, std::move(target), request.inputs(), deadline));
+  NNMUX_ASSIGN_OR_RETURN(const auto run,
+                         PrepareInline(core, caller, std::move(target), request.inputs(), deadline,
+                                       response.mutable_frames()));
   NNMUX_RETURN_IF_ERROR(run->Run([&] { return caller.HasGone(); }));
   const std::span<const Port> ports = run->target().outputs();
   for (size_t index = 0; index < ports.size(); ++index) {
@@ -298,11 +301,16 @@ absl::Status Bind(Core& core, const Caller& caller, const v1::BindRequest& reque
     return absl::FailedPreconditionError(
         "a binding needs a session from the fd channel; this one can use Infer");
   }
-  NNMUX_ASSIGN_OR_RETURN(const Target target, FindTarget(core, caller, request.model(),
-                                                         request.stream(), request.priority()));
+  NNMUX_ASSIGN_OR_RETURN(Target found, FindTarget(core, caller, request.model(), request.stream(),
+                                                  request.priority()));
+  NNMUX_ASSIGN_OR_RETURN(
+      const DenseRequest dense,
+      DenseRequest::Of(core, caller.requester(), std::move(found), ToArguments(request.inputs()),
+                       ToArguments(request.outputs())));
+  const Target& target = dense.target;
   NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<Binding> binding,
-                         Binding::Create(session, target, ToArguments(request.inputs()),
-                                         ToArguments(request.outputs()), core));
+                         Binding::Create(session, target, dense.inputs, dense.outputs, core));
+  DescribeFrames(dense, *response.mutable_frames());
   response.set_priority(static_cast<v1::Priority>(static_cast<int>(target.priority) + 1));
   DescribeOutputs(target, binding->plan(), *response.mutable_outputs());
   // A pool thread may be the last to hold a binding, and with it a model.

@@ -19,6 +19,9 @@ void AddMathOperators(std::vector<Operator>& operators);
 // Shapes, indexing, data movement and selection.
 void AddMovementOperators(std::vector<Operator>& operators);
 
+// Frames and strides, at the ports of a model.
+void AddPortOperators(std::vector<Operator>& operators);
+
 // Quantisation, and operators on quantised tensors.
 void AddQuantizedOperators(std::vector<Operator>& operators);
 
