@@ -73,3 +73,20 @@ def test_load_in_chunks_and_infer_inline(channel: grpc.Channel, tmp_path: Path) 
         call(channel, "Infer", request)
     assert refusal.value.code() == grpc.StatusCode.UNAUTHENTICATED
     session.cancel()
+
+
+def test_a_frame_inline_and_its_way_back(channel: grpc.Channel, tmp_path: Path) -> None:
+    graph = "g (uint8[1,3,2,3] x) => (uint8[1,3,2,3] y) { y = Identity(x) }"
+    file = write_model(tmp_path / "m.onnx", graph).read_bytes()
+    session = call(channel, "OpenSession", {})
+    token = next(session).token
+    (reply,) = call(channel, "LoadModel", [{"chunk": file}], token)
+    frame = {"format": "BGR", "width": 4, "height": 2, "fit": "LETTERBOX", "layout": "NHWC"}
+    request = {"model": {"handle": reply.model.handle}, "inputs": [{"frame": frame}]}
+    assert call(channel, "Plan", request, token).input_bytes == [24]
+
+    request["inputs"] = [{"frame": frame, "data": bytes([1, 2, 3] * 9)}]
+    result = call(channel, "Infer", request, token)
+    assert list(result.outputs[0].data) == [0] * 6 + [3, 2, 1] * 2 + [0] * 6
+    assert (result.frames[0].scale_y, result.frames[0].offset_y) == (2, -2)
+    session.cancel()
