@@ -65,6 +65,10 @@ enum class Kind : uint32_t {
   // Names a binding, whose ring entries may then have ring::kFenced and ring::kChained. The reply
   // carries a socket for its FenceMessages. Once for a binding.
   kOpenGate = 7,
+  // Names an uploaded model, and in place of a sequence number one of its files: 0 for the model's
+  // own, and then its weights in the order of their locations. The reply carries the daemon's copy,
+  // if the caller's user made it, which the client can then keep in place of a second.
+  kOpenModelFile = 8,
 };
 
 // Carries a sync_file. It goes on a gate's socket, before the ring entry that has ring::kFenced and

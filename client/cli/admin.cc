@@ -13,6 +13,9 @@ namespace {
 
 static_assert(std::string_view(kSystemSocket) == NNMUX_SYSTEM_SOCKET);
 
+// Counters would go backwards, and a private folder would not be checked again.
+constexpr ConnectOptions kOneDaemon = {.never_reconnect = true};
+
 std::string AddressIn(const char* variable) {
   const char* value = secure_getenv(variable);
   return value != nullptr ? std::string(absl::StripPrefix(value, "unix:")) : "";
@@ -35,13 +38,13 @@ std::vector<std::string> AdminSocketsFor(const std::string& address) {
 
 Client ConnectAsAdministrator() {
   if (const std::string stated = AddressIn("NNMUX_ADMIN_ADDRESS"); !stated.empty()) {
-    return Client(stated);
+    return Client(stated, kOneDaemon);
   }
   std::string address = AddressIn("NNMUX_ADDRESS");
   if (address.empty()) address = kSystemSocket;
   for (const std::string& path : AdminSocketsFor(address)) {
     try {
-      return Client(path);
+      return Client(path, kOneDaemon);
     } catch (const Error& error) {
       if (error.code() != NNMUX_UNAVAILABLE && error.code() != NNMUX_PERMISSION_DENIED) throw;
     }
@@ -57,7 +60,7 @@ Client ConnectWithWidestView() {
   try {
     return ConnectAsAdministrator();
   } catch (const Error&) {
-    return Client();
+    return Client("", kOneDaemon);
   }
 }
 

@@ -4,63 +4,74 @@
 #include <chrono>
 #include <memory>
 #include <mutex>
-#include <span>
+#include <optional>
 #include <vector>
 
-#include "client/lib/connection.h"
-#include "client/lib/shared_buffer.h"
+#include "client/lib/binding_spec.h"
+#include "client/lib/notifier.h"
 #include "client/lib/spin.h"
 
 namespace nnmux::client {
 
-struct Region {
-  TensorSpec tensor;
-  std::shared_ptr<const SharedBuffer> buffer;
-  size_t offset = 0;
-  size_t size = 0;
-};
+class Binding;
 
-struct BindOptions {
-  Route route() const { return {stream ? stream->handle() : 0, priority}; }
-
-  std::shared_ptr<const Remote> stream;  // May be null.
-  nnmux_priority priority = NNMUX_DEFAULT_PRIORITY;
-  int64_t deadline_ns = 0;
+struct RunSpec {
+  int64_t deadline_ns = 0;  // 0 stands for the binding's.
+  int fence = -1;
+  const Binding* after = nullptr;
 };
 
 // Sets the overhead of a run for which its caller waited `whole`.
 void SetOverhead(nnmux_times& times, std::chrono::nanoseconds whole);
 
-// The client's side of a binding: one slot in the ring. Thread-safe; a call that meets another
-// thread's run fails.
+// The client's side of a binding: one slot in the ring. It binds again when a run finds its session
+// over. Thread-safe; a call that meets another thread's run fails.
 class Binding {
  public:
-  static absl::StatusOr<std::unique_ptr<Binding>> Create(std::shared_ptr<const Remote> model,
-                                                         std::span<const Region> inputs,
-                                                         std::span<const Region> outputs,
-                                                         BindOptions options);
+  static absl::StatusOr<std::unique_ptr<Binding>> Create(BindingSpec spec);
   // Cancels a submitted run, and waits until it has stopped.
   ~Binding();
 
-  // A deadline of 0 stands for the binding's.
-  absl::Status Run(int64_t deadline_ns);
-  absl::Status Submit(int64_t deadline_ns);
+  absl::Status Run(const RunSpec& run);
+  absl::Status Submit(const RunSpec& run);
   // Nothing if the run is still going. A negative timeout is endless.
   std::optional<absl::Status> Wait(int timeout_ms);
   absl::Status Cancel();
-  absl::StatusOr<int> NotifierFd();
+  absl::Status Reset();
+  absl::StatusOr<int> PolledFd();
 
   // With the last run's shape, if that depends on the data.
   absl::StatusOr<PlannedOutput> output(size_t index) const;
   nnmux_times times() const;
+  const std::vector<FrameMapping>& mappings() const { return mappings_; }
+  // False from the end of a session until it has been bound in another.
+  bool is_attached() const;
 
  private:
   enum class State { kIdle, kSubmitted, kInCall };
 
-  Binding(std::shared_ptr<const Remote> model, uint16_t slot, Bound bound, BindOptions options);
+  // Names a run that was pushed, for another to be chained on.
+  struct Pushed {
+    uint32_t session = 0;  // The low bits of its id, or 0 for no run.
+    uint16_t sequence = 0;
+    uint16_t is_realtime = 0;
+  };
+
+  Binding(BindingSpec spec, uint16_t slot, Attachment first);
 
   absl::Status Enter(State expected);
-  void Push(uint16_t flags, int64_t deadline_ns);
+  // Takes the binding and pushes a run. After a failure it is idle again.
+  absl::Status Start(const RunSpec& run, uint16_t flags);
+  absl::Status Push(const RunSpec& run, ring::Submission entry);
+  // Makes the entry wait for the run's fence and predecessor, which may change its queue.
+  absl::Status Gate(const RunSpec& run, ring::Submission& entry, ring::Queue& queue);
+
+  absl::Status Reattach();
+  void Detach();
+  absl::Status OpenNotifier();
+  // For an idle binding: the news that the session is over, once.
+  absl::Status ReportEnd();
+
   // Waits for a moment. Returns false, at once, if the caller should sleep instead.
   bool SpinOnce() const;
   // Returns false if the session ended first.
@@ -71,29 +82,34 @@ class Binding {
   absl::Status Collect(bool done, bool late = false);
   void ReadRecord(const ring::Record& record, bool late);
 
-  const std::shared_ptr<const Remote> model_;
-  std::vector<std::shared_ptr<const SharedBuffer>> buffers_;
-  const BindOptions options_;
-  const nnmux_priority priority_;  // As the daemon settled it.
-  Remote remote_;
-  Connection& connection_;
+  const BindingSpec spec_;
   const uint16_t slot_;
+  const std::vector<PlannedOutput> planned_;
+  const std::vector<FrameMapping> mappings_;
   std::vector<size_t> data_dependent_outputs_;
+  StateClaim own_state_{"nnmux_binding_reset"};
+  StateClaim* const state_claim_;  // That or the stream's; null if the runs have no state.
 
   // Numbers the runs, so that a cancellation can name one.
   std::atomic<uint32_t> sequence_ = 0;
   std::atomic<uint32_t> last_cancelled_ = 0;
   std::mutex cancel_mutex_;
+  alignas(uint64_t) std::atomic<Pushed> last_pushed_{Pushed{0, 0, 0}};
 
   // The thread that sets kInCall owns the fields after it.
   std::atomic<State> state_ = State::kIdle;
+  nnmux_priority priority_;  // As the daemon settled it.
+  UniqueFd gate_;
   LastRun last_run_;
-  std::chrono::steady_clock::time_point pushed_at_;
-  std::chrono::steady_clock::time_point spin_until_;
+  Clock::time_point pushed_at_;
+  Clock::time_point spin_until_;
   bool spin_yields_ = false;
 
   mutable std::mutex mutex_;
-  UniqueFd notifier_;
+  // Only the owner changes these two, so it may read them without the lock.
+  std::shared_ptr<Session> session_;
+  Handle handle_;
+  Notifier notifier_;  // Only the owner takes its socket away.
   std::vector<PlannedOutput> outputs_;
   nnmux_times times_ = {};
 };

@@ -1,6 +1,5 @@
-// The C API's functions for buffers and bindings.
-#include <fcntl.h>
-
+// The C API's functions for bindings.
+#include "client/lib/c_frames.h"
 #include "client/lib/c_support.h"
 
 using namespace nnmux;
@@ -8,16 +7,30 @@ using namespace nnmux::client;
 
 namespace {
 
-absl::StatusOr<std::vector<Region>> ReadRegions(const nnmux_region* first, size_t count,
-                                                std::string_view list, bool with_shapes) {
+enum class Side { kInputs, kOutputs };
+
+absl::StatusOr<std::vector<Region>> ReadRegions(const nnmux_region* first, size_t count, Side side,
+                                                const nnmux_bind_options& options) {
+  const bool are_inputs = side == Side::kInputs;
+  const std::string_view list = are_inputs ? "inputs" : "outputs";
+  const int64_t* const* strides = are_inputs ? options.input_strides : options.output_strides;
   NNMUX_ASSIGN_OR_RETURN(const auto given, ReadList(first, count, list));
-  std::vector<Region> regions;
-  for (const nnmux_region& region : given) {
-    if (region.buffer == nullptr) return Invalid(list, "[", regions.size(), "].buffer is null");
-    NNMUX_ASSIGN_OR_RETURN(TensorSpec tensor, ReadSpec(region.name, region.type,
-                                                       with_shapes ? region.shape : nnmux_shape{},
-                                                       list, regions.size()));
-    regions.push_back({std::move(tensor), region.buffer->shared, region.offset, region.size});
+  std::vector<Region> regions(given.size());
+  for (size_t index = 0; index < given.size(); ++index) {
+    const nnmux_region& stated = given[index];
+    if (stated.buffer == nullptr) return Invalid(list, "[", index, "].buffer is null");
+    Region& region = regions[index];
+    region = {{}, stated.buffer->shared, stated.offset, stated.size};
+    const bool has_shape = are_inputs || (strides != nullptr && strides[index] != nullptr);
+    NNMUX_ASSIGN_OR_RETURN(
+        region.tensor,
+        ReadSpec(stated.name, stated.type, has_shape ? stated.shape : nnmux_shape{}, list, index));
+    region.tensor.strides = ReadStrides(strides, index, region.tensor.shape.size());
+    if (are_inputs) {
+      NNMUX_RETURN_IF_ERROR(ReadFrame(options.frames, index, region.tensor, region.plane_buffers));
+    } else if (has_shape && std::exchange(region.tensor.shape, {}).empty()) {
+      return Invalid("outputs[", index, "] has strides and rank 0, expected the output's rank");
+    }
   }
   return regions;
 }
@@ -27,36 +40,16 @@ nnmux_code Start(decltype(&Binding::Run) start, nnmux_binding* binding,
   return Guard({{binding, "binding"}}, [&]() -> absl::Status {
     NNMUX_ASSIGN_OR_RETURN(const nnmux_run_options options, ReadOptions(given));
     NNMUX_RETURN_IF_ERROR(CheckDeadline(options.deadline_ns));
-    return (*binding->bound.*start)(options.deadline_ns);
+    if (options.fence != nullptr && *options.fence < 0) {
+      return Invalid("options.fence points at ", *options.fence, ", expected an fd");
+    }
+    return (*binding->bound.*
+            start)({options.deadline_ns, options.fence != nullptr ? *options.fence : -1,
+                    options.after != nullptr ? options.after->bound.get() : nullptr});
   });
 }
 
 }  // namespace
-
-nnmux_code nnmux_buffer_create(nnmux_client* client, size_t size, nnmux_buffer** buffer) {
-  return Produce(buffer, {{client, "client"}},
-                 [&] { return SharedBuffer::Share(client->connection, CreateBuffer(size)); });
-}
-
-nnmux_code nnmux_buffer_import(nnmux_client* client, int fd, nnmux_buffer** buffer) {
-  return Produce(buffer, {{client, "client"}},
-                 [&]() -> absl::StatusOr<std::shared_ptr<SharedBuffer>> {
-                   UniqueFd copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
-                   if (!copy.valid() && errno == EBADF) return Invalid("fd ", fd, " is not open");
-                   if (!copy.valid()) return ErrnoStatus(Cat("fd ", fd));
-                   return SharedBuffer::Share(client->connection, ImportBuffer(std::move(copy)));
-                 });
-}
-
-void* nnmux_buffer_data(const nnmux_buffer* buffer) {
-  return buffer == nullptr ? nullptr : buffer->shared->bytes().data();
-}
-
-size_t nnmux_buffer_size(const nnmux_buffer* buffer) {
-  return buffer == nullptr ? 0 : buffer->shared->bytes().size();
-}
-
-void nnmux_buffer_free(nnmux_buffer* buffer) { Free(buffer); }
 
 nnmux_code nnmux_output_shapes(nnmux_model* model, const nnmux_shape* input_shapes,
                                size_t input_count, nnmux_shape* output_shapes,
@@ -71,7 +64,7 @@ nnmux_code nnmux_output_shapes(nnmux_model* model, const nnmux_shape* input_shap
           inputs[index], ReadSpec(nullptr, NNMUX_ANY_TYPE, given[index], "input_shapes", index));
     }
     NNMUX_ASSIGN_OR_RETURN(const Planned plan,
-                           model->loaded->Call(&Control::Plan, inputs, /*stream=*/0));
+                           model->remote().Call(&Control::Plan, inputs, /*stream=*/0));
     if (output_count != plan.outputs.size()) {
       return Invalid("output_count is ", output_count, ", expected ", plan.outputs.size());
     }
@@ -87,13 +80,15 @@ nnmux_code nnmux_bind(nnmux_model* model, const nnmux_region* inputs, size_t inp
                       const nnmux_bind_options* options, nnmux_binding** binding) {
   return Produce(binding, {{model, "model"}}, [&]() -> absl::StatusOr<std::unique_ptr<Binding>> {
     NNMUX_ASSIGN_OR_RETURN(const nnmux_bind_options stated, ReadCallOptions(options, *model));
-    NNMUX_ASSIGN_OR_RETURN(const auto sources,
-                           ReadRegions(inputs, input_count, "inputs", /*with_shapes=*/true));
-    NNMUX_ASSIGN_OR_RETURN(const auto targets,
-                           ReadRegions(outputs, output_count, "outputs", /*with_shapes=*/false));
-    return Binding::Create(model->loaded->remote(), sources, targets,
-                           {stated.stream != nullptr ? stated.stream->opened->remote() : nullptr,
-                            stated.priority, stated.deadline_ns});
+    BindingSpec spec = {
+        .model = model->own_stream->model(),
+        .stream = stated.stream != nullptr ? stated.stream->opened->remote() : nullptr,
+        .priority = stated.priority,
+        .deadline_ns = stated.deadline_ns};
+    NNMUX_ASSIGN_OR_RETURN(spec.inputs, ReadRegions(inputs, input_count, Side::kInputs, stated));
+    NNMUX_ASSIGN_OR_RETURN(spec.outputs,
+                           ReadRegions(outputs, output_count, Side::kOutputs, stated));
+    return Binding::Create(std::move(spec));
   });
 }
 
@@ -132,7 +127,7 @@ nnmux_code nnmux_wait(nnmux_binding* binding, int timeout_ms) {
 
 nnmux_code nnmux_binding_fd(nnmux_binding* binding, int* fd) {
   return Guard({{binding, "binding"}, {fd, "fd"}}, [&] {
-    const absl::StatusOr<int> notifier = binding->bound->NotifierFd();
+    const absl::StatusOr<int> notifier = binding->bound->PolledFd();
     *fd = notifier.value_or(-1);
     return notifier.status();
   });
@@ -146,6 +141,16 @@ nnmux_code nnmux_binding_output(const nnmux_binding* binding, size_t index, nnmu
     if (size != nullptr) *size = output.shape ? ByteSize(output.type, *output.shape) : 0;
     return absl::OkStatus();
   });
+}
+
+nnmux_code nnmux_binding_mapping(const nnmux_binding* binding, size_t input,
+                                 nnmux_mapping* mapping) {
+  return Guard({{binding, "binding"}, {mapping, "mapping"}},
+               [&] { return FindMapping(binding->bound->mappings(), input, *mapping); });
+}
+
+nnmux_code nnmux_binding_reset(nnmux_binding* binding) {
+  return Guard({{binding, "binding"}}, [&] { return binding->bound->Reset(); });
 }
 
 nnmux_times nnmux_binding_times(const nnmux_binding* binding) {

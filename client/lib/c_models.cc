@@ -1,6 +1,7 @@
 // The C API's functions for connecting, loading models and running them in one call.
 #include <filesystem>
 
+#include "client/lib/c_frames.h"
 #include "client/lib/c_support.h"
 
 using namespace nnmux;
@@ -8,7 +9,7 @@ using namespace nnmux::client;
 
 namespace {
 
-using ModelOr = absl::StatusOr<std::unique_ptr<LoadedModel>>;
+using ModelOr = absl::StatusOr<std::unique_ptr<Stream>>;
 
 absl::StatusOr<LoadSpec> ReadLoadOptions(const nnmux_load_options* given, std::string label) {
   NNMUX_ASSIGN_OR_RETURN(const nnmux_load_options options, ReadOptions(given));
@@ -17,13 +18,17 @@ absl::StatusOr<LoadSpec> ReadLoadOptions(const nnmux_load_options* given, std::s
                   .label = std::move(label)};
 }
 
-absl::StatusOr<Inputs> ReadInputs(const nnmux_tensor* first, size_t count) {
+absl::StatusOr<Inputs> ReadInputs(const nnmux_tensor* first, size_t count,
+                                  const nnmux_infer_options& options) {
   NNMUX_ASSIGN_OR_RETURN(const auto tensors, ReadList(first, count, "inputs"));
   Inputs inputs;
   for (const nnmux_tensor& tensor : tensors) {
     const size_t index = inputs.specs.size();
     NNMUX_ASSIGN_OR_RETURN(inputs.specs.emplace_back(),
                            ReadSpec(tensor.name, tensor.type, tensor.shape, "inputs", index));
+    TensorSpec& spec = inputs.specs.back();
+    NNMUX_RETURN_IF_ERROR(ReadFrame(options.frames, index, spec, /*plane_buffers=*/{}));
+    spec.strides = ReadStrides(options.input_strides, index, spec.shape.size());
     if (tensor.data == nullptr && tensor.size > 0)
       return Invalid("inputs[", index, "].data is null");
     inputs.data.emplace_back(static_cast<const std::byte*>(tensor.data), tensor.size);
@@ -36,9 +41,8 @@ nnmux_code InferWith(decltype(&Stream::Infer) run, nnmux_model* model, const nnm
   return Produce(result, {{model, "model"}}, [&]() -> absl::StatusOr<Answer> {
     const auto start = std::chrono::steady_clock::now();
     NNMUX_ASSIGN_OR_RETURN(const nnmux_infer_options options, ReadCallOptions(given, *model));
-    NNMUX_ASSIGN_OR_RETURN(const Inputs inputs, ReadInputs(tensors, count));
-    Stream& stream =
-        options.stream != nullptr ? *options.stream->opened : model->loaded->own_stream();
+    NNMUX_ASSIGN_OR_RETURN(const Inputs inputs, ReadInputs(tensors, count, options));
+    Stream& stream = options.stream != nullptr ? *options.stream->opened : *model->own_stream;
     NNMUX_ASSIGN_OR_RETURN(Answer answer,
                            (stream.*run)(inputs, options.priority, options.deadline_ns));
     SetOverhead(answer.times, std::chrono::steady_clock::now() - start);
@@ -76,7 +80,21 @@ size_t nnmux_type_size(nnmux_type type) {
 void nnmux_free_string(char* text) { free(text); }
 
 nnmux_code nnmux_connect(const char* address, nnmux_client** client) {
-  return Produce(client, {}, [&] { return Connection::Open(address == nullptr ? "" : address); });
+  return nnmux_connect_with(address, nullptr, client);
+}
+
+nnmux_code nnmux_connect_with(const char* address, const nnmux_connect_options* options,
+                              nnmux_client** client) {
+  return Produce(client, {}, [&]() -> absl::StatusOr<std::shared_ptr<Connection>> {
+    NNMUX_ASSIGN_OR_RETURN(const nnmux_connect_options stated, ReadOptions(options));
+    const int32_t timeout = stated.reconnect_timeout_ms;
+    if (timeout < 0) {
+      return Invalid("options.reconnect_timeout_ms is ", timeout, ", expected 0 or more");
+    }
+    ReconnectPolicy policy = {.enabled = stated.never_reconnect == 0};
+    if (timeout > 0) policy.patience = std::chrono::milliseconds(timeout);
+    return Connection::Open(address == nullptr ? "" : address, policy);
+  });
 }
 
 void nnmux_disconnect(nnmux_client* client) { Free(client); }
@@ -110,7 +128,8 @@ nnmux_code nnmux_load_file(nnmux_client* client, const char* path,
     NNMUX_ASSIGN_OR_RETURN(LoadSpec spec,
                            ReadLoadOptions(options, std::filesystem::path(path).filename()));
     NNMUX_ASSIGN_OR_RETURN(const SealedFile file, SealedFile::CopyFile(path));
-    ModelOr loaded = LoadedModel::FromFile(client->connection, std::move(spec), file, path);
+    ModelOr loaded =
+        Stream::OwnOf(RemoteModel::Upload(client->connection, std::move(spec), file, path));
     if (!loaded.ok()) return WithContext(loaded.status(), Quoted(path));
     return loaded;
   });
@@ -123,7 +142,7 @@ nnmux_code nnmux_load_bytes(nnmux_client* client, const void* bytes, size_t size
     NNMUX_ASSIGN_OR_RETURN(const auto contents,
                            ReadList(static_cast<const std::byte*>(bytes), size, "bytes"));
     NNMUX_ASSIGN_OR_RETURN(const SealedFile file, SealedFile::CopyBytes(contents));
-    return LoadedModel::FromFile(client->connection, std::move(spec), file, "");
+    return Stream::OwnOf(RemoteModel::Upload(client->connection, std::move(spec), file, ""));
   });
 }
 
@@ -133,14 +152,14 @@ nnmux_code nnmux_load_named(nnmux_client* client, const char* name,
     if (*name == '\0') return Invalid("name is empty");
     NNMUX_ASSIGN_OR_RETURN(LoadSpec spec, ReadLoadOptions(options, name));
     spec.name = name;
-    return LoadedModel::Load(client->connection, spec);
+    return Stream::OwnOf(RemoteModel::Named(client->connection, std::move(spec)));
   });
 }
 
 void nnmux_unload(nnmux_model* model) { Free(model); }
 
 const nnmux_model_info* nnmux_describe(const nnmux_model* model) {
-  return model == nullptr ? nullptr : &model->loaded->info();
+  return model == nullptr ? nullptr : &model->remote().info();
 }
 
 nnmux_code nnmux_infer(nnmux_model* model, const nnmux_tensor* inputs, size_t input_count,
@@ -179,12 +198,23 @@ nnmux_times nnmux_result_times(const nnmux_result* result) {
   return result == nullptr ? nnmux_times{} : result->answer.times;
 }
 
+nnmux_code nnmux_result_mapping(const nnmux_result* result, size_t input, nnmux_mapping* mapping) {
+  return Guard({{result, "result"}, {mapping, "mapping"}},
+               [&] { return FindMapping(result->answer.mappings, input, *mapping); });
+}
+
 void nnmux_result_free(nnmux_result* result) { delete result; }
 
 nnmux_code nnmux_explain(nnmux_model* model, const nnmux_tensor* inputs, size_t input_count,
                          uint32_t runs, char** json) {
+  return nnmux_explain_with(model, inputs, input_count, nullptr, runs, json);
+}
+
+nnmux_code nnmux_explain_with(nnmux_model* model, const nnmux_tensor* inputs, size_t input_count,
+                              const nnmux_infer_options* options, uint32_t runs, char** json) {
   return Produce(json, {{model, "model"}}, [&]() -> absl::StatusOr<std::string> {
-    NNMUX_ASSIGN_OR_RETURN(const Inputs given, ReadInputs(inputs, input_count));
-    return model->loaded->Call(&Control::Explain, given, runs);
+    NNMUX_ASSIGN_OR_RETURN(const nnmux_infer_options stated, ReadOptions(options));
+    NNMUX_ASSIGN_OR_RETURN(const Inputs given, ReadInputs(inputs, input_count, stated));
+    return model->remote().Call(&Control::Explain, given, runs);
   });
 }

@@ -26,26 +26,24 @@ absl::StatusOr<StreamSpec> ReadStreamOptions(const nnmux_stream_options* given) 
   return spec;
 }
 
-template <typename Method>
-auto Call(const nnmux_stream& stream, Method method) {
-  const Remote& remote = *stream.opened->remote();
-  return remote.connection()->Call(method, remote.handle());
-}
-
 }  // namespace
 
 nnmux_code nnmux_stream_open(nnmux_model* model, const nnmux_stream_options* options,
                              nnmux_stream** stream) {
   return Produce(stream, {{model, "model"}}, [&]() -> absl::StatusOr<std::unique_ptr<Stream>> {
-    NNMUX_ASSIGN_OR_RETURN(const StreamSpec spec, ReadStreamOptions(options));
-    return Stream::Open(model->loaded->remote(), spec);
+    NNMUX_ASSIGN_OR_RETURN(StreamSpec spec, ReadStreamOptions(options));
+    return Stream::Open(model->own_stream->model(), std::move(spec));
   });
 }
 
 void nnmux_stream_close(nnmux_stream* stream) { Free(stream); }
 
 nnmux_code nnmux_stream_reset(nnmux_stream* stream) {
-  return Guard({{stream, "stream"}}, [&] { return Call(*stream, &Control::ResetStream); });
+  return Guard({{stream, "stream"}}, [&] { return stream->opened->Reset(); });
+}
+
+nnmux_code nnmux_model_reset(nnmux_model* model) {
+  return Guard({{model, "model"}}, [&] { return model->own_stream->Reset(); });
 }
 
 nnmux_code nnmux_stream_get_stats(nnmux_stream* stream, nnmux_stream_stats* stats) {
@@ -54,7 +52,8 @@ nnmux_code nnmux_stream_get_stats(nnmux_stream* stream, nnmux_stream_stats* stat
       return Invalid("stats.struct_size is ", stats->struct_size, ", expected the struct's size, ",
                      sizeof *stats);
     }
-    NNMUX_ASSIGN_OR_RETURN(nnmux_stream_stats found, Call(*stream, &Control::GetStream));
+    NNMUX_ASSIGN_OR_RETURN(nnmux_stream_stats found,
+                           stream->opened->remote()->Call(&Control::GetStream));
     found.struct_size = std::min(stats->struct_size, sizeof found);
     std::memcpy(stats, &found, found.struct_size);
     return absl::OkStatus();

@@ -31,19 +31,19 @@ absl::Status CheckCall(std::initializer_list<Required> arguments) {
   return absl::OkStatus();
 }
 
-absl::Status CopyOptions(const void* given, void* known, size_t known_size) {
+absl::Status CopyOptions(const void* given, void* known, size_t known_size, std::string_view name) {
   // Far more than options will ever need: a larger size was never set.
   constexpr size_t kLargestOptions = 4096;
   if (given == nullptr) return absl::OkStatus();
   size_t size = 0;
   std::memcpy(&size, given, sizeof size);
   if (size < sizeof size || size > kLargestOptions || size % alignof(size_t) != 0) {
-    return Invalid("options.struct_size is ", size, ", expected the struct's size, ", known_size);
+    return Invalid(name, ".struct_size is ", size, ", expected the struct's size, ", known_size);
   }
   const auto* bytes = static_cast<const char*>(given);
   const size_t shared = std::min(size, known_size);
   if (std::any_of(bytes + shared, bytes + size, [](char byte) { return byte != 0; })) {
-    return Unsupported("the options set a field that libnnmux " NNMUX_VERSION " does not know");
+    return Unsupported("a field that libnnmux " NNMUX_VERSION " does not know is set in ", name);
   }
   std::memcpy(known, given, shared);
   return absl::OkStatus();

@@ -7,7 +7,7 @@
 #include <new>
 #include <utility>
 
-#include "client/lib/loaded_model.h"
+#include "client/lib/stream.h"
 #include "nnmux/nnmux.h"
 
 struct nnmux_client {
@@ -15,11 +15,13 @@ struct nnmux_client {
 };
 
 struct nnmux_model {
-  std::unique_ptr<nnmux::client::LoadedModel> loaded;
+  nnmux::client::RemoteModel& remote() const { return *own_stream->model(); }
+
+  std::unique_ptr<nnmux::client::Stream> own_stream;
 };
 
 struct nnmux_buffer {
-  std::shared_ptr<const nnmux::client::SharedBuffer> shared;
+  std::shared_ptr<nnmux::client::SharedBuffer> shared;
 };
 
 struct nnmux_binding {
@@ -78,7 +80,8 @@ void Free(T* handle) {
 }
 
 // Copies options from a caller that may have been built with a smaller or larger struct.
-absl::Status CopyOptions(const void* given, void* known, size_t known_size);
+absl::Status CopyOptions(const void* given, void* known, size_t known_size,
+                         std::string_view name = "options");
 
 template <typename Options>
 absl::StatusOr<Options> ReadOptions(const Options* given) {
@@ -94,7 +97,7 @@ template <typename Options>
 absl::StatusOr<Options> ReadCallOptions(const Options* given, const nnmux_model& model) {
   NNMUX_ASSIGN_OR_RETURN(const Options options, ReadOptions(given));
   NNMUX_RETURN_IF_ERROR(CheckDeadline(options.deadline_ns));
-  if (options.stream != nullptr && options.stream->opened->model() != model.loaded->remote()) {
+  if (options.stream != nullptr && options.stream->opened->model() != model.own_stream->model()) {
     return Invalid("options.stream was opened on another model handle");
   }
   return options;

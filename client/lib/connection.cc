@@ -5,129 +5,157 @@
 #include <sys/socket.h>
 
 #include <cstdlib>
+#include <filesystem>
+#include <thread>
 
+#include "absl/cleanup/cleanup.h"
 #include "shm/unix_socket.h"
 
 namespace nnmux::client {
 namespace {
 
+using namespace std::chrono_literals;
+
 // The daemon answers from its event loop, so only one that is stopped or swamped takes this long.
 constexpr std::chrono::seconds kGreetingTimeout(10);
+// The pause between attempts to reconnect doubles from the first, which is about how long the
+// daemon takes to start, to the second, at which a waiting client costs nothing to speak of.
+constexpr Clock::duration kFirstPause = 10ms;
+constexpr Clock::duration kLongestPause = 200ms;
 
 std::atomic<bool> is_forked_child = false;
+
+std::string Absolute(const std::string& path) {
+  std::error_code error;
+  const std::string absolute = std::filesystem::absolute(path, error);
+  return error ? path : absolute;
+}
+
+absl::Status CannotReach(const std::string& address, const absl::Status& status) {
+  if (absl::IsNotFound(status) && address.find('/') == std::string::npos &&
+      address.find(':') != std::string::npos) {
+    return Unsupported(Quoted(address), " is a network address; expected the path of a socket");
+  }
+  const std::string message = Cat("cannot reach nnmuxd at ", status.message());
+  if (absl::IsPermissionDenied(status)) {
+    return absl::PermissionDeniedError(Cat(message, " (`nnmux doctor` says why)"));
+  }
+  return absl::UnavailableError(Cat(message, " (start the daemon, or set NNMUX_ADDRESS)"));
+}
 
 }  // namespace
 
 bool IsForkedChild() { return is_forked_child.load(std::memory_order_relaxed); }
 
-absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(std::string address) {
+Connection::Connection(std::string address, ReconnectPolicy policy)
+    : address_(std::move(address)), path_(Absolute(address_)), policy_(policy) {
+  free_slots_.reserve(ring::kSlots);
+  for (uint16_t slot = ring::kSlots; slot-- > 0;) free_slots_.push_back(slot);
+}
+
+absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(std::string address,
+                                                             ReconnectPolicy policy) {
   if (const char* stated = secure_getenv("NNMUX_ADDRESS"); address.empty() && stated != nullptr) {
     address = stated;
   }
   if (address.empty()) address = NNMUX_SYSTEM_SOCKET;
   if (address.starts_with("unix:")) address.erase(0, std::string_view("unix:").size());
 
-  absl::StatusOr<UniqueFd> stream = ConnectUnix(address, kGreetingTimeout);
-  if (absl::IsNotFound(stream.status()) && address.find('/') == std::string::npos &&
-      address.find(':') != std::string::npos) {
-    return Unsupported(Quoted(address), " is a network address; expected the path of a socket");
-  }
-  if (!stream.ok()) {
-    const std::string message = Cat("cannot reach nnmuxd at ", stream.status().message());
-    if (absl::IsPermissionDenied(stream.status())) return absl::PermissionDeniedError(message);
-    return absl::UnavailableError(Cat(message, " (start the daemon, or set NNMUX_ADDRESS)"));
-  }
-  std::shared_ptr<Connection> connection(new Connection);
-  connection->address_ = address;
-  connection->stream_ = *std::move(stream);
-  NNMUX_RETURN_IF_ERROR(
-      WithContext(connection->Greet(), Cat("connecting to nnmuxd at ", Quoted(address))));
+  std::shared_ptr<Connection> connection(new Connection(std::move(address), policy));
+  NNMUX_ASSIGN_OR_RETURN(connection->session_, connection->Greet(Clock::now() + kGreetingTimeout));
   static std::once_flag watching_forks;
   std::call_once(watching_forks, pthread_atfork, nullptr, nullptr, [] { is_forked_child = true; });
   return connection;
 }
 
-absl::Status Connection::Greet() {
-  channel::Reply welcome;
-  const absl::Status sent = channel::Send(stream_.get(), channel::Hello());
-  auto fds = sent.ok() ? channel::Receive(stream_.get(), welcome, channel::kWelcomeFds) : sent;
-  if (absl::IsUnavailable(fds.status())) {
-    return absl::UnavailableError("it hung up: it is stopping, or has too many connections");
+absl::Status Connection::Knock() {
+  if (greeted_.valid()) return absl::OkStatus();
+  // Connecting blocks only while the backlog is full, and later attempts are repeated anyway.
+  absl::StatusOr<UniqueFd> stream =
+      first_owner_ ? ConnectUnix(path_, 1s) : ConnectUnix(address_, kGreetingTimeout);
+  if (!stream.ok()) return CannotReach(address_, stream.status());
+
+  // Models and buffers are sent again unasked, so not to a stranger who has taken over the path.
+  ucred owner = {};
+  socklen_t size = sizeof owner;
+  if (getsockopt(stream->get(), SOL_SOCKET, SO_PEERCRED, &owner, &size) != 0) {
+    return ErrnoStatus("asking who listens");
   }
-  if (absl::IsDeadlineExceeded(fds.status())) {
-    return absl::UnavailableError(Cat("no answer in ", kGreetingTimeout.count(), " s"));
+  if (!first_owner_) first_owner_ = owner.uid;
+  if (owner.uid != *first_owner_ && owner.uid != 0 && owner.uid != geteuid()) {
+    return absl::PermissionDeniedError(Cat("uid ", owner.uid, " now listens at ", Quoted(address_),
+                                           "; expected uid ", *first_owner_, " as before"));
   }
-  if (absl::IsResourceExhausted(fds.status())) return fds.status();
-  if (fds.ok() && welcome.code > 0 && welcome.code <= NNMUX_UNAUTHENTICATED) {
-    return welcome.ToStatus();
-  }
-  if (!fds.ok() || fds->size() != channel::kWelcomeFds) {
-    return absl::UnavailableError("what listens there is not nnmuxd");
-  }
-  token_ = welcome.Text();
-  channel_ = std::move((*fds)[channel::kChannelFd]);
-  NNMUX_ASSIGN_OR_RETURN(ring_, ring::Producer::Attach(std::move((*fds)[channel::kRingFd]),
-                                                       std::move((*fds)[channel::kDoorbellFd])));
-  for (uint16_t slot = ring::kSlots; slot-- > 0;) free_slots_.push_back(slot);
+  // If it has hung up already, reading the answer says so.
+  channel::Send(stream->get(), channel::Hello()).IgnoreError();
+  greeted_ = *std::move(stream);
   return absl::OkStatus();
 }
 
-// Closing alone would not end the session while a forked child has a copy of the socket.
-Connection::~Connection() {
-  if (channel_.valid()) shutdown(channel_.get(), SHUT_RDWR);
+absl::StatusOr<std::shared_ptr<Session>> Connection::Greet(Clock::time_point deadline) {
+  NNMUX_RETURN_IF_ERROR(Knock());
+  auto session = AwaitFd(greeted_.get(), POLLIN, deadline)
+                     ? Session::Accept(std::move(greeted_), address_)
+                     : absl::UnavailableError("no answer in time");
+  if (session.ok()) return session;
+  return WithContext(session.status(), Cat("connecting to nnmuxd at ", Quoted(address_)));
 }
 
-Control& Connection::control() {
-  std::call_once(control_started_,
-                 [this] { control_ = std::make_unique<Control>(std::move(stream_), token_); });
-  return *control_;
+absl::StatusOr<std::shared_ptr<Session>> Connection::Live() {
+  const Clock::time_point deadline = Clock::now() + policy_.patience;
+  std::unique_lock lock(mutex_);
+  if (!policy_.enabled) return session_;
+  if (!reconnected_.wait_until(lock, deadline, [this] { return !reconnecting_; })) {
+    return absl::UnavailableError(Cat("nnmuxd at ", Quoted(address_), " is not back yet"));
+  }
+  NNMUX_RETURN_IF_ERROR(dismissal_);
+  if (session_->takes_work() && !session_->HasHungUp()) return session_;
+
+  reconnecting_ = true;
+  lock.unlock();
+  const absl::Cleanup finish = [&] {
+    if (!lock.owns_lock()) lock.lock();
+    reconnecting_ = false;
+    reconnected_.notify_all();
+  };
+  NNMUX_ASSIGN_OR_RETURN(std::shared_ptr<Session> next, Reconnect(deadline));
+  lock.lock();
+  session_ = next;
+  return next;
 }
 
-absl::StatusOr<std::vector<UniqueFd>> Connection::Exchange(const channel::Request& request,
-                                                           std::span<const int> fds,
-                                                           channel::Reply& reply) {
-  const std::lock_guard lock(channel_mutex_);
-  const absl::Status sent = channel::Send(channel_.get(), request, fds);
-  auto received = sent.ok() ? channel::Receive(channel_.get(), reply, 1) : sent;
-  if (!received.ok()) return Diagnose(received.status());
-  NNMUX_RETURN_IF_ERROR(reply.ToStatus());
-  return received;
-}
-
-absl::StatusOr<Handle> Connection::SendFd(channel::Kind kind, int fd) {
-  channel::Reply reply;
-  NNMUX_RETURN_IF_ERROR(Exchange({.kind = kind}, std::span(&fd, 1), reply).status());
-  return reply.handle;
-}
-
-absl::StatusOr<UniqueFd> Connection::AskForFd(channel::Kind kind, Handle binding) {
-  channel::Reply reply;
-  NNMUX_ASSIGN_OR_RETURN(std::vector<UniqueFd> fds,
-                         Exchange({.kind = kind, .handle = binding}, {}, reply));
-  if (fds.empty()) return absl::InternalError("the daemon sent no fd");
-  return std::move(fds.front());
-}
-
-absl::StatusOr<UniqueFd> Connection::OpenNotifier(Handle binding) {
-  return AskForFd(channel::Kind::kOpenNotifier, binding);
-}
-
-absl::Status Connection::Cancel(Handle binding, uint32_t sequence) {
-  channel::Reply reply;
-  return Exchange({channel::Kind::kCancel, sequence, binding}, {}, reply).status();
-}
-
-absl::Status Connection::OpenRealtimeQueue(Handle binding) {
-  const std::lock_guard lock(realtime_mutex_);
-  if (ring_->has_realtime_doorbell()) return absl::OkStatus();
-  NNMUX_ASSIGN_OR_RETURN(UniqueFd doorbell,
-                         AskForFd(channel::Kind::kOpenRealtimeDoorbell, binding));
-  ring_->SetRealtimeDoorbell(std::move(doorbell));
-  return absl::OkStatus();
+absl::StatusOr<std::shared_ptr<Session>> Connection::Reconnect(Clock::time_point deadline) {
+  if (loss_.ok()) {
+    // A daemon that drains may still write to the buffers, so its successor must wait for them.
+    if (!session_->AwaitHangUp(deadline)) {
+      return absl::UnavailableError(Cat("nnmuxd at ", Quoted(address_), " is stopping"));
+    }
+    const bool was_reported = session_->lost();
+    loss_ = session_->MarkLost();
+    if (session_->WasDismissed()) {
+      const std::lock_guard lock(mutex_);
+      dismissal_ = absl::FailedPreconditionError(
+          Cat(loss_.message(), "; free this client's handles and connect again"));
+      return was_reported ? dismissal_ : loss_;
+    }
+    session_->HangUp();
+  }
+  for (Clock::duration pause = kFirstPause;; pause = std::min(2 * pause, kLongestPause)) {
+    absl::StatusOr<std::shared_ptr<Session>> next = Greet(deadline);
+    if (next.ok()) {
+      loss_ = absl::OkStatus();
+      return next;
+    }
+    const Clock::duration left = deadline - Clock::now();
+    if (!absl::IsUnavailable(next.status()) || left <= Clock::duration::zero()) {
+      return WithContext(next.status(), Cat(loss_.message()));
+    }
+    std::this_thread::sleep_for(std::min(pause, left));
+  }
 }
 
 absl::StatusOr<uint16_t> Connection::TakeSlot() {
-  const std::lock_guard lock(slot_mutex_);
+  const std::lock_guard lock(mutex_);
   if (free_slots_.empty()) {
     return OverLimit("over the limit of ", ring::kSlots, " bindings for one client");
   }
@@ -137,27 +165,8 @@ absl::StatusOr<uint16_t> Connection::TakeSlot() {
 }
 
 void Connection::ReturnSlot(uint16_t slot) {
-  const std::lock_guard lock(slot_mutex_);
+  const std::lock_guard lock(mutex_);
   free_slots_.push_back(slot);
-}
-
-bool Connection::HasHungUp() const {
-  pollfd channel = {.fd = channel_.get()};
-  return lost_ || poll(&channel, 1, 0) > 0;
-}
-
-absl::Status Connection::MarkLost() {
-  lost_ = true;
-  const std::string farewell = ring_->Farewell();
-  return absl::UnavailableError(
-      Cat("nnmuxd at ", Quoted(address_),
-          farewell.empty() ? " has gone" : " ended the session: ", farewell));
-}
-
-absl::Status Connection::Diagnose(const absl::Status& status) {
-  if (HasHungUp() || !ring_->Farewell().empty()) return MarkLost();
-  if (!absl::IsUnavailable(status)) return status;
-  return WithContext(status, Cat("nnmuxd at ", Quoted(address_)));
 }
 
 }  // namespace nnmux::client

@@ -1,14 +1,15 @@
 #pragma once
 
-#include <atomic>
+#include <sys/types.h>
+
+#include <condition_variable>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "client/lib/control.h"
-#include "shm/channel.h"
-#include "shm/ring.h"
+#include "client/lib/session.h"
 
 namespace nnmux::client {
 
@@ -16,89 +17,64 @@ namespace nnmux::client {
 // its sockets, so it must touch nothing of the library's, not even to free it.
 bool IsForkedChild();
 
-// A session with the daemon, over all three channels. Thread-safe.
+struct ReconnectPolicy {
+  bool enabled = true;
+  // How long one call waits for the next daemon. The default is long enough for a service manager
+  // to restart it, and keeps a caller who retries at once from spinning.
+  std::chrono::milliseconds patience{2000};
+};
+
+// A client's tie to whichever daemon serves an address: one session after another. It has no
+// thread; the first call that needs the next session opens it. Thread-safe.
 class Connection {
  public:
   // An empty address means the environment's, or the system's.
-  static absl::StatusOr<std::shared_ptr<Connection>> Open(std::string address);
-  ~Connection();
+  static absl::StatusOr<std::shared_ptr<Connection>> Open(std::string address,
+                                                          ReconnectPolicy policy);
 
-  // Calls a method of Control. The first call starts gRPC.
+  // The session for new work: the current one or, if that is over, the next.
+  absl::StatusOr<std::shared_ptr<Session>> Live();
+
+  // Calls a method of Control that takes no handle.
   template <typename Result, typename... Parameters, typename... Arguments>
   Result Call(Result (Control::*method)(Parameters...), const Arguments&... arguments) {
-    if (lost_) return MarkLost();
-    Result result = (control().*method)(arguments...);
-    if (result.ok()) return result;
-    if constexpr (std::is_same_v<Result, absl::Status>) {
-      return Diagnose(result);
-    } else {
-      return Diagnose(result.status());
-    }
+    NNMUX_ASSIGN_OR_RETURN(const auto session, Live());
+    return session->Call(method, arguments...);
   }
 
-  // Requests on the fd channel.
-  absl::StatusOr<Handle> SendFd(channel::Kind kind, int fd);
-  absl::StatusOr<UniqueFd> OpenNotifier(Handle binding);
-  absl::Status Cancel(Handle binding, uint32_t sequence);
-  // Readies the ring's realtime queue, the first time that a binding needs it.
-  absl::Status OpenRealtimeQueue(Handle binding);
+  bool reconnects() const { return policy_.enabled; }
 
-  ring::Producer& ring() { return *ring_; }
+  // A binding keeps its slot in every session's ring.
   absl::StatusOr<uint16_t> TakeSlot();
   void ReturnSlot(uint16_t slot);
 
-  // Whether the session is known to be over. HasHungUp() asks the kernel.
-  bool lost() const { return lost_.load(std::memory_order_relaxed); }
-  bool HasHungUp() const;
-  // Notes that the session is over, and returns the error that says so.
-  absl::Status MarkLost();
-
  private:
-  Connection() = default;
+  Connection(std::string address, ReconnectPolicy policy);
 
-  absl::Status Greet();
-  Control& control();
-  absl::StatusOr<std::vector<UniqueFd>> Exchange(const channel::Request& request,
-                                                 std::span<const int> fds, channel::Reply& reply);
-  absl::StatusOr<UniqueFd> AskForFd(channel::Kind kind, Handle binding);
-  // Replaces an error that is only a symptom of the session's end.
-  absl::Status Diagnose(const absl::Status& status);
+  // Connects and sends Hello, unless `greeted_` awaits its answer.
+  absl::Status Knock();
+  // One attempt at a session.
+  absl::StatusOr<std::shared_ptr<Session>> Greet(Clock::time_point deadline);
+  // Waits for the end of the current session, and then for the next.
+  absl::StatusOr<std::shared_ptr<Session>> Reconnect(Clock::time_point deadline);
 
-  std::string address_;
-  std::string token_;
-  UniqueFd stream_;  // Until gRPC takes it.
-  std::once_flag control_started_;
-  std::unique_ptr<Control> control_;
-  std::mutex channel_mutex_;
-  UniqueFd channel_;
-  std::unique_ptr<ring::Producer> ring_;
-  std::mutex realtime_mutex_;
-  std::mutex slot_mutex_;
+  const std::string address_;
+  const std::string path_;  // Absolute, as the program may change its folder.
+  const ReconnectPolicy policy_;
+
+  std::mutex mutex_;
+  std::condition_variable reconnected_;
+  std::shared_ptr<Session> session_;
+  absl::Status dismissal_;  // What every call gets, once the daemon has dismissed this client.
   std::vector<uint16_t> free_slots_;
-  std::atomic<bool> lost_ = false;
-};
 
-// Owns a handle in the daemon, and keeps the connection open.
-class Remote {
- public:
-  Remote(std::shared_ptr<Connection> connection, Handle handle)
-      : connection_(std::move(connection)), handle_(handle) {}
-  Remote(const Remote&) = delete;
-  Remote& operator=(const Remote&) = delete;
-  ~Remote() { Release(); }
-
-  void Release() {
-    if (const Handle handle = std::exchange(handle_, 0)) {
-      connection_->Call(&Control::Release, handle).IgnoreError();
-    }
-  }
-
-  const std::shared_ptr<Connection>& connection() const { return connection_; }
-  Handle handle() const { return handle_; }
-
- private:
-  const std::shared_ptr<Connection> connection_;
-  Handle handle_;
+  // The thread that sets this owns the fields after it, and alone may change `session_`.
+  bool reconnecting_ = false;
+  absl::Status loss_;  // How `session_` ended, if it has.
+  // A socket whose Hello has no answer yet. Under socket activation it waits in the backlog, so it
+  // is kept for the next attempt.
+  UniqueFd greeted_;
+  std::optional<uid_t> first_owner_;
 };
 
 }  // namespace nnmux::client

@@ -17,11 +17,38 @@ absl::Status FromGrpc(const grpc::Status& status) {
   return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
 }
 
+void Fill(const FrameSpec& spec, v1::Frame& frame) {
+  frame.set_format(static_cast<v1::Frame::Format>(spec.format));
+  frame.set_width(spec.width);
+  frame.set_height(spec.height);
+  frame.set_rows(spec.rows);
+  for (size_t index = 0; index < NNMUX_MAX_PLANES; ++index) {
+    v1::Frame::Plane& plane = *frame.add_planes();
+    plane.set_offset(spec.offsets[index]);
+    plane.set_stride(spec.strides[index]);
+  }
+  frame.set_matrix(static_cast<v1::Frame::Matrix>(spec.matrix));
+  frame.set_range(static_cast<v1::Frame::Range>(spec.range));
+  v1::Frame::Rectangle& crop = *frame.mutable_crop();
+  crop.set_x(spec.crop.x);
+  crop.set_y(spec.crop.y);
+  crop.set_width(spec.crop.width);
+  crop.set_height(spec.crop.height);
+  frame.set_fit(static_cast<v1::Frame::Fit>(spec.fit));
+  frame.set_layout(static_cast<v1::Frame::Layout>(spec.layout));
+  frame.set_bgr(spec.bgr);
+  frame.mutable_mean()->Add(spec.mean.begin(), spec.mean.end());
+  frame.mutable_scale()->Add(spec.scale.begin(), spec.scale.end());
+  frame.mutable_pad()->Add(spec.pad.begin(), spec.pad.end());
+}
+
 // Strings in messages must be UTF-8, and the daemon escapes the model's names in the same way.
 void Fill(const TensorSpec& spec, v1::Tensor& tensor) {
   tensor.set_name(Printable(spec.name));
   tensor.set_type(static_cast<v1::ElementType>(spec.type));
   tensor.mutable_shape()->Add(spec.shape.begin(), spec.shape.end());
+  tensor.mutable_strides()->Add(spec.strides.begin(), spec.strides.end());
+  if (spec.frame) Fill(*spec.frame, *tensor.mutable_frame());
 }
 
 void Fill(std::span<const RegionSpec> specs, RepeatedPtrField<v1::Region>& regions) {
@@ -31,6 +58,11 @@ void Fill(std::span<const RegionSpec> specs, RepeatedPtrField<v1::Region>& regio
     region.set_buffer(spec.buffer);
     region.set_offset(spec.offset);
     region.set_size(spec.size);
+    if (!spec.tensor.frame) continue;
+    v1::Frame& frame = *region.mutable_tensor()->mutable_frame();
+    for (int plane = 0; plane < NNMUX_MAX_PLANES; ++plane) {
+      frame.mutable_planes(plane)->set_buffer(spec.plane_buffers[plane]);
+    }
   }
 }
 
@@ -67,6 +99,16 @@ std::vector<PlannedOutput> ToOutputs(const RepeatedPtrField<v1::PlannedOutput>& 
     outputs.back().shape.emplace(message.shape().begin(), message.shape().end());
   }
   return outputs;
+}
+
+std::vector<FrameMapping> ToMappings(const RepeatedPtrField<v1::FrameMapping>& messages) {
+  std::vector<FrameMapping> mappings;
+  mappings.reserve(messages.size());
+  for (const v1::FrameMapping& message : messages) {
+    mappings.push_back({message.input(), message.width(), message.height(), message.scale_x(),
+                        message.scale_y(), message.offset_x(), message.offset_y()});
+  }
+  return mappings;
 }
 
 nnmux_port ToPort(const v1::Port& message, ModelInfo& info) {
@@ -168,7 +210,8 @@ absl::StatusOr<Bound> Control::Bind(Handle model, std::span<const RegionSpec> in
   Fill(inputs, *request.mutable_inputs());
   Fill(outputs, *request.mutable_outputs());
   NNMUX_ASSIGN_OR_RETURN(const auto response, stub_->Call(&Service::Bind, request));
-  return Bound{response.binding(), ToOutputs(response.outputs()), response.priority()};
+  return Bound{response.binding(), ToOutputs(response.outputs()), response.priority(),
+               ToMappings(response.frames())};
 }
 
 absl::StatusOr<Answer> Control::Infer(Handle model, const Inputs& inputs, Route route,
@@ -184,7 +227,8 @@ absl::StatusOr<Answer> Control::Infer(Handle model, const Inputs& inputs, Route 
                              .queue_ns = response.queue_ns(),
                              .compute_ns = response.compute_ns(),
                              .device_ns = response.device_ns(),
-                             .missed = response.missed() ? 1 : 0}};
+                             .missed = response.missed() ? 1 : 0},
+                   .mappings = ToMappings(response.frames())};
   for (v1::Tensor& tensor : *response.mutable_outputs()) {
     answer.outputs.push_back({static_cast<ElementType>(tensor.type()),
                               Shape(tensor.shape().begin(), tensor.shape().end()),

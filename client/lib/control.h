@@ -1,6 +1,7 @@
 // The library's gRPC calls, in plain types, so that one file alone includes gRPC and protobuf.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -10,6 +11,7 @@
 
 #include "base/shape.h"
 #include "base/unique_fd.h"
+#include "client/lib/frame_spec.h"
 #include "client/lib/model_info.h"
 
 namespace nnmux::client {
@@ -23,6 +25,8 @@ struct TensorSpec {
   std::string name;
   int32_t type = 0;
   Shape shape;
+  std::optional<FrameSpec> frame = {};
+  std::vector<int64_t> strides = {};
 };
 
 struct Inputs {
@@ -35,6 +39,7 @@ struct RegionSpec {
   Handle buffer = 0;
   size_t offset = 0;
   size_t size = 0;
+  std::array<Handle, NNMUX_MAX_PLANES> plane_buffers = {};
 };
 
 // Where and how a model is run.
@@ -58,6 +63,8 @@ struct StreamSpec {
 };
 
 struct PlannedOutput {
+  bool operator==(const PlannedOutput&) const = default;
+
   ElementType type;
   std::optional<Shape> shape;  // Empty if it depends on the data.
   std::string name;
@@ -72,6 +79,7 @@ struct Bound {
   Handle binding;
   std::vector<PlannedOutput> outputs;
   nnmux_priority priority;
+  std::vector<FrameMapping> mappings;
 };
 
 struct Output {
@@ -84,6 +92,7 @@ struct Output {
 struct Answer {
   std::vector<Output> outputs;
   nnmux_times times = {};  // Without the overhead, which only the outermost call knows.
+  std::vector<FrameMapping> mappings = {};
 };
 
 struct LoadSpec {

@@ -2,12 +2,23 @@
 
 namespace nnmux::client {
 
-absl::StatusOr<std::unique_ptr<Stream>> Stream::Open(std::shared_ptr<const Remote> model,
-                                                     const StreamSpec& spec) {
-  const std::shared_ptr<Connection> connection = model->connection();
-  NNMUX_ASSIGN_OR_RETURN(const Handle handle,
-                         connection->Call(&Control::OpenStream, model->handle(), spec));
-  return std::make_unique<Stream>(std::move(model), std::make_shared<Remote>(connection, handle));
+absl::StatusOr<std::unique_ptr<Stream>> Stream::Open(std::shared_ptr<RemoteModel> model,
+                                                     StreamSpec spec) {
+  NNMUX_ASSIGN_OR_RETURN(auto remote,
+                         RemoteStream::Open(model, std::move(spec), "nnmux_stream_reset"));
+  return std::make_unique<Stream>(std::move(model), std::move(remote));
+}
+
+absl::StatusOr<std::unique_ptr<Stream>> Stream::OwnOf(
+    absl::StatusOr<std::shared_ptr<RemoteModel>> model) {
+  NNMUX_RETURN_IF_ERROR(model.status());
+  std::shared_ptr<RemoteStream> remote;
+  if ((*model)->stateful()) {
+    // Any number of threads may call at once.
+    NNMUX_ASSIGN_OR_RETURN(
+        remote, RemoteStream::Open(*model, {.queue_limit = ring::kSlots}, "nnmux_model_reset"));
+  }
+  return std::make_unique<Stream>(*std::move(model), std::move(remote));
 }
 
 absl::StatusOr<Answer> Stream::Infer(const Inputs& inputs, nnmux_priority priority,
@@ -26,8 +37,12 @@ absl::StatusOr<Answer> Stream::Infer(const Inputs& inputs, nnmux_priority priori
 
 absl::StatusOr<Answer> Stream::InferInline(const Inputs& inputs, nnmux_priority priority,
                                            int64_t deadline_ns) {
-  const Route route = {remote_ ? remote_->handle() : 0, priority};
-  return model_->connection()->Call(&Control::Infer, model_->handle(), inputs, route, deadline_ns);
+  NNMUX_ASSIGN_OR_RETURN(const Destination to, Destination::Of(*model_, remote_.get()));
+  if (StateClaim* state = remote_ ? remote_->state() : nullptr) {
+    NNMUX_RETURN_IF_ERROR(state->Check(to.session->id()));
+  }
+  return to.session->Call(&Control::Infer, to.model, inputs, Route{to.stream, priority},
+                          deadline_ns);
 }
 
 }  // namespace nnmux::client

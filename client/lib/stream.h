@@ -12,23 +12,27 @@ namespace nnmux::client {
 // Thread-safe.
 class Stream {
  public:
-  static absl::StatusOr<std::unique_ptr<Stream>> Open(std::shared_ptr<const Remote> model,
-                                                      const StreamSpec& spec);
+  static absl::StatusOr<std::unique_ptr<Stream>> Open(std::shared_ptr<RemoteModel> model,
+                                                      StreamSpec spec);
+  // For calls on a model that name no stream. It is a real one only if the model has a state.
+  static absl::StatusOr<std::unique_ptr<Stream>> OwnOf(
+      absl::StatusOr<std::shared_ptr<RemoteModel>> model);
+
   // Without `remote`, its runs are independent of each other.
-  explicit Stream(std::shared_ptr<const Remote> model,
-                  std::shared_ptr<const Remote> remote = nullptr)
+  Stream(std::shared_ptr<RemoteModel> model, std::shared_ptr<RemoteStream> remote)
       : model_(std::move(model)), remote_(std::move(remote)) {}
 
   absl::StatusOr<Answer> Infer(const Inputs& inputs, nnmux_priority priority, int64_t deadline_ns);
   absl::StatusOr<Answer> InferInline(const Inputs& inputs, nnmux_priority priority,
                                      int64_t deadline_ns);
+  absl::Status Reset() { return remote_ ? remote_->Reset() : absl::OkStatus(); }
 
-  const std::shared_ptr<const Remote>& model() const { return model_; }
-  const std::shared_ptr<const Remote>& remote() const { return remote_; }
+  const std::shared_ptr<RemoteModel>& model() const { return model_; }
+  const std::shared_ptr<RemoteStream>& remote() const { return remote_; }
 
  private:
-  const std::shared_ptr<const Remote> model_;
-  const std::shared_ptr<const Remote> remote_;
+  const std::shared_ptr<RemoteModel> model_;
+  const std::shared_ptr<RemoteStream> remote_;
   std::mutex mutex_;
   // One for each thread that ran at once.
   std::vector<std::unique_ptr<Workspace>> idle_workspaces_;

@@ -14,32 +14,42 @@ constexpr size_t kMostPlacements = 8;
 // little room costs a second run.
 constexpr size_t kFirstRoom = size_t{1} << 20;
 
+absl::Status CheckSize(const Inputs& inputs, size_t index, size_t needed) {
+  const TensorSpec& spec = inputs.specs[index];
+  const size_t size = inputs.data[index].size();
+  const bool is_dense = !spec.frame && spec.strides.empty();
+  if (is_dense ? size == needed : size >= needed) return absl::OkStatus();
+  return Invalid("input ", spec.name.empty() ? Cat(index) : Quoted(spec.name),
+                 is_dense     ? Cat(" has shape ", ToString(spec.shape))
+                 : spec.frame ? " is a frame"
+                              : " has a layout",
+                 ", which needs ", needed, " bytes, but its data has ", size);
+}
+
 }  // namespace
 
 absl::StatusOr<Answer> Workspace::Infer(const Inputs& inputs, nnmux_priority priority,
                                         int64_t deadline_ns) {
   NNMUX_ASSIGN_OR_RETURN(Placement* const placement, FindOrPlan(inputs.specs, priority));
   for (size_t index = 0; index < inputs.data.size(); ++index) {
-    if (inputs.data[index].size() == placement->sizes[index]) continue;
-    const TensorSpec& spec = inputs.specs[index];
-    return Invalid("input ", spec.name.empty() ? Cat(index) : Quoted(spec.name), " has shape ",
-                   ToString(spec.shape), ", which needs ", placement->sizes[index],
-                   " bytes, but its data has ", inputs.data[index].size());
+    NNMUX_RETURN_IF_ERROR(CheckSize(inputs, index, placement->sizes[index]));
   }
   absl::Status status;
   do {
     if (!placement->binding) NNMUX_RETURN_IF_ERROR(LayOut(*placement));
     for (size_t index = 0; index < inputs.data.size(); ++index) {
-      std::copy(inputs.data[index].begin(), inputs.data[index].end(),
-                buffer_->bytes().data() + placement->offsets[index]);
+      std::copy_n(inputs.data[index].begin(), placement->sizes[index],
+                  buffer_->bytes().data() + placement->offsets[index]);
     }
     // Only now, since binding to a periodic stream measures the model on these inputs.
     if (!placement->binding) NNMUX_RETURN_IF_ERROR(Bind(*placement));
-    status = placement->binding->Run(deadline_ns);
+    status = placement->binding->Run({deadline_ns});
   } while (absl::IsOutOfRange(status) && MakeRoom(*placement));
+  // The next daemon may have another version of a named model, which needs another plan.
+  if (!status.ok() && !placement->binding->is_attached()) placements_.clear();
   NNMUX_RETURN_IF_ERROR(status);
   NNMUX_ASSIGN_OR_RETURN(std::vector<Output> outputs, CopyOutputs(*placement));
-  return Answer{std::move(outputs), placement->binding->times()};
+  return Answer{std::move(outputs), placement->binding->times(), placement->binding->mappings()};
 }
 
 absl::StatusOr<Workspace::Placement*> Workspace::FindOrPlan(const std::vector<TensorSpec>& inputs,
@@ -51,9 +61,9 @@ absl::StatusOr<Workspace::Placement*> Workspace::FindOrPlan(const std::vector<Te
     placements_.splice(placements_.begin(), placements_, found);
     return &placements_.front();
   }
+  NNMUX_ASSIGN_OR_RETURN(const Destination to, Destination::Of(*model_, stream_.get()));
   NNMUX_ASSIGN_OR_RETURN(const Planned plan,
-                         model_->connection()->Call(&Control::Plan, model_->handle(), inputs,
-                                                    stream_ ? stream_->handle() : 0));
+                         to.session->Call(&Control::Plan, to.model, inputs, to.stream));
   if (placements_.size() == kMostPlacements) placements_.pop_back();
   Placement& placement = placements_.emplace_front(Placement{inputs, priority, plan.input_bytes});
   for (const PlannedOutput& output : plan.outputs) {
@@ -80,15 +90,14 @@ absl::Status Workspace::LayOut(Placement& placement) {
 
 absl::Status Workspace::Bind(Placement& placement) {
   const size_t input_count = placement.inputs.size();
-  std::vector<Region> regions;
+  BindingSpec spec = {.model = model_, .stream = stream_, .priority = placement.priority};
   for (size_t index = 0; index < placement.sizes.size(); ++index) {
-    regions.push_back({index < input_count ? placement.inputs[index] : TensorSpec(), buffer_,
-                       placement.offsets[index], placement.sizes[index]});
+    const bool is_input = index < input_count;
+    (is_input ? spec.inputs : spec.outputs)
+        .push_back({is_input ? placement.inputs[index] : TensorSpec(), buffer_,
+                    placement.offsets[index], placement.sizes[index]});
   }
-  NNMUX_ASSIGN_OR_RETURN(
-      placement.binding,
-      Binding::Create(model_, std::span(regions).first(input_count),
-                      std::span(regions).subspan(input_count), {stream_, placement.priority}));
+  NNMUX_ASSIGN_OR_RETURN(placement.binding, Binding::Create(std::move(spec)));
   return absl::OkStatus();
 }
 

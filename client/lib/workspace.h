@@ -13,7 +13,7 @@ namespace nnmux::client {
 class Workspace {
  public:
   // `stream` may be null.
-  Workspace(std::shared_ptr<const Remote> model, std::shared_ptr<const Remote> stream)
+  Workspace(std::shared_ptr<RemoteModel> model, std::shared_ptr<RemoteStream> stream)
       : model_(std::move(model)), stream_(std::move(stream)) {}
 
   absl::StatusOr<Answer> Infer(const Inputs& inputs, nnmux_priority priority, int64_t deadline_ns);
@@ -36,9 +36,9 @@ class Workspace {
   static bool MakeRoom(Placement& placement);
   absl::StatusOr<std::vector<Output>> CopyOutputs(const Placement& placement) const;
 
-  const std::shared_ptr<const Remote> model_;
-  const std::shared_ptr<const Remote> stream_;
-  std::shared_ptr<const SharedBuffer> buffer_;
+  const std::shared_ptr<RemoteModel> model_;
+  const std::shared_ptr<RemoteStream> stream_;
+  std::shared_ptr<SharedBuffer> buffer_;
   std::list<Placement> placements_;  // The last used comes first.
 };
 

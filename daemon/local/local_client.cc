@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "daemon/core/binding.h"
+#include "daemon/local/model_files.h"
 #include "shm/unix_socket.h"
 
 namespace nnmux {
@@ -128,6 +129,10 @@ absl::Status LocalClient::Serve(const channel::Request& request, UniqueFd fd, Ha
     }
     case channel::Kind::kAddFile: {
       NNMUX_ASSIGN_OR_RETURN(handle, AddFile(std::move(fd)));
+      return absl::OkStatus();
+    }
+    case channel::Kind::kOpenModelFile: {
+      NNMUX_ASSIGN_OR_RETURN(result, OpenModelFile(*session_, request.handle, request.sequence));
       return absl::OkStatus();
     }
     case channel::Kind::kOpenNotifier: {

@@ -6,96 +6,24 @@
  *           another thread is inside a call on it.
  * Handles.  Free them in any order: each keeps alive what it was made from. Freeing null does
  *           nothing. The daemon frees all that a process holds when that process ends.
- * Fork.     A child of a process that has connected cannot use the library until it execs: its
- *           calls fail with NNMUX_FAILED_PRECONDITION and leave the parent's handles untouched.
- * Growth.   Options begin with their own size, and zero means the default for every field. Structs
- *           that the library hands out by pointer may gain fields at their end.
+ * Restarts. When the daemon stops or dies, calls in flight fail with NNMUX_UNAVAILABLE. Handles
+ * stay valid: a later call reconnects, and restores what it uses. A run that needs a state which
+ * went with the daemon fails with NNMUX_STATE_LOST, until that state is reset. Fork.     A child of
+ * a process that has connected cannot use the library until it execs: its calls fail with
+ * NNMUX_FAILED_PRECONDITION and leave the parent's handles untouched. Growth.   Options begin with
+ * their own size, and zero means the default for every field. Structs that the library hands out by
+ * pointer may gain fields at their end.
  */
 #ifndef NNMUX_NNMUX_H_
 #define NNMUX_NNMUX_H_
 
-#include <stddef.h>
-#include <stdint.h>
+#include "buffer.h"
+#include "frame.h"
+#include "types.h"
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-
-#define NNMUX_API __attribute__((visibility("default")))
-
-/* The numbers are gRPC's status codes, and others of those may appear. */
-typedef int32_t nnmux_code;
-enum {
-  NNMUX_OK = 0,
-  NNMUX_CANCELLED = 1,
-  NNMUX_INVALID_ARGUMENT = 3,
-  NNMUX_TIMED_OUT = 4, /* Only from nnmux_wait(): the run goes on. */
-  NNMUX_NOT_FOUND = 5,
-  NNMUX_PERMISSION_DENIED = 7,
-  NNMUX_RESOURCE_EXHAUSTED = 8, /* Past one of the daemon's limits. */
-  NNMUX_FAILED_PRECONDITION = 9,
-  NNMUX_DROPPED = 10, /* A newer frame of the stream took this one's place. */
-  NNMUX_OUTPUT_TOO_SMALL = 11,
-  NNMUX_UNSUPPORTED = 12, /* Valid, but not something that nnmux runs. */
-  NNMUX_INTERNAL = 13,
-  NNMUX_UNAVAILABLE = 14, /* No daemon, or it is stopping or has gone. Connect again. */
-  NNMUX_UNAUTHENTICATED = 16,
-  NNMUX_DEADLINE_MISSED = 100 /* The run was stopped at its deadline. Not one of gRPC's. */
-};
-
-/* The numbers are those of ONNX's TensorProto.DataType. */
-typedef int32_t nnmux_type;
-enum {
-  NNMUX_ANY_TYPE = 0,
-  NNMUX_FLOAT32 = 1,
-  NNMUX_UINT8 = 2,
-  NNMUX_INT8 = 3,
-  NNMUX_UINT16 = 4,
-  NNMUX_INT16 = 5,
-  NNMUX_INT32 = 6,
-  NNMUX_INT64 = 7,
-  NNMUX_BOOL = 9,
-  NNMUX_FLOAT16 = 10,
-  NNMUX_FLOAT64 = 11,
-  NNMUX_UINT32 = 12,
-  NNMUX_UINT64 = 13,
-  NNMUX_BFLOAT16 = 16
-};
-
-/* The scheduling classes. The default is the stream's, or else what the daemon gives this client,
- * usually normal. Asking for more than it allows fails with NNMUX_PERMISSION_DENIED. */
-typedef int32_t nnmux_priority;
-enum { NNMUX_DEFAULT_PRIORITY = 0, NNMUX_REALTIME = 1, NNMUX_NORMAL = 2, NNMUX_BACKGROUND = 3 };
-
-#define NNMUX_MAX_RANK 16
-/* A rank or an extent that is not known yet. */
-#define NNMUX_UNKNOWN (-1)
-
-/* Tensors are dense and row-major, in the machine's byte order. A scalar has rank 0. */
-typedef struct nnmux_shape {
-  int32_t rank;
-  int64_t dims[NNMUX_MAX_RANK];
-} nnmux_shape;
-
-typedef struct nnmux_client nnmux_client;
-typedef struct nnmux_model nnmux_model;
-typedef struct nnmux_result nnmux_result;
-typedef struct nnmux_buffer nnmux_buffer;
-typedef struct nnmux_binding nnmux_binding;
-typedef struct nnmux_stream nnmux_stream;
-
-/* How a run's time was spent, in nanoseconds. Queue, compute and overhead add up to the call. */
-typedef struct nnmux_times {
-  /* On the daemon's CLOCK_MONOTONIC. */
-  int64_t submitted_ns; /* When the daemon took the request. */
-  int64_t started_ns;
-  int64_t finished_ns;
-  int64_t queue_ns;    /* Waiting in the daemon, before it started or while it was preempted. */
-  int64_t compute_ns;  /* With at least one core working on it. */
-  int64_t overhead_ns; /* The rest, but for the time that a result lay waiting for nnmux_wait(). */
-  int64_t device_ns;   /* The compute time, summed over the cores. */
-  int32_t missed;      /* 1 if it ended after its deadline, or took longer than its period. */
-} nnmux_times;
 
 /* The library's version, such as "0.1.0". */
 NNMUX_API const char* nnmux_version(void);
@@ -114,6 +42,20 @@ NNMUX_API void nnmux_free_string(char* text);
 /* `address` is the path of the daemon's socket. Null or empty means the environment variable
  * NNMUX_ADDRESS, or else NNMUX_SYSTEM_SOCKET. */
 NNMUX_API nnmux_code nnmux_connect(const char* address, nnmux_client** client);
+
+typedef struct nnmux_connect_options {
+  size_t struct_size; /* sizeof(nnmux_connect_options) */
+  /* How long a call that finds the daemon gone waits for the next, before it fails with
+   * NNMUX_UNAVAILABLE. 2000 by default. It does not limit the restoring of models. */
+  int32_t reconnect_timeout_ms;
+  /* If non-zero, every call fails with NNMUX_UNAVAILABLE once the daemon has gone, and the library
+   * keeps no copy of models' files. */
+  int32_t never_reconnect;
+} nnmux_connect_options;
+
+/* The same, with options, which may be null. */
+NNMUX_API nnmux_code nnmux_connect_with(const char* address, const nnmux_connect_options* options,
+                                        nnmux_client** client);
 /* The connection closes once the handles made from it are freed too. */
 NNMUX_API void nnmux_disconnect(nnmux_client* client);
 
@@ -218,8 +160,10 @@ NNMUX_API nnmux_code nnmux_stream_open(nnmux_model* model, const nnmux_stream_op
                                        nnmux_stream** stream);
 /* The stream, and the share that it was promised, last until its bindings are freed too. */
 NNMUX_API void nnmux_stream_close(nnmux_stream* stream);
-/* Runs that start after this begin from the initial state. */
+/* Runs that start after this begin from the initial state. It ends NNMUX_STATE_LOST. */
 NNMUX_API nnmux_code nnmux_stream_reset(nnmux_stream* stream);
+/* The same for the model handle's own copy of the state, if it has one. */
+NNMUX_API nnmux_code nnmux_model_reset(nnmux_model* model);
 
 typedef struct nnmux_stream_stats {
   size_t struct_size; /* sizeof(nnmux_stream_stats), set by the caller. */
@@ -229,6 +173,7 @@ typedef struct nnmux_stream_stats {
   int64_t reserved_ns; /* The device time that it is promised in each period. */
 } nnmux_stream_stats;
 
+/* They count from zero again after the daemon restarts. */
 NNMUX_API nnmux_code nnmux_stream_get_stats(nnmux_stream* stream, nnmux_stream_stats* stats);
 
 /* ---- Running in one call ---- */
@@ -240,7 +185,8 @@ typedef struct nnmux_tensor {
   nnmux_type type;  /* NNMUX_ANY_TYPE stands for the model's. */
   nnmux_shape shape;
   const void* data;
-  size_t size; /* In bytes: exactly what the type and shape need. */
+  size_t size; /* In bytes: exactly what the type and shape need, or at least what a frame or
+                * strides reach. */
 } nnmux_tensor;
 
 /* Copies the inputs to shared memory that the model handle owns and grows, runs, and copies the
@@ -258,6 +204,11 @@ typedef struct nnmux_infer_options {
    * ends with NNMUX_DEADLINE_MISSED. 0 for none. */
   int64_t deadline_ns;
   nnmux_stream* stream; /* Null, or one opened on the same model handle. */
+  /* Each is null, or has an entry for each of the inputs as they are given, which may be null too.
+   * A frame makes that input a picture for the daemon to convert. Strides are the bytes from one
+   * element to the next, along each axis of the input's shape. */
+  const nnmux_frame* const* frames;
+  const int64_t* const* input_strides;
 } nnmux_infer_options;
 
 /* The two above, with options, which may be null. */
@@ -272,22 +223,21 @@ NNMUX_API size_t nnmux_result_count(const nnmux_result* result);
 /* In the model's order, or null past the last. Valid until the result is freed. */
 NNMUX_API const nnmux_tensor* nnmux_result_output(const nnmux_result* result, size_t index);
 NNMUX_API nnmux_times nnmux_result_times(const nnmux_result* result);
+/* For the frame at position `input` of the list that was given. */
+NNMUX_API nnmux_code nnmux_result_mapping(const nnmux_result* result, size_t input,
+                                          nnmux_mapping* mapping);
 NNMUX_API void nnmux_result_free(nnmux_result* result);
 
 /* Runs the model `runs` times (0 means a default) and gives its plan, with each step's least time,
  * as a JSON object. Free it with nnmux_free_string(). */
 NNMUX_API nnmux_code nnmux_explain(nnmux_model* model, const nnmux_tensor* inputs,
                                    size_t input_count, uint32_t runs, char** json);
+/* The same, with the frames and strides of `options`. Its other fields are ignored. */
+NNMUX_API nnmux_code nnmux_explain_with(nnmux_model* model, const nnmux_tensor* inputs,
+                                        size_t input_count, const nnmux_infer_options* options,
+                                        uint32_t runs, char** json);
 
 /* ---- Running without copies ---- */
-
-/* Zero-filled, page-aligned memory that the daemon shares. */
-NNMUX_API nnmux_code nnmux_buffer_create(nnmux_client* client, size_t size, nnmux_buffer** buffer);
-/* Shares the whole of a writable memfd that is sealed with F_SEAL_SHRINK. The caller keeps `fd`. */
-NNMUX_API nnmux_code nnmux_buffer_import(nnmux_client* client, int fd, nnmux_buffer** buffer);
-NNMUX_API void* nnmux_buffer_data(const nnmux_buffer* buffer);
-NNMUX_API size_t nnmux_buffer_size(const nnmux_buffer* buffer);
-NNMUX_API void nnmux_buffer_free(nnmux_buffer* buffer);
 
 /* The output shapes that follow from these input shapes, both in the model's order. An output whose
  * shape depends on the data gets the rank NNMUX_UNKNOWN. */
@@ -300,7 +250,7 @@ NNMUX_API nnmux_code nnmux_output_shapes(nnmux_model* model, const nnmux_shape* 
 typedef struct nnmux_region {
   const char* name;  /* May be null. */
   nnmux_type type;   /* NNMUX_ANY_TYPE stands for the model's. */
-  nnmux_shape shape; /* Ignored for an output. */
+  nnmux_shape shape; /* Ignored for an output, but that its rank counts its strides. */
   nnmux_buffer* buffer;
   size_t offset;
   size_t size;
@@ -312,6 +262,9 @@ typedef struct nnmux_bind_options {
   nnmux_priority priority;
   int64_t deadline_ns;
   nnmux_stream* stream;
+  const nnmux_frame* const* frames;
+  const int64_t* const* input_strides;
+  const int64_t* const* output_strides; /* Likewise, for the outputs as they are given. */
 } nnmux_bind_options;
 
 /* Gives every input and output of a model its place, once, so that a run copies and allocates
@@ -334,6 +287,14 @@ NNMUX_API nnmux_code nnmux_submit(nnmux_binding* binding);
 typedef struct nnmux_run_options {
   size_t struct_size;  /* sizeof(nnmux_run_options) */
   int64_t deadline_ns; /* In place of the binding's, for this run. May be NNMUX_NO_DEADLINE. */
+  /* The run waits for these two, and for its dma-bufs' implicit fences, holding no thread or
+   * device. Past its deadline, or 10 s if it has none, a fence ends it with NNMUX_DEADLINE_MISSED.
+   *
+   * Null, or points at a sync_file, which the caller keeps. */
+  const int* fence;
+  /* Null, or another binding of the same client. The run starts when that binding's latest run has
+   * succeeded, and fails if it fails. */
+  nnmux_binding* after;
 } nnmux_run_options;
 
 /* The two above, with options, which may be null. */
@@ -349,7 +310,8 @@ NNMUX_API nnmux_code nnmux_cancel(nnmux_binding* binding);
  * `timeout_ms`. 0 only polls, and -1 waits without limit. */
 NNMUX_API nnmux_code nnmux_wait(nnmux_binding* binding, int timeout_ms);
 /* An fd for poll() or epoll that is readable whenever nnmux_wait() has a result: a submitted run
- * has finished, or the daemon has gone. It is the binding's: do not read or close it. */
+ * has finished, or the daemon has gone. It stays the same across restarts, and so do registrations
+ * of it. It is the binding's: do not read or close it. */
 NNMUX_API nnmux_code nnmux_binding_fd(nnmux_binding* binding, int* fd);
 
 /* The shape and byte size of output `index`, in the model's order. If they depend on the data, they
@@ -357,6 +319,14 @@ NNMUX_API nnmux_code nnmux_binding_fd(nnmux_binding* binding, int* fd);
  */
 NNMUX_API nnmux_code nnmux_binding_output(const nnmux_binding* binding, size_t index,
                                           nnmux_shape* shape, size_t* size);
+
+/* For the frame at position `input` of the list that was bound. */
+NNMUX_API nnmux_code nnmux_binding_mapping(const nnmux_binding* binding, size_t input,
+                                           nnmux_mapping* mapping);
+
+/* Resets the binding's stream. Outside a stream, it resets the binding's own copy of the model's
+ * state, if it has one, and the binding must be idle. */
+NNMUX_API nnmux_code nnmux_binding_reset(nnmux_binding* binding);
 
 /* Those of the last finished run, or zeros. */
 NNMUX_API nnmux_times nnmux_binding_times(const nnmux_binding* binding);

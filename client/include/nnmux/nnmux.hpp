@@ -4,132 +4,14 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstdint>
-#include <memory>
 #include <optional>
-#include <stdexcept>
 #include <string>
-#include <type_traits>
-#include <utility>
 #include <vector>
 
-#include "nnmux/nnmux.h"
+#include "nnmux/tensors.hpp"
 
 namespace nnmux {
 inline namespace api {
-
-class Error : public std::runtime_error {
- public:
-  Error(nnmux_code code, const std::string& message) : std::runtime_error(message), code_(code) {}
-  nnmux_code code() const { return code_; }
-
- private:
-  nnmux_code code_;
-};
-
-using Dims = std::vector<int64_t>;
-
-template <typename T>
-constexpr nnmux_type TypeOf() {
-  if constexpr (std::is_same_v<T, float>)
-    return NNMUX_FLOAT32;
-  else if constexpr (std::is_same_v<T, double>)
-    return NNMUX_FLOAT64;
-  else if constexpr (std::is_same_v<T, bool>)
-    return NNMUX_BOOL;
-  else if constexpr (std::is_same_v<T, int8_t>)
-    return NNMUX_INT8;
-  else if constexpr (std::is_same_v<T, int16_t>)
-    return NNMUX_INT16;
-  else if constexpr (std::is_same_v<T, int32_t>)
-    return NNMUX_INT32;
-  else if constexpr (std::is_same_v<T, int64_t>)
-    return NNMUX_INT64;
-  else if constexpr (std::is_same_v<T, uint8_t>)
-    return NNMUX_UINT8;
-  else if constexpr (std::is_same_v<T, uint16_t>)
-    return NNMUX_UINT16;
-  else if constexpr (std::is_same_v<T, uint32_t>)
-    return NNMUX_UINT32;
-  else if constexpr (std::is_same_v<T, uint64_t>)
-    return NNMUX_UINT64;
-  else
-    static_assert(sizeof(T) == 0, "tensors cannot hold this type");
-}
-
-// Empty if the rank is unknown.
-inline std::optional<Dims> ToDims(const nnmux_shape& shape) {
-  if (shape.rank == NNMUX_UNKNOWN) return std::nullopt;
-  return Dims(shape.dims, shape.dims + shape.rank);
-}
-
-inline nnmux_shape ToShape(const Dims& dims) {
-  nnmux_shape shape{};
-  shape.rank = static_cast<int32_t>(dims.size());  // The library refuses one that is too high.
-  std::copy_n(dims.begin(), std::min<size_t>(dims.size(), NNMUX_MAX_RANK), shape.dims);
-  return shape;
-}
-
-namespace detail {
-
-inline void Check(nnmux_code code) {
-  if (code != NNMUX_OK) throw Error(code, nnmux_last_error());
-}
-
-template <typename T, void (*kFree)(T*)>
-class Handle {
- public:
-  Handle() = default;
-  explicit Handle(T* handle) : handle_(handle) {}
-  // For calls into the C API.
-  T* get() const { return handle_.get(); }
-
- private:
-  struct Deleter {
-    void operator()(T* handle) const { kFree(handle); }
-  };
-  std::unique_ptr<T, Deleter> handle_;
-};
-
-inline std::string Take(char* text) { return Handle<char, nnmux_free_string>(text).get(); }
-
-template <typename Wrapper>
-auto ToC(const std::vector<Wrapper>& wrappers) {
-  std::vector<decltype(wrappers[0].ToC())> structs;
-  structs.reserve(wrappers.size());
-  for (const Wrapper& wrapper : wrappers) structs.push_back(wrapper.ToC());
-  return structs;
-}
-
-}  // namespace detail
-
-// A tensor in memory that something else owns.
-struct TensorView {
-  template <typename T>
-  static TensorView Of(const std::vector<T>& values, Dims shape, std::string name = "") {
-    return {std::move(name), TypeOf<T>(), std::move(shape), values.data(),
-            values.size() * sizeof(T)};
-  }
-
-  // A copy of the elements, which must be of type T.
-  template <typename T>
-  std::vector<T> ToVector() const {
-    if (type != TypeOf<T>()) {
-      throw Error(NNMUX_INVALID_ARGUMENT, "tensor '" + name + "' is " + nnmux_type_name(type) +
-                                              ", not " + nnmux_type_name(TypeOf<T>()));
-    }
-    const T* first = static_cast<const T*>(data);
-    return std::vector<T>(first, first + size / sizeof(T));
-  }
-
-  nnmux_tensor ToC() const { return {name.c_str(), type, ToShape(shape), data, size}; }
-
-  std::string name;  // Empty for the next port in the model's order.
-  nnmux_type type = NNMUX_ANY_TYPE;
-  Dims shape;
-  const void* data = nullptr;
-  size_t size = 0;
-};
 
 // Owns the outputs of one inference, in the model's order.
 class Result : public detail::Handle<nnmux_result, nnmux_result_free> {
@@ -144,34 +26,12 @@ class Result : public detail::Handle<nnmux_result, nnmux_result_free> {
     return {output->name, output->type, ToDims(output->shape).value(), output->data, output->size};
   }
   nnmux_times times() const { return nnmux_result_times(get()); }
-};
-
-class Buffer : public detail::Handle<nnmux_buffer, nnmux_buffer_free> {
- public:
-  using Handle::Handle;
-
-  template <typename T = unsigned char>
-  T* data() const {
-    return static_cast<T*>(nnmux_buffer_data(get()));
+  // For the frame at this position among the inputs.
+  nnmux_mapping mapping(size_t input) const {
+    nnmux_mapping found;
+    detail::Check(nnmux_result_mapping(get(), input, &found));
+    return found;
   }
-  size_t size() const { return nnmux_buffer_size(get()); }
-};
-
-// Where an input or output lies.
-struct Region {
-  // The whole buffer. Outputs need no shape.
-  explicit Region(const Buffer& in, Dims dims = {}) : Region(in, 0, in.size(), std::move(dims)) {}
-  Region(const Buffer& in, size_t start, size_t room, Dims dims = {})
-      : shape(std::move(dims)), buffer(in.get()), offset(start), size(room) {}
-
-  nnmux_region ToC() const { return {name.c_str(), type, ToShape(shape), buffer, offset, size}; }
-
-  std::string name;  // Empty for the next port in the model's order.
-  nnmux_type type = NNMUX_ANY_TYPE;
-  Dims shape;
-  nnmux_buffer* buffer;
-  size_t offset;
-  size_t size;
 };
 
 // Feeds an output back to an input. `shape` may be empty if the model fixes the input's.
@@ -206,7 +66,12 @@ class Stream : public detail::Handle<nnmux_stream, nnmux_stream_close> {
 struct CallOptions {
   template <typename Options>
   Options ToC() const {
-    return {sizeof(Options), priority, deadline.count(), stream ? stream->get() : nullptr};
+    Options options{};
+    options.struct_size = sizeof options;
+    options.priority = priority;
+    options.deadline_ns = deadline.count();
+    options.stream = stream ? stream->get() : nullptr;
+    return options;
   }
 
   nnmux_priority priority = NNMUX_DEFAULT_PRIORITY;
@@ -214,13 +79,25 @@ struct CallOptions {
   const Stream* stream = nullptr;
 };
 
+class Binding;
+
+// For one run of a binding.
+struct RunOptions {
+  std::chrono::nanoseconds deadline = {};  // As in Binding::Run().
+  int fence = -1;                          // A sync_file to wait for, or -1.
+  const Binding* after = nullptr;          // One whose latest run to wait for.
+};
+
 class Binding : public detail::Handle<nnmux_binding, nnmux_unbind> {
  public:
   using Handle::Handle;
 
   // A deadline other than zero takes the place of the binding's; nanoseconds::max() means none.
-  void Run(std::chrono::nanoseconds deadline = {}) const { Start(nnmux_run_with, deadline); }
-  void Submit(std::chrono::nanoseconds deadline = {}) const { Start(nnmux_submit_with, deadline); }
+  void Run(std::chrono::nanoseconds deadline = {}) const { RunWith({deadline}); }
+  void Submit(std::chrono::nanoseconds deadline = {}) const { SubmitWith({deadline}); }
+  void RunWith(const RunOptions& options) const { Start(nnmux_run_with, options); }
+  void SubmitWith(const RunOptions& options) const { Start(nnmux_submit_with, options); }
+  void Reset() const { detail::Check(nnmux_binding_reset(get())); }
   void Cancel() const { detail::Check(nnmux_cancel(get())); }
   // False if the run is still going after `timeout_ms`.
   bool Wait(int timeout_ms = -1) const {
@@ -247,10 +124,18 @@ class Binding : public detail::Handle<nnmux_binding, nnmux_unbind> {
     return size;
   }
   nnmux_times times() const { return nnmux_binding_times(get()); }
+  // For the frame at this position among the inputs.
+  nnmux_mapping mapping(size_t input) const {
+    nnmux_mapping found;
+    detail::Check(nnmux_binding_mapping(get(), input, &found));
+    return found;
+  }
 
  private:
-  void Start(decltype(nnmux_run_with) start, std::chrono::nanoseconds deadline) const {
-    const nnmux_run_options options = {sizeof options, deadline.count()};
+  void Start(decltype(nnmux_run_with) start, const RunOptions& given) const {
+    const nnmux_run_options options = {sizeof options, given.deadline.count(),
+                                       given.fence != -1 ? &given.fence : nullptr,
+                                       given.after != nullptr ? given.after->get() : nullptr};
     detail::Check(start(get(), &options));
   }
 };
@@ -272,9 +157,14 @@ class Model : public detail::Handle<nnmux_model, nnmux_unload> {
   }
   std::string Explain(const std::vector<TensorView>& tensors, uint32_t runs = 0) const {
     char* json = nullptr;
-    detail::Check(nnmux_explain(get(), detail::ToC(tensors).data(), tensors.size(), runs, &json));
+    const detail::Layouts layouts(tensors);
+    const auto options = layouts.AddTo(CallOptions().ToC<nnmux_infer_options>());
+    detail::Check(nnmux_explain_with(get(), detail::ToC(tensors).data(), tensors.size(), &options,
+                                     runs, &json));
     return detail::Take(json);
   }
+  // See nnmux_model_reset().
+  void Reset() const { detail::Check(nnmux_model_reset(get())); }
 
   // An entry is empty if that output's shape depends on the data.
   std::vector<std::optional<Dims>> OutputShapes(const std::vector<Dims>& input_shapes) const {
@@ -290,7 +180,13 @@ class Model : public detail::Handle<nnmux_model, nnmux_unload> {
 
   Binding Bind(const std::vector<Region>& sources, const std::vector<Region>& targets,
                const CallOptions& options = {}) const {
-    const auto c_options = options.ToC<nnmux_bind_options>();
+    const detail::Layouts of_sources(sources);
+    const detail::Layouts of_targets(targets);
+    if (!of_targets.frames.empty()) {
+      throw Error(NNMUX_INVALID_ARGUMENT, "an output has a frame; only inputs can");
+    }
+    auto c_options = of_sources.AddTo(options.ToC<nnmux_bind_options>());
+    if (!of_targets.strides.empty()) c_options.output_strides = of_targets.strides.data();
     nnmux_binding* binding = nullptr;
     detail::Check(nnmux_bind(get(), detail::ToC(sources).data(), sources.size(),
                              detail::ToC(targets).data(), targets.size(), &c_options, &binding));
@@ -323,7 +219,8 @@ class Model : public detail::Handle<nnmux_model, nnmux_unload> {
 
   Result Call(decltype(nnmux_infer_with) infer, const std::vector<TensorView>& tensors,
               const CallOptions& options) const {
-    const auto c_options = options.ToC<nnmux_infer_options>();
+    const detail::Layouts layouts(tensors);
+    const auto c_options = layouts.AddTo(options.ToC<nnmux_infer_options>());
     nnmux_result* result = nullptr;
     detail::Check(infer(get(), detail::ToC(tensors).data(), tensors.size(), &c_options, &result));
     return Result(result);
@@ -339,10 +236,16 @@ struct LoadOptions {
   std::string label;
 };
 
+struct ConnectOptions {
+  std::chrono::milliseconds reconnect_timeout = {};  // Zero for the default.
+  bool never_reconnect = false;
+};
+
 class Client : public detail::Handle<nnmux_client, nnmux_disconnect> {
  public:
   // Connects.
-  explicit Client(const std::string& address = "") : Handle(Connect(address)) {}
+  explicit Client(const std::string& address = "", const ConnectOptions& options = {})
+      : Handle(Connect(address, options)) {}
 
   Model LoadFile(const std::string& path, const LoadOptions& options = {}) const {
     return Load(nnmux_load_file, options, path.c_str());
@@ -357,6 +260,11 @@ class Client : public detail::Handle<nnmux_client, nnmux_disconnect> {
   Buffer CreateBuffer(size_t size) const {
     nnmux_buffer* buffer = nullptr;
     detail::Check(nnmux_buffer_create(get(), size, &buffer));
+    return Buffer(buffer);
+  }
+  Buffer AllocateBuffer(size_t size, nnmux_allocator allocator = NNMUX_BEST_ALLOCATOR) const {
+    nnmux_buffer* buffer = nullptr;
+    detail::Check(nnmux_buffer_allocate(get(), size, allocator, &buffer));
     return Buffer(buffer);
   }
   Buffer ImportBuffer(int fd) const {
@@ -391,9 +299,12 @@ class Client : public detail::Handle<nnmux_client, nnmux_disconnect> {
   }
 
  private:
-  static nnmux_client* Connect(const std::string& address) {
+  static nnmux_client* Connect(const std::string& address, const ConnectOptions& given) {
+    const auto timeout = std::clamp<int64_t>(given.reconnect_timeout.count(), -1, INT32_MAX);
+    const nnmux_connect_options options = {sizeof options, static_cast<int32_t>(timeout),
+                                           given.never_reconnect ? 1 : 0};
     nnmux_client* client = nullptr;
-    detail::Check(nnmux_connect(address.c_str(), &client));
+    detail::Check(nnmux_connect_with(address.c_str(), &options, &client));
     return client;
   }
 

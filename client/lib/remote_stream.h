@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+
+#include "client/lib/remote_model.h"
+#include "client/lib/state_claim.h"
+
+namespace nnmux::client {
+
+// A stream in the daemon.
+class RemoteStream final : public Remote {
+ public:
+  // `reset` is as for StateClaim.
+  static absl::StatusOr<std::shared_ptr<RemoteStream>> Open(std::shared_ptr<RemoteModel> model,
+                                                            StreamSpec spec, const char* reset);
+
+  // Null if the stream has no state to lose.
+  StateClaim* state() { return model_->stateful() || !spec_.feedback.empty() ? &state_ : nullptr; }
+  absl::Status Reset();
+
+ private:
+  RemoteStream(std::shared_ptr<RemoteModel> model, StreamSpec spec, const char* reset)
+      : Remote(model->connection(), "stream"),
+        model_(std::move(model)),
+        spec_(std::move(spec)),
+        state_(reset) {}
+
+  absl::StatusOr<Handle> Create(const std::shared_ptr<Session>& session) override;
+
+  const std::shared_ptr<RemoteModel> model_;
+  const StreamSpec spec_;
+  StateClaim state_;
+};
+
+// The handles that a call on a model needs, all of one session.
+struct Destination {
+  // `stream` may be null.
+  static absl::StatusOr<Destination> Of(RemoteModel& model, RemoteStream* stream);
+
+  std::shared_ptr<Session> session;
+  Handle model = 0;
+  Handle stream = 0;
+};
+
+}  // namespace nnmux::client
