@@ -288,7 +288,7 @@ typedef struct nnmux_run_options {
   size_t struct_size;  /* sizeof(nnmux_run_options) */
   int64_t deadline_ns; /* In place of the binding's, for this run. May be NNMUX_NO_DEADLINE. */
   /* The run waits for these two, and for its dma-bufs' implicit fences, holding no thread or
-   * device. Past its deadline, or 10 s if it has none, a fence ends it with NNMUX_DEADLINE_MISSED.
+   * device. Past its deadline, or 5 s if it has none, a fence ends it with NNMUX_DEADLINE_MISSED.
    *
    * Null, or points at a sync_file, which the caller keeps. */
   const int* fence;
