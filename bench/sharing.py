@@ -18,7 +18,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bench.compare import describe_machine, find_models, print_table, warn_of_other_work
+from bench.machine import describe_machine, mebibytes, warn_of_other_work
 from bench.sharing_client import Nnmux, OnnxRuntime, Runtime, load, loaded, run_together, started
 from bench.sharing_loop import realtime_loop
 from bench.sharing_turns import (
@@ -40,9 +40,11 @@ from bench.sharing_turns import (
     role,
     take_turns,
 )
+from bench.tables import print_table
+from bench.workloads import find_models
 from tests.harness.daemon import Daemon, private_daemon
 from tests.harness.paths import BIN, ROOT
-from tests.harness.real_models import FEEDS, resnet50_feeds
+from tests.harness.real_models import FEEDS, imagenet_feeds
 
 CROWD = 8
 LEAST_OF_IDEAL = 0.9
@@ -59,8 +61,7 @@ STARTS = {NNMUX: 21, DEFAULTS: 3, TUNED: 3}
 
 
 def pss_mebibytes(pids: Iterable[int]) -> float:
-    texts = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
-    return sum(int(text.split("\nPss:")[1].split()[0]) for text in texts) / 1024
+    return mebibytes(pids, "Pss")
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,7 @@ def fair_shares(settings: Settings) -> Table:
                     runtime = Nnmux(daemon.address)
                 elif setup == TUNED:
                     runtime = replace(ONE_THREAD, cores=CORES[:cores])
-                roles = [role(runtime, OBJECTS), role(runtime, RESNET, resnet50_feeds(batch))]
+                roles = [role(runtime, OBJECTS), role(runtime, RESNET, imagenet_feeds(batch))]
                 paces = dict.fromkeys(stack.enter_context(loaded(roles)), FLOOD)
                 tallies = list(take_turns({setup: paces}, settings.seconds)[setup].values())
             total = sum(tally.device_seconds for tally in tallies)

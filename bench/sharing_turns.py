@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from bench.compare import wait_until_idle
+from bench.machine import wait_until_idle
 from bench.sharing_client import (
     Client,
     Nnmux,

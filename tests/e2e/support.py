@@ -6,15 +6,15 @@ import onnx.parser
 import pytest
 
 from tests.harness.daemon import Completed
-from tests.harness.download_models import WRITERS
-from tests.harness.paths import MODELS, find_file
+from tests.harness.download_models import how_to_get
+from tests.harness.paths import find_file
 
 
 def real_file(name: str) -> Path:
     """A real model or picture. Skips the test on a machine that lacks it."""
     path = find_file(name)
     if path is None:
-        pytest.skip("needs ./run download" if name in WRITERS else f"needs the files of {MODELS}")
+        pytest.skip(f"needs {how_to_get(name)}")
     return path
 
 

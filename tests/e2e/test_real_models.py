@@ -1,4 +1,4 @@
-"""The twelve real models through the daemon, against reference runtimes and known answers."""
+"""The real models through the daemon, against reference runtimes and known answers."""
 
 from pathlib import Path
 
@@ -13,9 +13,10 @@ from tests.harness.peers import reference_outputs
 from tests.harness.real_models import (
     FEEDS,
     QUANTISED,
+    imagenet_feeds,
     magika_feeds,
     minilm_feeds,
-    resnet50_feeds,
+    relative_error,
     silero_feeds,
 )
 
@@ -24,6 +25,8 @@ FLOAT_TOLERANCE = 1e-4
 # A quantised operator may be one step off, as test_quantised_operators.py checks. That adds up over
 # a whole model, as it does between LiteRT's own sets of kernels.
 QUANTISED_STEPS = 8
+# The same for float outputs, as a relative root mean square.
+QUANTISED_ERROR = 0.1
 
 
 def assert_close(actual: list[Array], expected: list[Array]) -> None:
@@ -45,6 +48,8 @@ def assert_agrees(daemon: Daemon, name: str, *all_feeds: Feeds) -> None:
 @pytest.mark.parametrize("threads", ["1", "3"])
 @pytest.mark.parametrize("name", [name for name in FEEDS if name not in QUANTISED])
 def test_float_model(name: str, threads: str) -> None:
+    if name == "piper_voice.onnx":
+        pytest.xfail("RandomNormalLike is not supported")
     with private_daemon("--threads", threads) as daemon:
         assert_agrees(daemon, name, FEEDS[name]())
 
@@ -58,11 +63,16 @@ def both_outputs(daemon: Daemon, name: str) -> tuple[Array, Array]:
     return ours, theirs
 
 
-@pytest.mark.parametrize("name", [name for name in QUANTISED if "movenet" not in name])
+@pytest.mark.parametrize("name", [n for n in QUANTISED if "tflite" in n and "movenet" not in n])
 def test_quantised_classifier(daemon: Daemon, name: str) -> None:
     ours, theirs = both_outputs(daemon, name)
     assert ours.argmax() == theirs.argmax()
     assert np.abs(ours.astype(int) - theirs).max() <= QUANTISED_STEPS
+
+
+@pytest.mark.parametrize("name", [name for name in QUANTISED if "onnx" in name])
+def test_quantised_onnx_model(daemon: Daemon, name: str) -> None:
+    assert relative_error(*both_outputs(daemon, name)) <= QUANTISED_ERROR
 
 
 def test_movenet_finds_the_same_joints(daemon: Daemon) -> None:
@@ -85,7 +95,7 @@ def test_magika_at_any_batch(daemon: Daemon) -> None:
 
 
 def test_resnet50_in_a_batch(daemon: Daemon) -> None:
-    assert_agrees(daemon, "resnet50.onnx", resnet50_feeds(3))
+    assert_agrees(daemon, "resnet50.onnx", imagenet_feeds(3))
 
 
 def test_silero_at_both_rates(daemon: Daemon) -> None:

@@ -1,13 +1,13 @@
-"""Fetches the two large models of the tests and benchmarks from huggingface.co.
+"""Fetches the large models of the tests and benchmarks from huggingface.co.
 
     python -m tests.harness.download_models [FOLDER]
 
-writes minilm.onnx and resnet50.onnx into FOLDER, by default ~/.cache/nnmux/models.
+writes those that are missing into FOLDER, by default ~/.cache/nnmux/models.
 """
 
 import argparse
-import os
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,8 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
-from tests.harness.paths import DOWNLOADS
+from tests.harness.model_files import EXPORTED, write_missing
+from tests.harness.paths import DOWNLOADS, MODELS
 
 Weights = dict[str, NDArray[np.float32]]
 
@@ -72,8 +73,11 @@ class ResNetWriter:
         return self._node("Relu", f"{name}.relu3", [self._node("Add", f"{name}.add", [y, x])])
 
 
-def write_minilm(path: Path) -> None:
-    shutil.copyfile(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), path)
+def published(repository: str, file: str) -> Callable[[Path], None]:
+    def copy(path: Path) -> None:
+        shutil.copyfile(hf_hub_download(repository, file), path)
+
+    return copy
 
 
 def write_resnet50(path: Path) -> None:
@@ -81,20 +85,23 @@ def write_resnet50(path: Path) -> None:
     path.write_bytes(ResNetWriter(weights).model().SerializeToString())
 
 
-WRITERS = {"minilm.onnx": write_minilm, "resnet50.onnx": write_resnet50}
+WRITERS = {
+    "minilm.onnx": published("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
+    "minilm_int8.onnx": published("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+    "piper_voice.onnx": published(
+        "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    ),
+    "resnet50.onnx": write_resnet50,
+}
 
 
-def download(folder: Path) -> None:
-    """Writes each model that `folder` lacks. An interrupted run leaves no half-written model."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, write in WRITERS.items():
-        if not (folder / name).exists():
-            partial = folder / f"{name}.{os.getpid()}.partial"
-            write(partial)
-            partial.rename(folder / name)
+def how_to_get(name: str) -> str:
+    if name in WRITERS:
+        return "./run download"
+    return "./run download all" if name in EXPORTED else f"the files of {MODELS}"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path, default=DOWNLOADS)
-    download(parser.parse_args().folder)
+    write_missing(WRITERS, parser.parse_args().folder)

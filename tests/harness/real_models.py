@@ -1,4 +1,4 @@
-"""The twelve real models, and inputs for them."""
+"""The real models, and inputs for them."""
 
 from collections.abc import Callable
 
@@ -43,7 +43,7 @@ def minilm_feeds(batch: int = 1, length: int = 128) -> Feeds:
     return {"input_ids": tokens, "attention_mask": mask, "token_type_ids": np.zeros_like(mask)}
 
 
-def resnet50_feeds(batch: int = 1) -> Feeds:
+def imagenet_feeds(batch: int = 1) -> Feeds:
     portrait = _planes(224, 224, 114, 58)
     return {"input": np.concatenate([np.roll(portrait, 40 * i, 3) for i in range(batch)])}
 
@@ -56,14 +56,22 @@ def silero_feeds(rate: int = 16000, batch: int = 1) -> Feeds:
     }
 
 
+def piper_feeds(length: int = 64) -> Feeds:
+    """Phonemes with a blank after each. With both noise scales at 0 the speech is repeatable."""
+    phonemes = _integers(14, 60, 1, length) * (np.arange(length) % 2 == 0)
+    scales = np.array([0, 1, 0], np.float32)
+    return {"input": phonemes, "input_lengths": np.array([length]), "scales": scales}
+
+
 # By file name. A feed with no name is the model's only input.
-FEEDS: dict[str, Callable[[], Feeds]] = {
+EDGE_SET: dict[str, Callable[[], Feeds]] = {
     "ultraface_rfb320.onnx": lambda: {"input": _planes(240, 320, 127, 128)},
     "fastestdet.onnx": lambda: {"input.1": _planes(352, 352, 0, 255)},
     "silero_vad.onnx": silero_feeds,
     "magika_v3_3.onnx": magika_feeds,
-    "resnet50.onnx": resnet50_feeds,
-    "minilm.onnx": minilm_feeds,
+    "mobilenet_v3_small.onnx": imagenet_feeds,
+    "efficientnet_b0.onnx": imagenet_feeds,
+    "yolov8n_shaped.onnx": lambda: {"input": _planes(320, 320, 0, 255)},
     "anomaly_f32.tflite": lambda: {"": _noise(1, 640)},
     "kws_int8.tflite": lambda: {"": _integers(60, 110, 1, 49, 10, 1).astype(np.int8)},
     "wake_words_int8.tflite": lambda: {"": (_pixels(96, 96) ^ 0x80).view(np.int8)},
@@ -71,4 +79,24 @@ FEEDS: dict[str, Callable[[], Feeds]] = {
     "mobilenet_v2_uint8.tflite": lambda: {"": _pixels(224, 224)},
     "movenet_int8.tflite": lambda: {"": _pixels(192, 192)},
 }
-QUANTISED = [name for name in FEEDS if "int8" in name]
+DENSE_SET: dict[str, Callable[[], Feeds]] = {
+    "resnet18.onnx": imagenet_feeds,
+    "resnet50.onnx": imagenet_feeds,
+    "minilm.onnx": minilm_feeds,
+    "minilm_int8.onnx": minilm_feeds,
+    "dinov2_small.onnx": imagenet_feeds,
+    "whisper_tiny_encoder.onnx": lambda: {"input": 0.5 * _noise(1, 80, 3000)},
+    "piper_voice.onnx": piper_feeds,
+    "resnet18_qdq.onnx": imagenet_feeds,
+}
+FEEDS = EDGE_SET | DENSE_SET
+QUANTISED = [name for name in FEEDS if "int8" in name or "qdq" in name]
+# Which values of an answer are worth comparing, if not all. MoveNet's are the places of the seven
+# joints that the picture shows: the rest differ widely even between LiteRT's own sets of kernels.
+STEADY_VALUES = {"movenet_int8.tflite": [3 * joint + i for joint in range(7) for i in (0, 1)]}
+
+
+def relative_error(actual: Array, expected: Array) -> float:
+    """The root mean square of the difference, over that of `expected`."""
+    wanted = expected.astype(np.float64).ravel()
+    return float(np.linalg.norm(actual.ravel() - wanted) / (np.linalg.norm(wanted) + 1e-30))
