@@ -15,7 +15,7 @@ nnmux_library(nnmux_config DIRS config USES nnmux_shm)
 target_link_libraries(nnmux_config PRIVATE PkgConfig::toml)
 target_compile_options(nnmux_config PRIVATE -O0)
 nnmux_library(nnmux_core DIRS core models monitor USES
-  nnmux_log nnmux_config nnmux_scheduler nnmux_backends nnmux_import nnmux_shm nlohmann_json::nlohmann_json PkgConfig::libcrypto)
+  nnmux_log nnmux_config nnmux_scheduler nnmux_backends nnmux_import nnmux_allocators nlohmann_json::nlohmann_json PkgConfig::libcrypto)
 target_link_libraries(nnmux_core PRIVATE PkgConfig::prometheus PkgConfig::httplib)
 target_compile_definitions(nnmux_core PRIVATE NNMUX_VERSION="${PROJECT_VERSION}")
 nnmux_library(nnmux_local_door DIRS local USES nnmux_core PkgConfig::libuv)

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include <limits>
+#include <algorithm>
 
 #include "shm/dma_buf.h"
 #include "shm/memfd.h"
@@ -75,15 +75,8 @@ absl::StatusOr<std::unique_ptr<Buffer>> ImportDmaBuf(UniqueFd fd, bool writable,
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Buffer>> CreateBuffer(size_t size, const char* name) {
-  if (size > std::numeric_limits<off_t>::max()) {
-    return OverLimit("a buffer of ", size, " bytes is larger than any file can be");
-  }
-  NNMUX_ASSIGN_OR_RETURN(UniqueFd fd, CreateMemfd(name));
   // An empty tensor still needs a buffer to lie in.
-  if (ftruncate(fd.get(), static_cast<off_t>(std::max<size_t>(size, 1))) != 0 ||
-      fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
-    return ErrnoStatus(Cat("creating a buffer of ", size, " bytes"));
-  }
+  NNMUX_ASSIGN_OR_RETURN(UniqueFd fd, CreateSizedMemfd(name, std::max<size_t>(size, 1)));
   return ImportBuffer(std::move(fd));
 }
 

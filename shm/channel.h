@@ -12,7 +12,8 @@
 //     |<- Reply, with at most one fd ----|   one for each request, in order
 //
 // The session ends when the channel hangs up or the process that connected exits. The daemon also
-// ends it for a malformed request, or if replies pile up unread. Integers have the machine's order.
+// ends it for a malformed request, if replies pile up unread, or if a request comes while one that
+// allocates or carries a dma-buf is unanswered. Integers have the machine's order.
 #pragma once
 
 #include <cstddef>

@@ -6,6 +6,8 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include <limits>
+
 namespace nnmux {
 
 absl::StatusOr<Mapping> Mapping::Create(int fd, size_t size, Access access) {
@@ -21,6 +23,18 @@ void Mapping::Unmapper::operator()(std::byte* memory) const { munmap(memory, siz
 absl::StatusOr<UniqueFd> CreateMemfd(const char* name) {
   UniqueFd fd(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!fd.valid()) return ErrnoStatus("creating a memfd");
+  return fd;
+}
+
+absl::StatusOr<UniqueFd> CreateSizedMemfd(const char* name, size_t size) {
+  if (size > std::numeric_limits<off_t>::max()) {
+    return OverLimit("a buffer of ", size, " bytes is larger than any file can be");
+  }
+  NNMUX_ASSIGN_OR_RETURN(UniqueFd fd, CreateMemfd(name));
+  if (ftruncate(fd.get(), static_cast<off_t>(size)) != 0 ||
+      fcntl(fd.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+    return ErrnoStatus(Cat("creating a buffer of ", size, " bytes"));
+  }
   return fd;
 }
 

@@ -36,6 +36,9 @@ class Mapping {
 // An empty memfd that takes seals.
 absl::StatusOr<UniqueFd> CreateMemfd(const char* name);
 
+// A zero-filled memfd whose size is sealed.
+absl::StatusOr<UniqueFd> CreateSizedMemfd(const char* name, size_t size);
+
 struct MemfdInfo {
   size_t size = 0;
   int seals = 0;

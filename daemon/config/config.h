@@ -32,6 +32,10 @@ struct ModelsConfig {
   uint64_t memory_budget = 0;
 };
 
+struct BuffersConfig {
+  std::string dma_heap = "system";  // A name in /dev/dma_heap.
+};
+
 struct MetricsConfig {
   std::string listen;  // HOST:PORT for Prometheus to scrape, or empty.
 };
@@ -135,6 +139,7 @@ struct Config {
   std::string admin_socket;  // Empty for the one that shm/addresses.h derives from `socket`.
   CpuConfig cpu;
   ModelsConfig models;
+  BuffersConfig buffers;
   MetricsConfig metrics;
   TenantsConfig tenants;
   WorkersConfig workers;

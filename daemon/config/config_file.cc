@@ -56,6 +56,16 @@ ModelsConfig ReadModels(const TomlTable& table, const Flags& flags) {
   return models;
 }
 
+BuffersConfig ReadBuffers(const TomlTable& table) {
+  BuffersConfig buffers;
+  table.Text("dma_heap", R"(a name in /dev/dma_heap, such as "system")",
+             [&](const std::string& text) {
+               buffers.dma_heap = text;
+               return !text.empty() && text.find('/') == std::string::npos;
+             });
+  return buffers;
+}
+
 MetricsConfig ReadMetrics(const TomlTable& table) {
   MetricsConfig metrics;
   table.Text("listen", R"(HOST:PORT, such as "127.0.0.1:9464")", [&](const std::string& text) {
@@ -81,6 +91,7 @@ absl::StatusOr<Config> LoadConfig(const Flags& flags, const Machine& machine) {
   config.admin_socket = flags.admin_socket.value_or(config.admin_socket);
   config.cpu = ReadCpu(file.Table("cpu"), flags, machine);
   config.models = ReadModels(file.Table("models"), flags);
+  config.buffers = ReadBuffers(file.Table("buffers"));
   config.metrics = ReadMetrics(file.Table("metrics"));
   config.tenants = ReadTenantTables(file, config, machine);
   NNMUX_RETURN_IF_ERROR(file.Finish());

@@ -4,12 +4,18 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 
 #include "shm/unix_socket.h"
 
 namespace nnmux {
 namespace {
+
+// The fence that a gate awaits, and its waiter's doorbell. Once it is open, also its socket and the
+// last fence from that.
+constexpr int kGateFds = 2;
+constexpr int kOpenGateFds = 2;
 
 // Bytes that a run may touch.
 struct Extent {
@@ -52,6 +58,10 @@ absl::Status CheckOverlaps(std::vector<Extent> extents) {
   return absl::OkStatus();
 }
 
+Chains::Name NameOf(const ring::Submission& submission) {
+  return {submission.slot, static_cast<uint16_t>(submission.sequence)};
+}
+
 }  // namespace
 
 std::vector<Argument> TensorsOf(std::span<const RegionArgument> regions) {
@@ -87,6 +97,7 @@ absl::Status Binding::Place(std::span<const RegionArgument> input_regions,
   NNMUX_RETURN_IF_ERROR(MakePlan(given));
 
   std::vector<Extent> extents;
+  std::map<const HeldBuffer*, CpuAccess> accesses;
   // A tensor of known shape touches only the start of its room.
   const auto locate = [&](const RegionArgument& region, const Port& port, bool written,
                           const std::optional<Shape>& shape) -> absl::StatusOr<std::byte*> {
@@ -100,6 +111,11 @@ absl::Status Binding::Place(std::span<const RegionArgument> input_regions,
       return Invalid(extent.Label(),
                      " lies in a read-only buffer; expected one whose fd is open for writing, and "
                      "not sealed against it");
+    }
+    if (buffer.is_dma_buf()) {
+      // Outputs come last. They may fill only a part of a cache line, so their buffers are read
+      // too.
+      accesses[held->get()] = written ? CpuAccess::kReadWrite : CpuAccess::kRead;
     }
     extent.memory = buffer.identity();
     extent.end =
@@ -129,7 +145,38 @@ absl::Status Binding::Place(std::span<const RegionArgument> input_regions,
   }
   NNMUX_RETURN_IF_ERROR(CheckOutputRoom());
   NNMUX_RETURN_IF_ERROR(CheckOverlaps(std::move(extents)));
+  if (!accesses.empty()) {
+    std::vector<Gate::DmaBuf> dma_bufs;
+    dma_bufs.reserve(accesses.size());
+    for (const auto& [held, access] : accesses) {
+      dma_bufs.push_back({held->buffer->fd(), access, held->guard.get()});
+    }
+    NNMUX_RETURN_IF_ERROR(MakeGate(accesses.begin()->first->waiters, std::move(dma_bufs)));
+  }
   return Admit(given);
+}
+
+absl::Status Binding::MakeGate(const TenantWaiters& waiters, std::vector<Gate::DmaBuf> dma_bufs) {
+  NNMUX_RETURN_IF_ERROR(charge_.Add(Resource::kFds, kGateFds));
+  Gate::Owner& owner = *this;
+  gate_ = std::make_unique<Gate>(owner, session_->chains(), waiters.For(target().priority),
+                                 std::move(dma_bufs));
+  has_gate_ = true;
+  return absl::OkStatus();
+}
+
+absl::StatusOr<UniqueFd> Binding::OpenGate(const TenantWaiters& waiters) {
+  if (!gate_) NNMUX_RETURN_IF_ERROR(MakeGate(waiters, {}));
+  if (gate_->is_open()) return absl::FailedPreconditionError("the binding's gate is already open");
+  Charge charge = session_->NewCharge();
+  NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kFds, kOpenGateFds));
+  NNMUX_ASSIGN_OR_RETURN(UniqueFd socket, gate_->Open());
+  charge_.Absorb(std::move(charge));
+  return socket;
+}
+
+void Binding::InterruptGate() {
+  if (has_gate_) gate_->Interrupt();
 }
 
 absl::Status Binding::CheckOutputRoom() const {
@@ -156,10 +203,16 @@ std::shared_ptr<const Buffer> Binding::BufferAt(const std::byte* address) const 
   return nullptr;
 }
 
-bool Binding::Run(const ring::Submission& submission, bool core_may_be_free) {
+absl::Status Binding::Run(const ring::Submission& submission, bool core_may_be_free) {
+  const bool waits = (submission.flags & (ring::kFenced | ring::kChained)) != 0;
+  if (waits && !(has_gate_ && gate_->is_open())) {
+    return absl::FailedPreconditionError("the binding's gate is not open");
+  }
   {
     const std::lock_guard lock(mutex_);
-    if (running_.load(std::memory_order_acquire)) return false;
+    if (running_.load(std::memory_order_acquire)) {
+      return absl::FailedPreconditionError("the binding is already running");
+    }
     running_.store(true, std::memory_order_relaxed);
     sequence_ = submission.sequence;
     const bool unwanted = std::exchange(cancelled_in_ring_, std::nullopt) == sequence_ || closed_;
@@ -168,8 +221,17 @@ bool Binding::Run(const ring::Submission& submission, bool core_may_be_free) {
   self_ = shared_from_this();
   submission_ = submission;
   core_may_be_free_ = core_may_be_free;
+  is_gated_ = waits || (has_gate_ && gate_->has_dma_bufs());
+  if (is_gated_) gate_->Arm(submission);
+  session_->chains().Begin(NameOf(submission));
   Launch(submission.deadline_ns);
-  return true;
+  return absl::OkStatus();
+}
+
+void Binding::Start() { is_gated_ ? gate_->Enter(deadline()) : Execute(); }
+
+void Binding::OnExecuted(absl::Status status) {
+  is_gated_ ? gate_->Leave(std::move(status)) : Conclude(std::move(status));
 }
 
 void Binding::Cancel(uint32_t sequence) {
@@ -181,6 +243,7 @@ void Binding::Cancel(uint32_t sequence) {
     }
     cancelled = true;
   }
+  InterruptGate();
   if (running_) StopIfCancelled();
 }
 
@@ -190,6 +253,7 @@ void Binding::Close() {
     closed_ = true;
     cancelled = true;
   }
+  InterruptGate();
   if (running_) StopIfCancelled();
 }
 
@@ -222,6 +286,9 @@ void Binding::OnResult(absl::Status status, const RunRecord& run) {
   record.cpu = sched_getcpu();
   record.core_is_free = core_may_be_free_ && others_at_launch() == 0 ? 1 : 0;
 
+  if (is_gated_) gate_->Disarm();
+  session_->chains().End(NameOf(submission_), status.code());
+
   // The client may send its next entry the moment that this result is published.
   std::shared_ptr<Binding> self = std::move(self_);
   const ring::Submission submission = submission_;
@@ -230,6 +297,7 @@ void Binding::OnResult(absl::Status status, const RunRecord& run) {
   if ((submission.flags & ring::kNotify) != 0 && has_notifier_) {
     send(notifier_.get(), "", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
   }
+  session_->chains().Announce(NameOf(submission), status.code());
 }
 
 absl::StatusOr<UniqueFd> Binding::OpenNotifier() {

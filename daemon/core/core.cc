@@ -26,7 +26,9 @@ absl::StatusOr<std::unique_ptr<Core>> Core::Create(const CpuConfig& config) {
       std::unique_ptr<Pool> pool,
       Pool::Create({threads, config.cores, config.realtime_priority},
                    std::make_unique<CpuPolicy>(threads, monitor.get()), inbox.get()));
-  return std::unique_ptr<Core>(new Core(std::move(monitor), std::move(inbox), std::move(pool)));
+  std::unique_ptr<Core> core(new Core(std::move(monitor), std::move(inbox), std::move(pool)));
+  core->waiters.set_fifo_priority(config.realtime_priority);
+  return core;
 }
 
 Core::Core(std::unique_ptr<Monitor> observer, std::unique_ptr<RingInbox> rings,

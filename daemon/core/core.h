@@ -6,17 +6,20 @@
 #include "backends/offload.h"
 #include "daemon/config/config.h"
 #include "daemon/core/activity.h"
+#include "daemon/core/loans.h"
 #include "daemon/core/quota.h"
 #include "daemon/core/reaper.h"
 #include "daemon/core/ring_inbox.h"
 #include "daemon/core/session_table.h"
 #include "daemon/core/side_threads.h"
 #include "daemon/core/stream_timer.h"
+#include "daemon/core/waiter.h"
 #include "daemon/models/model_store.h"
 #include "daemon/models/named_models.h"
 #include "daemon/monitor/monitor.h"
 #include "daemon/scheduler/admission.h"
 #include "exec/pool.h"
+#include "shm/allocators/allocators.h"
 
 namespace nnmux {
 
@@ -38,11 +41,14 @@ class Core {
   const std::unique_ptr<Backend> cpu;
   Activity activity;
   Admission cpu_admission;
+  Allocators allocators;
+  Loans loans;
   SideThreads side_threads;
   Tenants tenants;
   ModelStore models{*cpu, side_threads};
   NamedModels named_models{models};
   Reaper reaper;
+  Waiters waiters;
   StreamTimer stream_timer;
   SessionTable sessions{reaper};
 

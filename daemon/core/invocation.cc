@@ -119,6 +119,7 @@ bool Invocation::DropUnlessBegun() {
   Phase queued = Phase::kQueued;
   if (!phase_.compare_exchange_strong(queued, Phase::kDropped)) return false;
   cancelled = true;
+  OnDropped();
   return true;
 }
 
@@ -137,6 +138,10 @@ void Invocation::Complete(absl::Status status) {
     planned_->memory.Clear();
     planned_->memory_bytes = 0;
   }
+  OnExecuted(std::move(status));
+}
+
+void Invocation::Conclude(absl::Status status) {
   Stream* const stream = target_.stream.get();
   if (stream == nullptr) return End(Review(std::move(status)));
 

@@ -76,6 +76,16 @@ class Invocation : public Request {
   // As Request::Complete(). It may destroy this.
   virtual void OnResult(absl::Status status, const RunRecord& record) = 0;
 
+  // A run's way from its turn to its result. Whoever overrides the first two can have it wait
+  // between these steps, or go straight to the last with an error.
+  virtual void Start() { Execute(); }
+  void Execute() { planned_->execution->Start(*this); }
+  virtual void OnExecuted(absl::Status status) { Conclude(std::move(status)); }
+  void Conclude(absl::Status status);
+  // A newer frame has cancelled this one, which has had its turn. The stream is locked.
+  virtual void OnDropped() {}
+
+  int64_t deadline() const { return ticket_.deadline; }
   // How much other work the daemon had at the launch.
   int others_at_launch() const { return others_at_launch_; }
 
@@ -86,9 +96,6 @@ class Invocation : public Request {
   enum class Phase { kQueued, kBegun, kDropped };
 
   absl::Status JoinPeriodicStream(const CheckedInputs& given);
-  int64_t deadline() const { return ticket_.deadline; }
-  // Hands it to the device, which calls Complete().
-  void Start() { planned_->execution->Start(*this); }
   // Returns whether it has cancelled the run.
   bool DropUnlessBegun();
   absl::Status ReserveWorkingMemory(size_t bytes) final;

@@ -185,14 +185,14 @@ absl::Status RingInbox::Launch(const Source& source, const ring::Submission& ent
   const bool only_sender = last_sender_.exchange(&session, std::memory_order_relaxed) == &session;
   const bool core_may_be_free = spare_cores_ >= (only_sender ? 1 : static_cast<int>(client_count_));
   const auto binding = session.Find<Binding>(entry.binding);
-  if (binding.ok() && (*binding)->Run(entry, core_may_be_free)) return absl::OkStatus();
+  const absl::Status refusal =
+      binding.ok() ? (*binding)->Run(entry, core_may_be_free) : binding.status();
+  if (refusal.ok()) return absl::OkStatus();
 
   if (++session.refused_entries > kMostRefusedEntries) {
     return Invalid("more than ", kMostRefusedEntries, " ring entries were refused");
   }
-  source.ring->BeginRecord(
-      entry.slot, binding.ok() ? absl::FailedPreconditionError("the binding is already running")
-                               : binding.status());
+  source.ring->BeginRecord(entry.slot, refusal);
   source.ring->Publish(entry.slot);
   return absl::OkStatus();
 }

@@ -9,11 +9,14 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "daemon/core/chains.h"
 #include "daemon/core/quota.h"
 #include "daemon/core/tenant.h"
+#include "daemon/core/waiter.h"
 #include "daemon/models/model_store.h"
 #include "exec/inheriting_mutex.h"
 #include "shm/buffer.h"
+#include "shm/fault_guard.h"
 #include "shm/ring.h"
 
 namespace nnmux {
@@ -34,6 +37,9 @@ struct HeldBuffer {
 
   Charge charge;
   std::unique_ptr<Buffer> buffer;
+  // These two are for a dma-buf.
+  std::unique_ptr<FaultGuard> guard;
+  TenantWaiters waiters;
 };
 
 // A model's file, between the fd channel and LoadModel.
@@ -86,6 +92,7 @@ class Session {
   const std::string& process_name() const { return process_name_; }
   const std::string& token() const { return token_; }
   ring::Consumer* ring() const { return ring_.get(); }
+  Chains& chains() { return chains_; }
 
   // Ring entries refused since the last release. A release can race with one honest entry.
   std::atomic<uint32_t> refused_entries = 0;
@@ -103,6 +110,7 @@ class Session {
   const std::shared_ptr<TimeAccount> cpu_time_;
   const Charge charge_;
   const std::unique_ptr<ring::Consumer> ring_;
+  Chains chains_;
 
   mutable InheritingMutex mutex_;  // Realtime threads look bindings up.
   absl::flat_hash_map<Handle, Held> held_;

@@ -7,7 +7,9 @@
 #include <cstring>
 
 #include "daemon/core/binding.h"
+#include "daemon/core/client_buffers.h"
 #include "daemon/local/model_files.h"
+#include "shm/dma_buf.h"
 #include "shm/unix_socket.h"
 
 namespace nnmux {
@@ -45,6 +47,13 @@ absl::Status ReadHello(int connection) {
   return absl::OkStatus();
 }
 
+// `fd` is -1 for none.
+absl::Status Answer(int socket, const absl::Status& status, Handle handle, int fd) {
+  return channel::Send(
+      socket, status.ok() ? channel::Reply{.handle = handle} : channel::Reply::Failure(status),
+      std::span(&fd, fd >= 0 ? 1 : 0));
+}
+
 }  // namespace
 
 LocalClient::~LocalClient() {
@@ -57,6 +66,7 @@ LocalClient::~LocalClient() {
   core_.sessions.Close(*session_);
   // Cancels the client's gRPC calls, whoever else holds its end of the socket.
   shutdown(connection_.get(), SHUT_RDWR);
+  if (channel_->owes_reply) shutdown(channel_->socket.get(), SHUT_RDWR);
 }
 
 void LocalClient::Refuse(int connection, const absl::Status& reason) {
@@ -85,15 +95,16 @@ absl::Status LocalClient::OpenSession(EventLoop& loop, int connection, const Pee
     NNMUX_ASSIGN_OR_RETURN(process_watch_, loop.OnReadable(process_.get(), on_end_));
   }
   NNMUX_ASSIGN_OR_RETURN(SocketPair pair, SocketPair::Create());
-  channel_ = std::move(pair.ours);
-  NNMUX_ASSIGN_OR_RETURN(channel_watch_, loop.OnReadable(channel_.get(), [this, end = on_end_] {
-    const absl::Status status = ServeRequest();
-    if (status.ok()) return;
-    SayFarewell(std::string(status.message()));
-    end();
-  }));
+  channel_->socket = std::move(pair.ours);
+  NNMUX_ASSIGN_OR_RETURN(channel_watch_,
+                         loop.OnReadable(channel_->socket.get(), [this, end = on_end_] {
+                           const absl::Status status = ServeRequest();
+                           if (status.ok()) return;
+                           SayFarewell(std::string(status.message()));
+                           end();
+                         }));
   NNMUX_RETURN_IF_ERROR(core_.pool->AddDoorbell(ring.doorbell_fd()));
-  core_.inbox->Add(*session_, channel_.get());
+  core_.inbox->Add(*session_, channel_->socket.get());
 
   channel::Reply welcome;
   welcome.SetText(session_->token());
@@ -103,28 +114,37 @@ absl::Status LocalClient::OpenSession(EventLoop& loop, int connection, const Pee
 
 absl::Status LocalClient::ServeRequest() {
   channel::Request request = {};
-  absl::StatusOr<std::vector<UniqueFd>> fds = channel::Receive(channel_.get(), request, 1);
+  absl::StatusOr<std::vector<UniqueFd>> fds = channel::Receive(channel_->socket.get(), request, 1);
   if (absl::IsDeadlineExceeded(fds.status())) return absl::OkStatus();
   if (absl::IsResourceExhausted(fds.status())) {
-    return channel::Send(channel_.get(),
+    return channel::Send(channel_->socket.get(),
                          channel::Reply::Failure(WithContext(fds.status(), "the daemon")));
   }
   NNMUX_RETURN_IF_ERROR(fds.status());
 
-  channel::Reply reply;
+  if (channel_->owes_reply) return Invalid("a request came before the answer about a dma-buf");
+
+  const int socket = channel_->socket.get();
+  UniqueFd fd = fds->empty() ? UniqueFd() : std::move(fds->front());
+  if (request.kind == channel::Kind::kAllocateBuffer ||
+      (request.kind == channel::Kind::kAddBuffer && IsDmaBuf(fd.get()))) {
+    absl::StatusOr<TenantWaiters> waiters = StartWaiters();
+    if (!waiters.ok()) return Answer(socket, waiters.status(), 0, -1);
+    ServeDmaBuf(request, std::move(fd), *std::move(waiters));
+    return absl::OkStatus();
+  }
+  Handle handle = 0;
   UniqueFd result;
-  const absl::Status status =
-      Serve(request, fds->empty() ? UniqueFd() : std::move(fds->front()), reply.handle, result);
-  const int fd = result.get();
-  return channel::Send(channel_.get(), status.ok() ? reply : channel::Reply::Failure(status),
-                       std::span(&fd, result.valid() ? 1 : 0));
+  const absl::Status status = Serve(request, std::move(fd), handle, result);
+  return Answer(socket, status, handle, result.get());
 }
 
 absl::Status LocalClient::Serve(const channel::Request& request, UniqueFd fd, Handle& handle,
                                 UniqueFd& result) {
   switch (request.kind) {
     case channel::Kind::kAddBuffer: {
-      NNMUX_ASSIGN_OR_RETURN(handle, AddBuffer(std::move(fd)));
+      NNMUX_ASSIGN_OR_RETURN(auto held, ImportClientBuffer(*session_, std::move(fd), {}));
+      NNMUX_ASSIGN_OR_RETURN(handle, session_->Add(std::move(held)));
       return absl::OkStatus();
     }
     case channel::Kind::kAddFile: {
@@ -149,7 +169,13 @@ absl::Status LocalClient::Serve(const channel::Request& request, UniqueFd fd, Ha
       binding->Cancel(request.sequence);
       return absl::OkStatus();
     }
-    default:
+    case channel::Kind::kOpenGate: {
+      NNMUX_ASSIGN_OR_RETURN(const auto binding, session_->Find<Binding>(request.handle));
+      NNMUX_ASSIGN_OR_RETURN(const TenantWaiters waiters, StartWaiters());
+      NNMUX_ASSIGN_OR_RETURN(result, binding->OpenGate(waiters));
+      return absl::OkStatus();
+    }
+    case channel::Kind::kAllocateBuffer:
       break;
   }
   return Invalid("unknown kind of request ", static_cast<uint32_t>(request.kind));
@@ -163,20 +189,36 @@ absl::StatusOr<UniqueFd> LocalClient::OpenRealtimeDoorbell(Handle handle) {
   if (ring.realtime_doorbell_fd() < 0) {
     NNMUX_RETURN_IF_ERROR(ring.OpenRealtimeDoorbell(
         [&](int doorbell) { return core_.pool->AddDoorbell(doorbell, Priority::kRealtime); }));
-    core_.inbox->AddRealtime(*session_, channel_.get());
+    core_.inbox->AddRealtime(*session_, channel_->socket.get());
   }
   UniqueFd copy(fcntl(ring.realtime_doorbell_fd(), F_DUPFD_CLOEXEC, 0));
   if (!copy.valid()) return ErrnoStatus("copying the doorbell");
   return copy;
 }
 
-absl::StatusOr<Handle> LocalClient::AddBuffer(UniqueFd fd) {
-  Charge charge = session_->NewCharge();
-  NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBuffers));
-  const auto admit = [&](size_t size) { return charge.Add(Resource::kBufferBytes, size); };
-  NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> buffer, ImportBuffer(std::move(fd), admit));
-  return session_->Add(
-      std::make_shared<HeldBuffer>(HeldBuffer{std::move(charge), std::move(buffer)}));
+absl::StatusOr<TenantWaiters> LocalClient::StartWaiters() {
+  const Peer& peer = session_->peer();
+  return core_.waiters.Of(peer.tenant->name, peer.highest_priority());
+}
+
+void LocalClient::ServeDmaBuf(const channel::Request& request, UniqueFd fd, TenantWaiters waiters) {
+  channel_->owes_reply = true;
+  core_.side_threads.Post(session_->cpu_time(), [&core = core_, session = session_,
+                                                 channel = channel_, request,
+                                                 fd = std::make_shared<UniqueFd>(std::move(fd)),
+                                                 waiters = std::move(waiters)] {
+    const bool allocates = request.kind == channel::Kind::kAllocateBuffer;
+    const absl::StatusOr<std::shared_ptr<HeldBuffer>> held =
+        allocates ? AllocateClientBuffer(core, *session, request.handle,
+                                         static_cast<channel::Allocator>(request.sequence), waiters)
+                  : ImportClientBuffer(*session, std::move(*fd), waiters);
+    const absl::StatusOr<Handle> handle = held.ok() ? session->Add(*held) : held.status();
+    const int socket = channel->socket.get();
+    channel->owes_reply = false;
+    const int result = handle.ok() && allocates ? (*held)->buffer->fd() : -1;
+    if (!Answer(socket, handle.status(), handle.value_or(0), result).ok())
+      shutdown(socket, SHUT_RDWR);
+  });
 }
 
 absl::StatusOr<Handle> LocalClient::AddFile(UniqueFd fd) {

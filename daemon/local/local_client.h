@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 
@@ -29,11 +30,19 @@ class LocalClient {
   void SayFarewell(std::string_view reason) { session_->ring()->SetFarewell(reason); }
 
  private:
+  // Shared with a side thread that has a request to answer.
+  struct Channel {
+    UniqueFd socket;
+    std::atomic<bool> owes_reply = false;
+  };
+
   absl::Status OpenSession(EventLoop& loop, int connection, const Peer& peer);
   // An error is the end of the session.
   absl::Status ServeRequest();
   absl::StatusOr<UniqueFd> OpenRealtimeDoorbell(Handle handle);
-  absl::StatusOr<Handle> AddBuffer(UniqueFd fd);
+  absl::StatusOr<TenantWaiters> StartWaiters();
+  // For a request that takes too long for the event loop. A side thread answers it.
+  void ServeDmaBuf(const channel::Request& request, UniqueFd fd, TenantWaiters waiters);
   absl::StatusOr<Handle> AddFile(UniqueFd fd);
   absl::Status Serve(const channel::Request& request, UniqueFd fd, Handle& handle,
                      UniqueFd& result);
@@ -43,7 +52,7 @@ class LocalClient {
   const std::function<void()> on_end_;
   std::shared_ptr<Session> session_;
   UniqueFd connection_;  // A copy of the socket that gRPC has.
-  UniqueFd channel_;
+  const std::shared_ptr<Channel> channel_ = std::make_shared<Channel>();
   UniqueFd process_;
   EventLoop::Watch channel_watch_;
   EventLoop::Watch process_watch_;

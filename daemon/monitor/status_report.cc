@@ -120,6 +120,15 @@ Json Cpu(const Core& core, const Peer& caller, const Census& census, int64_t now
   return row;
 }
 
+Json AllocatorRows(const Allocators& allocators) {
+  Json rows = Json::array();
+  for (const auto& [name, state, device, reason, fix] : allocators.Survey()) {
+    rows.push_back(
+        {{"name", name}, {"state", state}, {"device", device}, {"reason", reason}, {"fix", fix}});
+  }
+  return rows;
+}
+
 }  // namespace
 
 std::string StatusReport(const Core& core, const Peer& caller) {
@@ -135,6 +144,7 @@ std::string StatusReport(const Core& core, const Peer& caller) {
                  {"only_tenant", only_tenant ? Json(*only_tenant) : Json()},
                  {"named_models", census.model_names}};
   status["devices"].push_back(Cpu(core, caller, census, now));
+  status["allocators"] = AllocatorRows(core.allocators);
   status["tenants"] = TenantRows(census, now);
   status["clients"] = Clients(census, now);
   status["models"] = Models(census, now);
