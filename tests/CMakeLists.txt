@@ -82,3 +82,19 @@ nnmux_tests(models USES nnmux_test_model_folder nnmux_client)
 
 # These also speak the protocols themselves, and a process may register nnmux.v1 only once.
 nnmux_tests(daemon USES nnmux_test_fixture nnmux_client_objects nnmux_core nnmux_health_proto)
+
+# A simulated driver, which adds to PoCL what only GPUs have.
+add_library(simulated_opencl MODULE opencl/simulated_driver.cc)
+target_compile_options(simulated_opencl PRIVATE -O0)
+target_include_directories(simulated_opencl PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(simulated_opencl PRIVATE -Wl,--no-as-needed -l:libOpenCL.so.1 ${CMAKE_DL_LIBS})
+set_target_properties(simulated_opencl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+add_library(nnmux_test_opencl STATIC opencl/opened.cc)
+target_compile_options(nnmux_test_opencl PRIVATE -O0)
+target_compile_definitions(nnmux_test_opencl PUBLIC
+  NNMUX_SIMULATED_OPENCL="$<TARGET_FILE:simulated_opencl>"
+  NNMUX_SHARED_MODELS="${PROJECT_SOURCE_DIR}/../shared/models")
+target_link_libraries(nnmux_test_opencl PUBLIC nnmux_opencl nnmux_test_support GTest::gmock)
+add_dependencies(nnmux_test_opencl simulated_opencl)
+nnmux_tests(opencl USES nnmux_test_opencl nnmux_import)

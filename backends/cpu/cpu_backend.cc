@@ -3,8 +3,8 @@
 #include <hwy/highway.h>
 
 #include <mutex>
-#include <stdexcept>
 
+#include "backends/cpu/exhaustion.h"
 #include "backends/cpu/optimize.h"
 #include "backends/cpu/runner.h"
 #include "exec/inheriting_mutex.h"
@@ -14,18 +14,6 @@ namespace {
 
 // An idle runner with more than this goes when a binding does, in case it grew for that binding.
 constexpr size_t kMostOrphanedBytes = size_t{32} << 20;
-
-// Containers throw when memory runs out, which must cost one request and not the daemon.
-template <typename Body>
-auto CatchingExhaustion(Body body) -> decltype(body()) {
-  try {
-    return body();
-  } catch (const std::bad_alloc&) {
-    return OverLimit("out of memory");
-  } catch (const std::length_error&) {
-    return OverLimit("out of memory");
-  }
-}
 
 // What the plans of one model share.
 class CpuExecutable final : public Executable, public std::enable_shared_from_this<CpuExecutable> {

@@ -13,18 +13,6 @@
 namespace nnmux {
 namespace {
 
-using AddRules = void (*)(Rules&);
-
-Rules Collect(std::initializer_list<AddRules> families) {
-  Rules rules;
-  for (const AddRules add : families) add(rules);
-  return rules;
-}
-
-absl::StatusOr<std::vector<Tensor>> Evaluate(const Node& node) {
-  return Registry::Builtin().Evaluate(node);
-}
-
 std::vector<std::string> SubgraphNames(const Node& node) {
   std::vector<std::string> names;
   if (node.op == kFusedElementwise) return names;  // Its body is a kernel's program.
@@ -46,18 +34,20 @@ absl::Status RefuseUnknownOperators(const Graph& graph) {
 }
 
 absl::Status ApplyCpuRules(Graph& graph) {
-  static const auto* const kWidening = new Rules(Collect({AddWideningRules}));
+  static const auto* const kWidening = new Rules(CollectRules({AddWideningRules}));
   static const auto* const kPhases = new std::vector<Rules>{
       // Widens again, for the branches that have been inlined since.
-      Collect({AddSimplifyingRules, AddWideningRules, AddAttentionExpandingRules,
-               AddDenseLoweringRules, AddQuantizedLoweringRules, AddSpatialLoweringRules,
-               AddMathLoweringRules}),
-      Collect({AddSimplifyingRules, AddLayoutRules, AddSpatialLayoutRules}),
-      Collect({AddSimplifyingRules, AddDenseFusionRules}),
-      Collect({AddSimplifyingRules, AddMovementFusionRules}), Collect({AddMathFusionRules})};
-  NNMUX_RETURN_IF_ERROR(ApplyRules(graph, *kWidening, Evaluate));
-  NNMUX_RETURN_IF_ERROR(ApplyNeutralRules(graph, Evaluate));
-  for (const Rules& phase : *kPhases) NNMUX_RETURN_IF_ERROR(ApplyRules(graph, phase, Evaluate));
+      CollectRules({AddSimplifyingRules, AddWideningRules, AddAttentionExpandingRules,
+                    AddDenseLoweringRules, AddQuantizedLoweringRules, AddSpatialLoweringRules,
+                    AddMathLoweringRules}),
+      CollectRules({AddSimplifyingRules, AddLayoutRules, AddSpatialLayoutRules}),
+      CollectRules({AddSimplifyingRules, AddDenseFusionRules}),
+      CollectRules({AddSimplifyingRules, AddMovementFusionRules}),
+      CollectRules({AddMathFusionRules})};
+  NNMUX_RETURN_IF_ERROR(ApplyRules(graph, *kWidening, EvaluateOnCpu));
+  NNMUX_RETURN_IF_ERROR(ApplyNeutralRules(graph, EvaluateOnCpu));
+  for (const Rules& phase : *kPhases)
+    NNMUX_RETURN_IF_ERROR(ApplyRules(graph, phase, EvaluateOnCpu));
   return absl::OkStatus();
 }
 
@@ -165,9 +155,22 @@ absl::Status FindKernels(Graph graph) {
 
 }  // namespace
 
+absl::StatusOr<std::vector<Tensor>> EvaluateOnCpu(const Node& node) {
+  return Registry::Builtin().Evaluate(node);
+}
+
+absl::Status SetInputShape(Value& input, const Shape& shape) {
+  if (input.shape && *input.shape != shape) {
+    return Invalid("input ", Quoted(input.name), " has shape ", ToString(shape), ", expected ",
+                   ToString(*input.shape));
+  }
+  input.shape = shape;
+  return absl::OkStatus();
+}
+
 absl::Status RewriteForAnyBackend(Graph& graph) {
   const GrowthLimit limit = LimitGrowthOf(graph);
-  return ApplyNeutralRules(graph, Evaluate);
+  return ApplyNeutralRules(graph, EvaluateOnCpu);
 }
 
 absl::Status CheckForCpu(const Node& node) {

@@ -14,6 +14,12 @@ absl::Status RewriteForAnyBackend(Graph& graph);
 // Why the built-in kernels cannot run `node`, as far as its known shapes tell.
 absl::Status CheckForCpu(const Node& node);
 
+// The Evaluator that folds constants with the built-in kernels.
+absl::StatusOr<std::vector<Tensor>> EvaluateOnCpu(const Node& node);
+
+// Refuses a shape other than the one that the input has already.
+absl::Status SetInputShape(Value& input, const Shape& shape);
+
 // The bytes of the constants and packed weights that `graph` and its subgraphs hold.
 size_t WeightBytes(const Graph& graph);
 

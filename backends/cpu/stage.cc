@@ -22,12 +22,8 @@ absl::StatusOr<Graph> Specialize(const Program& program, std::span<const TensorV
   for (size_t index = 0; index < inputs.size(); ++index) {
     Value& input = *graph.inputs()[index];
     const Shape shape(inputs[index].shape.begin(), inputs[index].shape.end());
-    if (input.shape && *input.shape != shape) {
-      return Invalid("input ", Quoted(input.name), " has shape ", ToString(shape), ", expected ",
-                     ToString(*input.shape));
-    }
     learned |= !input.shape;
-    input.shape = shape;
+    NNMUX_RETURN_IF_ERROR(SetInputShape(input, shape));
   }
   for (const size_t index : program.deciding_inputs) {
     Value* input = graph.inputs()[index];

@@ -5,17 +5,6 @@
 namespace nnmux {
 namespace {
 
-std::string_view VariantName(const Node& node) {
-  const std::string_view op = node.op;
-  const Attributes& attributes = node.attributes;
-  if (op == "Gelu" && attributes.String("approximate") == "tanh") return "GeluTanh";
-  if (op == "Mod" && attributes.Int("fmod") != 0) return "Fmod";
-  if (op == "BitShift") return attributes.String("direction") == "LEFT" ? "Left" : "Right";
-  if (op == "Clip" && node.input(1) == nullptr) return "Min";
-  if (op == "Clip" && node.input(2) == nullptr) return "Max";
-  return op;
-}
-
 ElementParameters ParametersOf(const Node& node) {
   const std::string_view op = node.op;
   const Attributes& given = node.attributes;
@@ -45,12 +34,23 @@ ElementFunction FindNamed(std::string_view name, ElementType type) {
 
 }  // namespace
 
+std::string_view ElementFunctionName(const Node& node) {
+  const std::string_view op = node.op;
+  const Attributes& attributes = node.attributes;
+  if (op == "Gelu" && attributes.String("approximate") == "tanh") return "GeluTanh";
+  if (op == "Mod" && attributes.Int("fmod") != 0) return "Fmod";
+  if (op == "BitShift") return attributes.String("direction") == "LEFT" ? "Left" : "Right";
+  if (op == "Clip" && node.input(1) == nullptr) return "Min";
+  if (op == "Clip" && node.input(2) == nullptr) return "Max";
+  return op;
+}
+
 ElementFunction FindElementFunction(const Node& node) {
   if (node.definition == nullptr || !node.definition->elementwise) return {};
   // The last input, since the first of Where is its condition.
   const ElementType type = node.inputs.back()->type;
-  ElementFunction function =
-      node.op == "Cast" ? FindCast(type, node.output()->type) : FindNamed(VariantName(node), type);
+  ElementFunction function = node.op == "Cast" ? FindCast(type, node.output()->type)
+                                               : FindNamed(ElementFunctionName(node), type);
   function.parameters = ParametersOf(node);
   return function;
 }

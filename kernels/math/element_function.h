@@ -37,7 +37,11 @@ struct ElementFunction {
 // Empty if the node is not element-wise, or has no function for its types.
 ElementFunction FindElementFunction(const Node& node);
 
-// The tables behind it. `name` is the operator's, or that of a variant such as "GeluTanh".
+// The operator's name, or that of a variant such as "GeluTanh". A Clip with one bound is "Min" or
+// "Max".
+std::string_view ElementFunctionName(const Node& node);
+
+// The tables behind FindElementFunction(), by that name.
 ElementFunction FindVectorFunction(std::string_view name);  // For float32.
 ElementFunction FindScalarFunction(std::string_view name, ElementType type);
 ElementFunction FindVectorCast(ElementType from, ElementType to);

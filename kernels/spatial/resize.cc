@@ -43,23 +43,6 @@ ResizePass::Function FindNearestPass(ElementType type) {
   }
 }
 
-bool Changes(const ResizeAxis& axis) {
-  return axis.input != axis.output || axis.scale != 1 || axis.crop_begin != 0 || axis.crop_end != 1;
-}
-
-// Axes that shrink go first, so that nothing in between is larger than both ends. Inner axes
-// vectorise worst, so they go where the tensor is smallest.
-std::vector<size_t> OrderOfPasses(const std::vector<ResizeAxis>& axes) {
-  std::vector<size_t> order;
-  for (size_t axis = 0; axis < axes.size(); ++axis) {
-    if (axes[axis].output < axes[axis].input) order.push_back(axis);
-  }
-  for (size_t axis = axes.size(); axis-- > 0;) {
-    if (axes[axis].output >= axes[axis].input && Changes(axes[axis])) order.push_back(axis);
-  }
-  return order;
-}
-
 // Where a pass reads or writes: an offset into the scratch memory, or the node's own tensor.
 constexpr int64_t kNodeTensor = -1;
 
@@ -82,7 +65,7 @@ absl::StatusOr<Work> PlanResize(const Node& node, const Environment& environment
   NNMUX_ASSIGN_OR_RETURN(ResizeOptions options, ReadResizeOptions(node.attributes));
   NNMUX_ASSIGN_OR_RETURN(std::vector<ResizeAxis> axes, ResolveResize(node));
   Shape shape = node.input_shape(0);
-  std::vector<size_t> order = OrderOfPasses(axes);
+  std::vector<size_t> order = OrderOfResizePasses(axes);
   if (order.empty()) {
     // A plain copy, as a pass along a new axis of one element.
     axes.insert(axes.begin(), ResizeAxis{});

@@ -70,7 +70,24 @@ double Weight(const ResizeOptions& options, double distance) {
   return std::max(1 - std::abs(distance), 0.0);
 }
 
+bool Changes(const ResizeAxis& axis) {
+  return axis.input != axis.output || axis.scale != 1 || axis.crop_begin != 0 || axis.crop_end != 1;
+}
+
 }  // namespace
+
+// Axes that shrink go first, so that nothing in between is larger than both ends. Inner axes
+// vectorise worst, so they go where the tensor is smallest.
+std::vector<size_t> OrderOfResizePasses(const std::vector<ResizeAxis>& axes) {
+  std::vector<size_t> order;
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    if (axes[axis].output < axes[axis].input) order.push_back(axis);
+  }
+  for (size_t axis = axes.size(); axis-- > 0;) {
+    if (axes[axis].output >= axes[axis].input && Changes(axes[axis])) order.push_back(axis);
+  }
+  return order;
+}
 
 double CubicWeight(double distance, double a) {
   const double x = std::abs(distance);

@@ -18,6 +18,9 @@ struct ResizeTaps {
   std::vector<float> weights;
 };
 
+// The axes that change, in the order in which to resize them.
+std::vector<size_t> OrderOfResizePasses(const std::vector<ResizeAxis>& axes);
+
 // Neither extent may be 0.
 absl::StatusOr<ResizeTaps> ComputeResizeTaps(const ResizeOptions& options, const ResizeAxis& axis);
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include "backends/cpu/rules/math.h"
 #include "backends/cpu/rules/rules.h"
 #include "graph/ops/math.h"
 #include "kernels/math/element_function.h"
@@ -9,8 +10,8 @@
 namespace nnmux {
 namespace {
 
-bool IsFusable(const Node& node) {
-  return node.HasShapes() && (node.op == kFusedElementwise || FindElementFunction(node));
+bool IsFusable(const Node& node, const ChainLimits& limits) {
+  return node.HasShapes() && (node.op == kFusedElementwise || limits.has_function(node));
 }
 
 size_t NodeCount(const Node& node) {
@@ -18,13 +19,13 @@ size_t NodeCount(const Node& node) {
 }
 
 // A value that `node` broadcasts stays apart, or it would be computed many times over.
-bool CanSwallow(const Node& node, const Value* input) {
+bool CanSwallow(const Node& node, const Value* input, const ChainLimits& limits) {
   return input != nullptr && input->producer != nullptr && input->output_uses == 0 &&
          input->count() == node.output()->count() &&
          std::all_of(input->consumers.begin(), input->consumers.end(),
                      [&](const Node* consumer) { return consumer == &node; }) &&
-         IsFusable(*input->producer) &&
-         NodeCount(*input->producer) + NodeCount(node) <= kMostFusedNodes;
+         IsFusable(*input->producer, limits) &&
+         NodeCount(*input->producer) + NodeCount(node) <= limits.nodes;
 }
 
 // What the two nodes read from outside, each value once.
@@ -58,19 +59,24 @@ bool Fuse(Builder& builder, const Node& first, Node& second, const Values& input
   return builder.Replace(second, {builder.Op(kFusedElementwise, inputs, {{"body", body}})});
 }
 
-// The rule is offered the new node again, so it grows by one producer at a time.
-bool FuseWithProducer(Builder& builder, Node& node) {
-  if (!IsFusable(node)) return false;
-  for (const Value* input : node.inputs) {
-    if (!CanSwallow(node, input)) continue;
-    const Values inputs = OuterInputs(*input->producer, node);
-    if (inputs.size() <= kMostFusedInputs) return Fuse(builder, *input->producer, node, inputs);
-  }
-  return false;
+bool FuseForCpu(Builder& builder, Node& node) {
+  const auto has_function = [](const Node& part) { return bool{FindElementFunction(part)}; };
+  return FuseWithProducer(builder, node, {has_function, kMostFusedInputs, kMostFusedNodes});
 }
 
 }  // namespace
 
-void AddMathFusionRules(Rules& rules) { rules.push_back({"", FuseWithProducer}); }
+// The rule is offered the new node again, so it grows by one producer at a time.
+bool FuseWithProducer(Builder& builder, Node& node, const ChainLimits& limits) {
+  if (!IsFusable(node, limits)) return false;
+  for (const Value* input : node.inputs) {
+    if (!CanSwallow(node, input, limits)) continue;
+    const Values inputs = OuterInputs(*input->producer, node);
+    if (inputs.size() <= limits.inputs) return Fuse(builder, *input->producer, node, inputs);
+  }
+  return false;
+}
+
+void AddMathFusionRules(Rules& rules) { rules.push_back({"", FuseForCpu}); }
 
 }  // namespace nnmux

@@ -5,6 +5,12 @@
 
 namespace nnmux {
 
+inline Rules CollectRules(std::initializer_list<void (*)(Rules&)> families) {
+  Rules rules;
+  for (const auto add : families) add(rules);
+  return rules;
+}
+
 // Before the neutral rules: a float16 or bfloat16 node that no kernel takes is computed in float32.
 void AddWideningRules(Rules& rules);
 

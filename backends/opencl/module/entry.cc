@@ -1,0 +1,3 @@
+#include "backends/opencl/opencl_backend.h"
+
+nnmux::OpenModuleFunction* const kNnmuxOpenModule = nnmux::opencl::OpenBackend;

@@ -1,0 +1,262 @@
+#include "backends/opencl/opencl_backend.h"
+
+#include <algorithm>
+#include <list>
+
+#include "backends/cpu/exhaustion.h"
+#include "backends/cpu/optimize.h"
+#include "backends/opencl/make_schedule.h"
+#include "backends/opencl/rewrite.h"
+#include "backends/opencl/runner.h"
+#include "exec/inheriting_mutex.h"
+#include "graph/growth.h"
+#include "kernels/opencl/nodes.h"
+
+namespace nnmux::opencl {
+namespace {
+
+// What a model with dynamic shapes keeps for shapes that nothing is bound to: so many plans, with
+// so much memory besides the weights that they share. The latest always stays.
+constexpr size_t kMostCachedPlans = 32;
+constexpr size_t kMostCachedBytes = size_t{64} << 20;
+// One for each class.
+constexpr size_t kMostIdleWorkspaces = 3;
+
+// What all models share.
+struct Context {
+  Context(Settings given, Device opened, CompileCache* cache)
+      : settings(std::move(given)),
+        device(std::move(opened)),
+        programs(device, cache),
+        tuner(device, programs, settings, cache) {}
+
+  const Settings settings;
+  const Device device;
+  Programs programs;
+  Tuner tuner;
+};
+
+// Only started requests hold workspaces, so a model has few, however many plans and clients.
+class Workspaces {
+ public:
+  explicit Workspaces(const Device& device) : device_(device) {
+    idle_.reserve(kMostIdleWorkspaces);
+  }
+
+  std::unique_ptr<Workspace> Borrow() {
+    const std::lock_guard lock(mutex_);
+    if (idle_.empty()) return std::make_unique<Workspace>(device_);
+    std::unique_ptr<Workspace> workspace = std::move(idle_.back());
+    idle_.pop_back();
+    return workspace;
+  }
+  void Return(std::unique_ptr<Workspace> workspace) {
+    const std::lock_guard lock(mutex_);
+    if (idle_.size() < kMostIdleWorkspaces) idle_.push_back(std::move(workspace));
+  }
+
+ private:
+  const Device& device_;
+  InheritingMutex mutex_;
+  std::vector<std::unique_ptr<Workspace>> idle_;
+};
+
+struct OpenclPlan final : Plan, std::enable_shared_from_this<OpenclPlan> {
+  const std::vector<std::optional<Shape>>& output_shapes() const override {
+    return schedule.output_shapes;
+  }
+  size_t arena_bytes() const override { return schedule.arena_bytes(); }
+  std::unique_ptr<Execution> NewExecution() const override;
+
+  const Context* context = nullptr;
+  std::shared_ptr<Workspaces> workspaces;
+  std::vector<Shape> input_shapes;
+  Schedule schedule;
+  size_t own_bytes = 0;
+};
+
+class OpenclExecution final : public Execution {
+ public:
+  explicit OpenclExecution(std::shared_ptr<const OpenclPlan> plan)
+      : plan_(std::move(plan)),
+        runner_(plan_->context->device, plan_->context->settings, plan_->schedule) {}
+
+  void Start(Request& request) override {
+    request.Complete(CatchingExhaustion([&] {
+      if (workspace_ == nullptr) workspace_ = plan_->workspaces->Borrow();
+      absl::Status status = runner_.Run(request, *workspace_);
+      if (request.priority != Priority::kRealtime) plan_->workspaces->Return(std::move(workspace_));
+      return status;
+    }));
+  }
+
+ private:
+  const std::shared_ptr<const OpenclPlan> plan_;
+  std::unique_ptr<Workspace> workspace_;
+  Runner runner_;
+};
+
+std::unique_ptr<Execution> OpenclPlan::NewExecution() const {
+  return std::make_unique<OpenclExecution>(shared_from_this());
+}
+
+class OpenclExecutable final : public Executable {
+ public:
+  explicit OpenclExecutable(Context& context)
+      : context_(context),
+        workspaces_(std::make_shared<Workspaces>(context.device)),
+        store_(std::make_unique<WeightStore>(context.device)),
+        tuning_nanoseconds_left_(context.tuner.budget_nanoseconds()) {}
+
+  // A graph whose shapes are fixed is planned now, and its weights then live only on the device.
+  absl::Status Load(Graph graph) {
+    const GrowthLimit limit(GrowthLimit::kBase + GrowthLimit::kPerLoadedByte * WeightBytes(graph));
+    NNMUX_RETURN_IF_ERROR(Rewrite(graph));
+    const Values& inputs = graph.inputs();
+    if (std::all_of(inputs.begin(), inputs.end(),
+                    [](const Value* input) { return input->shape; })) {
+      NNMUX_ASSIGN_OR_RETURN(plans_.emplace_back(), MakePlan(graph));
+      weight_bytes_ = store_->bytes();
+      store_.reset();
+      graph_ = graph.Extract({}, inputs, {});
+    } else {
+      weight_bytes_ = 2 * WeightBytes(graph);
+      graph_ = graph.Clone();
+    }
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::shared_ptr<const Plan>> Specialize(
+      std::span<const Shape> shapes) const override {
+    return CatchingExhaustion([&]() -> absl::StatusOr<std::shared_ptr<const Plan>> {
+      if (std::shared_ptr<const Plan> known = Find(shapes)) return known;
+      const GrowthLimit limit(GrowthLimit::kBase + GrowthLimit::kPerLoadedByte * weight_bytes_);
+      // With fixed shapes this refuses all but those that were found.
+      NNMUX_ASSIGN_OR_RETURN(Graph graph, WithInputShapes(shapes));
+      NNMUX_RETURN_IF_ERROR(Rewrite(graph));
+      absl::StatusOr<std::shared_ptr<const OpenclPlan>> plan = MakePlan(graph);
+      if (plan.ok()) Keep(*plan);
+      store_->Trim();
+      return plan;
+    });
+  }
+
+  size_t weight_bytes() const override { return weight_bytes_; }
+
+ private:
+  absl::StatusOr<Graph> WithInputShapes(std::span<const Shape> shapes) const {
+    if (shapes.size() != graph_.inputs().size()) {
+      return Invalid("there are ", shapes.size(), " inputs, expected ", graph_.inputs().size());
+    }
+    Graph graph = graph_.Clone();
+    for (size_t index = 0; index < shapes.size(); ++index) {
+      NNMUX_RETURN_IF_ERROR(SetInputShape(*graph.inputs()[index], shapes[index]));
+    }
+    return graph;
+  }
+
+  absl::StatusOr<std::shared_ptr<const OpenclPlan>> MakePlan(const Graph& graph) const {
+    auto plan = std::make_shared<OpenclPlan>();
+    plan->context = &context_;
+    plan->workspaces = workspaces_;
+    for (const Value* input : graph.inputs()) plan->input_shapes.push_back(*input->shape);
+    NNMUX_ASSIGN_OR_RETURN(plan->schedule, MakeSchedule(graph, context_.device, *store_,
+                                                        context_.tuner, tuning_nanoseconds_left_));
+    plan->own_bytes = std::max<int64_t>(GrowthLimit::grown(), 0);
+    return plan;
+  }
+
+  std::shared_ptr<const Plan> Find(std::span<const Shape> shapes) const {
+    const std::lock_guard lock(mutex_);
+    const auto found = std::find_if(plans_.begin(), plans_.end(), [&](const auto& plan) {
+      return std::equal(shapes.begin(), shapes.end(), plan->input_shapes.begin(),
+                        plan->input_shapes.end());
+    });
+    if (found == plans_.end()) return nullptr;
+    plans_.splice(plans_.begin(), plans_, found);
+    return plans_.front();
+  }
+
+  void Keep(std::shared_ptr<const OpenclPlan> plan) const {
+    const std::lock_guard lock(mutex_);
+    plans_.push_front(std::move(plan));
+    size_t bytes = 0;
+    for (const auto& kept : plans_) bytes += kept->own_bytes;
+    // The plan that first put the weights on the device has counted them as its own.
+    while (plans_.size() > 1 &&
+           (plans_.size() > kMostCachedPlans || bytes > kMostCachedBytes + weight_bytes_)) {
+      bytes -= plans_.back()->own_bytes;
+      plans_.pop_back();
+    }
+  }
+
+  Context& context_;
+  const std::shared_ptr<Workspaces> workspaces_;
+  Graph graph_;                         // Only its inputs, if their shapes are fixed.
+  std::unique_ptr<WeightStore> store_;  // And then null.
+  size_t weight_bytes_ = 0;
+  mutable std::atomic<int64_t> tuning_nanoseconds_left_;
+  mutable std::mutex mutex_;
+  mutable std::list<std::shared_ptr<const OpenclPlan>> plans_;  // The latest used comes first.
+};
+
+absl::Status CheckGraph(const Graph& graph) {
+  for (const Node* node : graph.Nodes()) {
+    NNMUX_RETURN_IF_ERROR(WithContext(CheckNode(*node), node->Label()));
+  }
+  for (const Value* output : graph.outputs()) {
+    if (output->type == ElementType::kFloat32) continue;
+    return Unsupported("output ", Quoted(output->name), " is ", Name(output->type),
+                       ", expected float32");
+  }
+  return absl::OkStatus();
+}
+
+class OpenclBackend final : public Backend {
+ public:
+  OpenclBackend(Settings settings, Device device, CompileCache* cache)
+      : context_(std::move(settings), std::move(device), cache) {}
+
+  std::string_view name() const override { return "opencl"; }
+
+  absl::StatusOr<std::vector<absl::Status>> Supports(const Graph& graph) const override {
+    const std::vector<Node*> nodes = graph.Nodes();
+    std::vector<absl::Status> answers;
+    answers.reserve(nodes.size());
+    for (const Node* node : nodes) answers.push_back(CheckNode(*node));
+    return answers;
+  }
+
+  absl::StatusOr<std::shared_ptr<const Executable>> Compile(Graph graph) const override {
+    auto executable = std::make_shared<OpenclExecutable>(context_);
+    NNMUX_RETURN_IF_ERROR(CatchingExhaustion([&] {
+      graph.RemoveUnused();
+      // A graph as imported may compute its control inputs from constants.
+      if (!CheckGraph(graph).ok()) {
+        NNMUX_RETURN_IF_ERROR(RewriteForAnyBackend(graph));
+        NNMUX_RETURN_IF_ERROR(CheckGraph(graph));
+      }
+      return executable->Load(std::move(graph));
+    }));
+    return executable;
+  }
+
+  // Runs look for cancellation after each slice.
+  void Review() const override {}
+
+ private:
+  mutable Context context_;
+};
+
+}  // namespace
+
+absl::StatusOr<OpenedModule> OpenBackend(const ModuleEnvironment& environment) {
+  NNMUX_ASSIGN_OR_RETURN(Settings settings, Settings::Parse(environment.settings));
+  NNMUX_ASSIGN_OR_RETURN(Device device, Device::Open(settings, environment.allow_fp16));
+  DeviceInfo info = device.info;
+  return OpenedModule{
+      std::make_unique<OpenclBackend>(std::move(settings), std::move(device), environment.cache),
+      std::move(info)};
+}
+
+}  // namespace nnmux::opencl
