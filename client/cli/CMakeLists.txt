@@ -5,6 +5,7 @@ pkg_check_modules(ncurses REQUIRED IMPORTED_TARGET ncursesw)
 
 # Turns the user's files into tensors and back; it needs no daemon.
 nnmux_library(nnmux_cli_data DIRS data USES nnmux_base PkgConfig::stb)
+target_include_directories(nnmux_cli_data PUBLIC ../include)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(nnmux_cli ${sources})

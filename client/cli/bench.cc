@@ -81,10 +81,10 @@ Binding BindInputs(const Session& session, const CallOptions& options) {
     return buffers.emplace_back(session.client.CreateBuffer(std::max<size_t>(size, 1)));
   };
   std::vector<Region> inputs;
-  for (const Array& input : session.inputs) {
-    const Buffer& buffer = allocate(input.bytes.size());
-    std::memcpy(buffer.data(), input.bytes.data(), input.bytes.size());
-    inputs.emplace_back(buffer, input.shape);
+  for (const TensorView& input : session.InputViews()) {
+    const Buffer& buffer = allocate(input.size);
+    std::memcpy(buffer.data(), input.data, input.size);
+    inputs.emplace_back(buffer, input.shape).frame = input.frame;
   }
   std::vector<Region> outputs;
   for (size_t i = 0; i < result.size(); ++i) outputs.emplace_back(allocate(result[i].size));

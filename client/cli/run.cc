@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "absl/strings/str_format.h"
+#include "client/cli/data/array.h"
 #include "client/cli/data/files.h"
 #include "client/cli/data/labels.h"
 #include "client/cli/data/npy.h"

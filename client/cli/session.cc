@@ -48,11 +48,12 @@ absl::StatusOr<Session> Session::Open(const ModelOptions& options, MissingInputs
 std::vector<TensorView> Session::InputViews() const {
   std::vector<TensorView> views;
   views.reserve(inputs.size());
-  for (const Array& input : inputs) {
+  for (const Input& input : inputs) {
     views.push_back({.type = static_cast<nnmux_type>(input.type),
                      .shape = input.shape,
                      .data = input.bytes.data(),
                      .size = input.bytes.size()});
+    if (input.frame) static_cast<nnmux_frame&>(views.back().frame.emplace()) = *input.frame;
   }
   return views;
 }

@@ -24,7 +24,7 @@ struct Session {
   Model model;
   std::vector<Port> input_ports;
   std::vector<Port> output_ports;
-  std::vector<Array> inputs;
+  std::vector<Input> inputs;
   bool made_up = false;  // Whether any of the inputs is.
 };
 

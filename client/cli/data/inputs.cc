@@ -9,6 +9,7 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "client/cli/data/array.h"
 #include "client/cli/data/files.h"
 #include "client/cli/data/npy.h"
 
@@ -111,14 +112,19 @@ Port WithExtents(Port port, const Extents& extents) {
   return port;
 }
 
-absl::StatusOr<Array> ReadInput(const std::string& path, const Port& port,
+absl::StatusOr<Input> ToInput(absl::StatusOr<Array> array) {
+  if (!array.ok()) return array.status();
+  return Input{array->type, std::move(array->shape), std::move(array->bytes)};
+}
+
+absl::StatusOr<Input> ReadInput(const std::string& path, const Port& port,
                                 const PictureOptions& options) {
   NNMUX_ASSIGN_OR_RETURN(const std::string file, ReadFile(path));
-  absl::StatusOr<Array> array = Invalid("expected a .npy file, or a JPEG, PNG or BMP picture");
-  if (IsNpy(file)) array = ParseNpy(file);
-  if (IsPicture(file)) array = PictureToInput(file, port, options);
-  NNMUX_RETURN_IF_ERROR(WithContext(array.status(), Quoted(path)));
-  return array;
+  absl::StatusOr<Input> input = Invalid("expected a .npy file, or a JPEG, PNG or BMP picture");
+  if (IsNpy(file)) input = ToInput(ParseNpy(file));
+  if (IsPicture(file)) input = PictureToInput(file, port, options);
+  NNMUX_RETURN_IF_ERROR(WithContext(input.status(), Quoted(path)));
+  return input;
 }
 
 // Extents that are still open become 1. Wide integers tend to be token ids, masks or indices, for
@@ -151,7 +157,7 @@ absl::StatusOr<Array> MakeUp(const Port& port, const std::optional<std::string>&
 
 }  // namespace
 
-absl::StatusOr<std::vector<Array>> GatherInputs(std::vector<Port> ports,
+absl::StatusOr<std::vector<Input>> GatherInputs(std::vector<Port> ports,
                                                 const InputOptions& options,
                                                 MissingInputs missing) {
   NNMUX_ASSIGN_OR_RETURN(const Arguments fills, Deal("--fill", options.fills, ports));
@@ -169,18 +175,19 @@ absl::StatusOr<std::vector<Array>> GatherInputs(std::vector<Port> ports,
   }
 
   // Files come first, so that what is made up can agree with their shapes.
-  std::vector<Array> arrays(ports.size());
+  std::vector<Input> inputs(ports.size());
   for (const bool from_file : {true, false}) {
     for (size_t i = 0; i < ports.size(); ++i) {
       if (files[i].has_value() != from_file) continue;
       const Port port = WithExtents(ports[i], extents);
-      auto array = from_file ? ReadInput(*files[i], port, options.picture) : MakeUp(port, fills[i]);
-      NNMUX_RETURN_IF_ERROR(WithContext(array.status(), Cat("input ", Quoted(port.name))));
-      arrays[i] = *std::move(array);
-      Learn(port, arrays[i].shape, extents);
+      auto input =
+          from_file ? ReadInput(*files[i], port, options.picture) : ToInput(MakeUp(port, fills[i]));
+      NNMUX_RETURN_IF_ERROR(WithContext(input.status(), Cat("input ", Quoted(port.name))));
+      inputs[i] = *std::move(input);
+      Learn(port, inputs[i].shape, extents);
     }
   }
-  return arrays;
+  return inputs;
 }
 
 }  // namespace nnmux::cli

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "client/cli/data/array.h"
+#include "client/cli/data/input.h"
 #include "client/cli/data/picture.h"
 #include "client/cli/data/port.h"
 
@@ -21,8 +21,8 @@ struct InputOptions {
 
 enum class MissingInputs { kRefuse, kMakeUp };
 
-// One array for each port, in order. Whether a .npy file suits its port is left to the daemon.
-absl::StatusOr<std::vector<Array>> GatherInputs(std::vector<Port> ports,
+// One for each port, in order. Whether a .npy file suits its port is left to the daemon.
+absl::StatusOr<std::vector<Input>> GatherInputs(std::vector<Port> ports,
                                                 const InputOptions& options, MissingInputs missing);
 
 }  // namespace nnmux::cli

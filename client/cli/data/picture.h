@@ -1,10 +1,10 @@
-// Turns JPEG, PNG and BMP pictures into model inputs.
+// Turns JPEG, PNG and BMP pictures into frames for a model's inputs.
 #pragma once
 
 #include <string_view>
 #include <vector>
 
-#include "client/cli/data/array.h"
+#include "client/cli/data/input.h"
 #include "client/cli/data/port.h"
 
 namespace nnmux::cli {
@@ -20,10 +20,8 @@ struct PictureOptions {
 // Judges by the first bytes.
 bool IsPicture(std::string_view file);
 
-// Decodes `file` and resizes it bilinearly to the size that `port` declares, with channels first
-// or last as its shape implies. With neither mean nor scale, an integer input gets the pixels
-// themselves (less 128 for int8), which is what quantised vision models expect.
-absl::StatusOr<Array> PictureToInput(std::string_view file, const Port& port,
+// Decodes `file` to as many channels as `port` has. The daemon does the rest.
+absl::StatusOr<Input> PictureToInput(std::string_view file, const Port& port,
                                      const PictureOptions& options);
 
 }  // namespace nnmux::cli
