@@ -5,3 +5,8 @@ foreach(language c cc)
   set_target_properties(classify_${language} PROPERTIES
     C_STANDARD 99 CXX_STANDARD 17 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
 endforeach()
+
+add_executable(camera camera/camera.cc)
+target_link_libraries(camera PRIVATE nnmux_client)
+set_target_properties(camera PROPERTIES
+  CXX_STANDARD 17 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
