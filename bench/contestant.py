@@ -9,35 +9,12 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from bench.runtimes import LOADERS, Setting
-from tests.harness import libnnmux
+from bench.turns import take_turn
 from tests.harness.libnnmux import Array
-
-# Of each turn, the share that is not timed: it refills the caches and wakes the threads.
-WARM_UP = 0.2
-LEAST_CALLS_PER_TURN = 2
 
 
 class Failure(Exception):
     pass
-
-
-def take_turn(call: Callable[[], object], seconds: float) -> list[int]:
-    """Calls back to back and returns the nanoseconds of each call after the warm-up."""
-    now = time.perf_counter_ns
-    start = now()
-    while now() < start + WARM_UP * seconds * 1e9:
-        call()
-    end = start + int(seconds * 1e9)
-    times: list[int] = []
-    after = 0
-    while after < end or len(times) < LEAST_CALLS_PER_TURN:
-        before = now()
-        code = call()
-        after = now()
-        if isinstance(code, int):
-            libnnmux.check(code)
-        times.append(after - before)
-    return times
 
 
 def _serve(pipe: Connection, runtime: str, setting: Setting) -> None:

@@ -98,3 +98,5 @@ target_compile_definitions(nnmux_test_opencl PUBLIC
 target_link_libraries(nnmux_test_opencl PUBLIC nnmux_opencl nnmux_test_support GTest::gmock)
 add_dependencies(nnmux_test_opencl simulated_opencl)
 nnmux_tests(opencl USES nnmux_test_opencl nnmux_import)
+
+nnmux_tests(vm USES nnmux_test_fixture nnmux_client nnmux_core)

@@ -17,6 +17,8 @@ from tests.harness.paths import LIBRARY
 
 Array = NDArray[Any]
 Feeds = Mapping[str, Array]
+# By the name of the input whose feed they describe: see tests/harness/frames.py.
+Frames = Mapping[str, ctypes.Structure]
 
 UNSUPPORTED = 12
 
@@ -52,6 +54,8 @@ class _CallOptions(ctypes.Structure):
         ("priority", c_int32),
         ("deadline_ns", c_int64),
         ("stream", c_void_p),
+        ("frames", POINTER(c_void_p)),
+        ("input_strides", c_void_p),
     )
 
 
@@ -99,8 +103,17 @@ def _make(stack: ExitStack, create: str, free: str, *arguments: Any) -> c_void_p
     return handle
 
 
-def _head(name: str, array: Array) -> tuple[bytes, int, _Shape]:
+def _head(name: str, array: Array, frames: Frames | None) -> tuple[bytes, int, _Shape]:
+    if frames and name in frames:
+        return name.encode(), 0, _Shape()
     return name.encode(), np_dtype_to_tensor_dtype(array.dtype), _Shape(array.ndim, array.shape)
+
+
+def _call_options(feeds: Feeds, frames: Frames | None, **fields: Any) -> _CallOptions:
+    if frames:
+        addresses = [ctypes.addressof(frames[name]) if name in frames else None for name in feeds]
+        fields["frames"] = (c_void_p * len(feeds))(*addresses)
+    return _CallOptions(ctypes.sizeof(_CallOptions), **fields)
 
 
 def _counted(kind: type[ctypes.Structure], items: list[Any]) -> tuple[Any, c_size_t]:
@@ -133,12 +146,16 @@ class Model:
             arguments = (self._model, byref(options))
             yield _make(stack, "nnmux_stream_open", "nnmux_stream_close", *arguments)
 
-    def infer(self, feeds: Feeds, stream: c_void_p | None = None) -> list[Array]:
+    def infer(
+        self, feeds: Feeds, stream: c_void_p | None = None, frames: Frames | None = None
+    ) -> list[Array]:
         """The outputs, in the model's order."""
         arrays = {name: np.asarray(array, order="C") for name, array in feeds.items()}
-        tensors = [_Tensor(*_head(n, a), a.ctypes.data, a.nbytes) for n, a in arrays.items()]
+        tensors = [
+            _Tensor(*_head(n, a, frames), a.ctypes.data, a.nbytes) for n, a in arrays.items()
+        ]
         with ExitStack() as stack:
-            options = _CallOptions(ctypes.sizeof(_CallOptions), stream=stream)
+            options = _call_options(feeds, frames, stream=stream)
             arguments = (self._model, *_counted(_Tensor, tensors), byref(options))
             result = _make(stack, "nnmux_infer_with", "nnmux_result_free", *arguments)
             outputs = []
@@ -151,20 +168,26 @@ class Model:
 
     @contextmanager
     def bind(
-        self, feeds: Feeds, priority: Priority = Priority.DEFAULT, period: float = 0
+        self,
+        feeds: Feeds,
+        priority: Priority = Priority.DEFAULT,
+        period: float = 0,
+        frames: Frames | None = None,
     ) -> Iterator[Binding]:
         """Puts `feeds` in shared memory. With a `period` in seconds, the runs are a stream's."""
         with ExitStack() as stack:
 
-            def region(name: str, array: Array) -> _Region:
+            def region(name: str, array: Array, framed: Frames | None = None) -> _Region:
                 arguments = (self._client, c_size_t(max(array.nbytes, 1)))
                 buffer = _make(stack, "nnmux_buffer_create", "nnmux_buffer_free", *arguments)
                 ctypes.memmove(_library().nnmux_buffer_data(buffer), array.tobytes(), array.nbytes)
-                return _Region(*_head(name, array), buffer, 0, array.nbytes)
+                return _Region(*_head(name, array, framed), buffer, 0, array.nbytes)
 
-            inputs = _counted(_Region, [region(name, array) for name, array in feeds.items()])
-            outputs = _counted(_Region, [region("", array) for array in self.infer(feeds)])
-            options = _CallOptions(ctypes.sizeof(_CallOptions), priority)
+            inputs = _counted(_Region, [region(n, a, frames) for n, a in feeds.items()])
+            outputs = _counted(
+                _Region, [region("", array) for array in self.infer(feeds, frames=frames)]
+            )
+            options = _call_options(feeds, frames, priority=priority)
             if period > 0:
                 paced = _StreamOptions(
                     ctypes.sizeof(_StreamOptions), priority, 0, round(period * 1e9)
