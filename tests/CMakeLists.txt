@@ -35,6 +35,9 @@ nnmux_tests(service USES nnmux_service)
 nnmux_tests(graph USES nnmux_test_support)
 
 nnmux_tests(kernels USES nnmux_test_support)
+file(GLOB kernel_tests RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kernels CONFIGURE_DEPENDS kernels/*_test.cc)
+list(TRANSFORM kernel_tests REPLACE "(.*)[.]cc" "kernels_\\1")
+add_custom_target(kernel_tests DEPENDS ${kernel_tests})
 
 nnmux_tests(backends USES nnmux_test_support GTest::gmock)
 

@@ -42,7 +42,7 @@ class DepthwiseKernel final : public PackedKernel {
     NNMUX_ASSIGN_OR_RETURN(const ConvGeometry conv, ResolveQuantizedWindow(node));
     const QuantizedForm form = QuantizedForm::Of(node);
     const DepthwiseLayer layer{.image = Image(conv),
-                               .input = InputLevels(form.inputs[0]),
+                               .input = InputLevels(form.inputs[0], format_.signed_levels),
                                .output = OutputLevels(form),
                                .format = format_,
                                .split = split_,

@@ -79,7 +79,7 @@ class Filter {
     for (int64_t v = 0; v < 4; ++v) {
       const int32_t* packed = layer.packed + channel + v * kLanes;
       starts_[v] = hn::Mul(hn::LoadU(kInts, packed + kWeightSums * layer.packed_stride),
-                           hn::Set(kInts, -layer.input.zero));
+                           hn::Set(kInts, -layer.input.zero_value()));
       scalings_[v] = Scaling(packed, layer.packed_stride);
       NNMUX_UNROLLED
       for (int64_t array = 0; array < 3 * kParts; ++array) {

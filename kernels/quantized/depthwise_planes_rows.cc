@@ -14,7 +14,8 @@ namespace nnmux::quantized::HWY_NAMESPACE {
 namespace {
 
 // Four vectors of sums for each place, and four of weights, must stay in registers.
-constexpr int64_t kTilePlaces = kLanes == 16 ? 4 : 2;
+template <LaneForm kForm>
+constexpr int64_t kTilePlaces = PanelVectors(kForm);
 
 // Some pixels of one output row, and some of their channels.
 struct Piece {
@@ -138,7 +139,7 @@ class StripProduct {
       : packed_(plan.packed),
         packed_stride_(plan.packed_stride),
         tap_offsets_(plan.tap_offsets),
-        zero_(plan.input.zero),
+        zero_(plan.input.zero_value()),
         output_(plan.output) {}
 
   HWY_INLINE void Run(Strip strip) const {
@@ -148,7 +149,7 @@ class StripProduct {
       const int32_t* sums = packed_ + kWeightSums * packed_stride_ + strip.channel + v * kLanes;
       starts[v] = hn::Mul(hn::LoadU(kInts, sums), hn::Set(kInts, -zero_));
     }
-    Tiles<kTilePlaces>(starts, strip);
+    Tiles<kTilePlaces<kForm>>(starts, strip);
   }
 
  private:
@@ -156,7 +157,7 @@ class StripProduct {
   HWY_INLINE void Tiles(const IntVector (&starts)[4], Strip& strip) const {
     while (strip.remaining > (kPlaces - 1) * strip.output_step) {
       Tile<kPlaces>(starts, strip);
-      if (kPlaces < kTilePlaces) return;
+      if (kPlaces < kTilePlaces<kForm>) return;
       strip.levels += kPlaces * strip.level_step;
       strip.output += kPlaces * strip.output_step;
       strip.remaining -= kPlaces * strip.output_step;

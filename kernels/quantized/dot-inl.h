@@ -9,8 +9,12 @@
 
 #include <hwy/highway.h>
 
+#include <cstring>
+
 #if HWY_ARCH_X86
 #include <cpuid.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 #include "kernels/quantized/weights.h"
@@ -41,7 +45,17 @@ using FloatVector = hn::Vec<hn::ScalableTag<float>>;
 inline constexpr int64_t kVectorBytes = HWY_LANES(uint8_t);
 inline constexpr int64_t kLanes = HWY_LANES(int32_t);
 
-// A vector of running sums. Add() takes lanes of that form: unsigned levels and signed weights.
+constexpr bool TakesSignedLevels(LaneForm form) { return HWY_ARCH_ARM && form == LaneForm::kQuads; }
+
+// Vectors of output channels in a product's tile. Six rows of four, a vector of weights for each
+// and a shared lane fill 29 of the 32 registers of AVX-512 and NEON; with two they fill 15 of the
+// 16 that AVX2 has. NEON's sums of pairs take two registers each.
+constexpr int64_t PanelVectors(LaneForm form) {
+  return kLanes == 16 || (HWY_ARCH_ARM && form == LaneForm::kQuads) ? 4 : 2;
+}
+
+// A vector of running sums. Add() takes lanes of that form: levels, which may be one SharedLane for
+// all, and signed weights.
 template <LaneForm kForm>
 class Sums;
 
@@ -51,6 +65,14 @@ class Sums;
 // in two registers, one for each lane size, and spills.
 using NativeInts [[gnu::vector_size(kVectorBytes)]] = int32_t;
 using RawInts = decltype(IntVector::raw);
+
+using SharedLane = IntVector;
+
+HWY_INLINE SharedLane LoadSharedLane(const void* from) {
+  int32_t lane;
+  std::memcpy(&lane, from, sizeof(lane));
+  return hn::Set(kInts, lane);
+}
 
 template <>
 class Sums<LaneForm::kPairs> {
@@ -75,40 +97,49 @@ HWY_INLINE ByteVector NarrowBlocks(IntVector a, IntVector b, IntVector c, IntVec
                                         NNMUX_INTRINSIC(packs_epi32)(c.raw, d.raw))};
 }
 
-#else  // Portable, for 128-bit vectors.
+#else  // NEON.
 
+// NEON multiplies by one element of a register. Loading just that takes no vector unit, as a
+// broadcast would. As a float, it goes straight to such a register.
+struct SharedLane {
+  float bits;
+};
+
+HWY_INLINE SharedLane LoadSharedLane(const void* from) {
+  SharedLane lane;
+  std::memcpy(&lane.bits, from, sizeof(lane.bits));
+  return lane;
+}
+
+// Each term has a lane of its own until the end.
 template <>
 class Sums<LaneForm::kPairs> {
  public:
-  // An implicit constructor would lack the target's attribute, which NEON's vectors need.
-  HWY_INLINE Sums() {}
-
   HWY_INLINE void Start(IntVector start) {
-    start_ = start;
-    first_ = second_ = hn::Zero(kInts);
+    low_ = vzip1q_s32(start.raw, vdupq_n_s32(0));
+    high_ = vzip2q_s32(start.raw, vdupq_n_s32(0));
   }
   HWY_INLINE void Add(IntVector levels, IntVector weights) {
-    first_ = hn::ReorderWidenMulAccumulate(kInts, hn::BitCast(kWords, levels),
-                                           hn::BitCast(kWords, weights), first_, second_);
+    const int16x8_t a = vreinterpretq_s16_s32(levels.raw);
+    const int16x8_t b = vreinterpretq_s16_s32(weights.raw);
+    low_ = vmlal_s16(low_, vget_low_s16(a), vget_low_s16(b));
+    high_ = vmlal_high_s16(high_, a, b);
   }
-  HWY_INLINE IntVector Total() const {
-    return hn::Add(start_, hn::RearrangeToOddPlusEven(first_, second_));
+  HWY_INLINE void Add(SharedLane levels, IntVector weights) {
+    Add(IntVector(vreinterpretq_s32_f32(vdupq_n_f32(levels.bits))), weights);
   }
+  HWY_INLINE IntVector Total() const { return IntVector(vpaddq_s32(low_, high_)); }
 
  private:
-  IntVector start_;
-  IntVector first_;
-  IntVector second_;
+  int32x4_t low_;
+  int32x4_t high_;
 };
 
-HWY_INLINE IntVector RoundInRange(FloatVector v) { return hn::NearestInt(v); }
+HWY_INLINE IntVector RoundInRange(FloatVector v) { return IntVector(vcvtnq_s32_f32(v.raw)); }
 
 HWY_INLINE ByteVector NarrowBlocks(IntVector a, IntVector b, IntVector c, IntVector d) {
-  const hn::Half<decltype(kWords)> half_words;
-  const hn::Half<decltype(kBytes)> half_bytes;
-  const auto low = hn::Combine(kWords, hn::DemoteTo(half_words, b), hn::DemoteTo(half_words, a));
-  const auto high = hn::Combine(kWords, hn::DemoteTo(half_words, d), hn::DemoteTo(half_words, c));
-  return hn::Combine(kBytes, hn::DemoteTo(half_bytes, high), hn::DemoteTo(half_bytes, low));
+  return ByteVector(vqmovun_high_s16(vqmovun_s16(vqmovn_high_s32(vqmovn_s32(a.raw), b.raw)),
+                                     vqmovn_high_s32(vqmovn_s32(c.raw), d.raw)));
 }
 
 #endif
@@ -152,6 +183,40 @@ class Sums<LaneForm::kQuads> {
 
  private:
   NativeInts sums_;
+};
+
+#elif HWY_ARCH_ARM
+
+// The dot product came with Armv8.2. It too is written in assembly, so that no other code is
+// compiled for a newer processor.
+inline constexpr bool kMayHaveQuads = true;
+
+inline bool HasQuads() { return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0; }
+
+#ifdef __ARM_FEATURE_DOTPROD
+#define NNMUX_SDOT "sdot "
+#else
+#define NNMUX_SDOT ".arch armv8.2-a+dotprod\n\tsdot "
+#endif
+
+template <>
+class Sums<LaneForm::kQuads> {
+ public:
+  HWY_INLINE void Start(IntVector start) { sums_ = start.raw; }
+  HWY_INLINE void Add(IntVector levels, IntVector weights) {
+    int32x4_t sums = sums_;
+    asm(NNMUX_SDOT "%0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(weights.raw), "w"(levels.raw));
+    sums_ = sums;
+  }
+  HWY_INLINE void Add(SharedLane levels, IntVector weights) {
+    int32x4_t sums = sums_;
+    asm(NNMUX_SDOT "%0.4s, %1.16b, %2.4b[0]" : "+w"(sums) : "w"(weights.raw), "w"(levels.bits));
+    sums_ = sums;
+  }
+  HWY_INLINE IntVector Total() const { return IntVector(sums_); }
+
+ private:
+  int32x4_t sums_;
 };
 
 #else

@@ -11,7 +11,8 @@ namespace nnmux::quantized::HWY_NAMESPACE {
 namespace {
 
 LaneFormat Format(bool weights_fit_bytes) {
-  return {weights_fit_bytes && HasQuads() ? LaneForm::kQuads : LaneForm::kPairs, kLanes};
+  const LaneForm form = weights_fit_bytes && HasQuads() ? LaneForm::kQuads : LaneForm::kPairs;
+  return {form, kLanes, PanelVectors(form), TakesSignedLevels(form)};
 }
 
 }  // namespace

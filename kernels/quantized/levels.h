@@ -1,5 +1,6 @@
 // How the kernels see 8-bit tensors: as unsigned levels. An int8 level becomes one when its top bit
-// is flipped, which adds 128, so one kernel serves both types.
+// is flipped, which adds 128, so one kernel serves both types. Arm's dot product needs signed
+// levels instead, which the opposite flip gives.
 #pragma once
 
 #include <cstdint>
@@ -11,11 +12,16 @@ namespace nnmux::quantized {
 constexpr uint8_t FlipOf(ElementType type) { return type == ElementType::kInt8 ? 0x80 : 0; }
 
 struct InputLevels {
-  explicit InputLevels(const Quantization& input)
-      : flip(FlipOf(input.type)), zero(input.zero_point + flip) {}
+  explicit InputLevels(const Quantization& input, bool is_signed = false)
+      : flip(FlipOf(input.type) ^ (is_signed ? 0x80 : 0)),
+        zero(input.zero_point + flip),
+        is_signed(is_signed) {}
+
+  int32_t zero_value() const { return is_signed ? static_cast<int8_t>(zero) : zero; }
 
   uint8_t flip;
-  uint8_t zero;
+  uint8_t zero;  // Its bits, flipped.
+  bool is_signed;
 };
 
 struct OutputLevels {

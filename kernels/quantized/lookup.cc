@@ -1,7 +1,7 @@
 // Maps each level through a table.
 
-// AVX-512 VBMI looks up a vector in two instructions. Elsewhere byte shuffles, with their 16
-// entries, are little faster than a plain loop.
+// AVX-512 VBMI looks up a vector in two instructions, and NEON in four. Elsewhere byte shuffles,
+// with their 16 entries, are little faster than a plain loop.
 #define HWY_WANT_AVX3_DL
 
 #include "graph/ops/quantized_folded.h"
@@ -27,6 +27,19 @@ void LookUp(const uint8_t* table, const uint8_t* input, int64_t count, uint8_t* 
     const __m512i high = _mm512_permutex2var_epi8(quarters[2], levels, quarters[3]);
     _mm512_storeu_si512(output + at,
                         _mm512_mask_blend_epi8(_mm512_movepi8_mask(levels), low, high));
+  }
+#elif HWY_TARGET == HWY_NEON
+  const uint8x16x4_t first = vld1q_u8_x4(table);
+  const uint8x16x4_t second = vld1q_u8_x4(table + 64);
+  const uint8x16x4_t third = vld1q_u8_x4(table + 128);
+  const uint8x16x4_t fourth = vld1q_u8_x4(table + 192);
+  for (; at + 16 <= count; at += 16) {
+    // An index past a quarter leaves its lane as it is.
+    const uint8x16_t levels = vld1q_u8(input + at);
+    uint8x16_t found = vqtbl4q_u8(first, levels);
+    found = vqtbx4q_u8(found, second, vsubq_u8(levels, vdupq_n_u8(64)));
+    found = vqtbx4q_u8(found, third, vsubq_u8(levels, vdupq_n_u8(128)));
+    vst1q_u8(output + at, vqtbx4q_u8(found, fourth, vsubq_u8(levels, vdupq_n_u8(192))));
   }
 #endif
 #pragma GCC unroll 8

@@ -35,7 +35,7 @@ class ProductKernel final : public PackedKernel {
     Plan plan{.layout = LayOutBlocks(conv, format_, tasks),
               .gather = FindGatherRoutine(format_.form),
               .multiply = FindMultiplyRoutine(format_.form),
-              .input = InputLevels(form.inputs[0]),
+              .input = InputLevels(form.inputs[0], format_.signed_levels),
               .output = {nullptr, conv.output_channels, form.output.type == ElementType::kInt32,
                          OutputLevels(form)}};
     plan.segment_blocks = DivideRoundingUp(plan.layout.segment_rows, plan.layout.block_rows);
@@ -80,7 +80,7 @@ class ProductKernel final : public PackedKernel {
     groups_ = node.attributes.Int("group", 1);
     group_columns_ = weights.channels() / groups_;
     padded_columns_ = RoundUp(group_columns_, format_.lanes);
-    panel_width_ = PanelVectors(format_.lanes) * format_.lanes;
+    panel_width_ = format_.panel_vectors * format_.lanes;
     panels_ = DivideRoundingUp(group_columns_, panel_width_);
     column_lanes_ = kChannelTerms + runs * DivideRoundingUp(weights.depth() / runs, terms);
     NNMUX_ASSIGN_OR_RETURN(packed_, AllocateLanes(groups_ * padded_columns_, column_lanes_));

@@ -20,11 +20,6 @@ inline constexpr int64_t kTileRows = 6;
 // Gathering may write this far past a block's last level, and tiles may read as far.
 inline constexpr int64_t kBlockSlackBytes = 64;
 
-// Vectors of output channels in a panel. Six rows of four, a vector of weights for each and a
-// broadcast fill 29 of AVX-512's 32 registers; with two they fill 15 of the 16 that AVX2 has. NEON
-// has 32, but its sums take two each.
-constexpr int64_t PanelVectors(int64_t lanes) { return lanes == 16 ? 4 : 2; }
-
 // The extent of the padded input under the first `outputs` windows.
 inline int64_t Reach(const WindowAxis& axis, int64_t outputs) {
   return (outputs - 1) * axis.stride + axis.span();

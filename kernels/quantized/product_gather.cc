@@ -89,21 +89,21 @@ HWY_INLINE void GatherWindow(const Image& image, int64_t first_channel, int64_t 
 }
 
 void SumRows(const BlockLayout& layout, const Block& block) {
-  const hn::ScalableTag<uint64_t> wide;
   const int64_t whole = (layout.run_levels - 1) / kVectorBytes * kVectorBytes;
-  const auto last = hn::FirstN(kBytes, layout.run_levels - whole);
+  const ByteVector ones = hn::Set(kBytes, 1);
+  const ByteVector last = hn::IfThenElseZero(hn::FirstN(kBytes, layout.run_levels - whole), ones);
   for (int64_t row = 0; row < block.rows; ++row) {
     const auto* levels = static_cast<const uint8_t*>(block.levels) + layout.row_offsets[row];
-    auto sums = hn::Zero(wide);
+    Sums<kNarrowestForm> sums;
+    sums.Start(hn::Zero(kInts));
+    const auto add = [&](int64_t at, ByteVector weights) NNMUX_SIMD_LAMBDA {
+      sums.Add(hn::BitCast(kInts, hn::LoadU(kBytes, levels + at)), hn::BitCast(kInts, weights));
+    };
     for (int64_t run = 0; run < layout.runs; ++run, levels += layout.run_pitch) {
-      for (int64_t at = 0; at < whole; at += kVectorBytes) {
-        sums = hn::Add(sums, hn::SumsOf8(hn::LoadU(kBytes, levels + at)));
-      }
-      sums =
-          hn::Add(sums, hn::SumsOf8(hn::IfThenElseZero(last, hn::LoadU(kBytes, levels + whole))));
+      for (int64_t at = 0; at < whole; at += kVectorBytes) add(at, ones);
+      add(whole, last);
     }
-    block.row_terms[row] =
-        static_cast<int32_t>(hn::GetLane(hn::SumOfLanes(wide, sums))) * block.weight_shift;
+    block.row_terms[row] = hn::GetLane(hn::SumOfLanes(kInts, sums.Total())) * block.weight_shift;
   }
 }
 

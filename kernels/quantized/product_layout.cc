@@ -60,7 +60,7 @@ BlockLayout LayOutBlocks(const ConvGeometry& conv, LaneFormat format, int64_t ta
   int64_t blocks = DivideRoundingUp(granules, std::max<int64_t>(most_rows / granule, 1));
   // Tasks that share out rows find their input in their own cache, but each reads all the weights.
   // Where those are the larger, tasks share out panels instead.
-  const int64_t panels = DivideRoundingUp(columns, PanelVectors(format.lanes) * format.lanes);
+  const int64_t panels = DivideRoundingUp(columns, format.panel_vectors * format.lanes);
   if (depth * columns <= rows * (depth + columns) || blocks * conv.groups * panels < tasks) {
     blocks = RoundUp(blocks, DivideRoundingUp(tasks, rows / layout.segment_rows));
   }

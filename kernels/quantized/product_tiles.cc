@@ -1,6 +1,5 @@
 // Multiplies the blocks of product.h by its panels.
 #include <algorithm>
-#include <cstring>
 
 #include "kernels/quantized/product.h"
 
@@ -30,7 +29,7 @@ class PanelProduct {
     NNMUX_UNROLLED
     for (int64_t v = 0; v < kVectors; ++v) {
       const int32_t* weight_sums = panel.packed + kWeightSums * kWidth + v * kLanes;
-      starts_[v] = hn::Mul(hn::Load(kInts, weight_sums), hn::Set(kInts, -block.input.zero));
+      starts_[v] = hn::Mul(hn::Load(kInts, weight_sums), hn::Set(kInts, -block.input.zero_value()));
     }
   }
 
@@ -108,11 +107,9 @@ class PanelProduct {
         for (int64_t v = 0; v < kVectors; ++v) weights[v] = hn::Load(kInts, packed + v * kLanes);
         NNMUX_UNROLLED
         for (int64_t r = 0; r < kRows; ++r) {
-          int32_t lane;
-          std::memcpy(&lane, levels[r] + at, sizeof(lane));
-          const IntVector broadcast = hn::Set(kInts, lane);
+          const SharedLane lane = LoadSharedLane(levels[r] + at);
           NNMUX_UNROLLED
-          for (int64_t v = 0; v < kVectors; ++v) sums[r][v].Add(broadcast, weights[v]);
+          for (int64_t v = 0; v < kVectors; ++v) sums[r][v].Add(lane, weights[v]);
         }
         packed += kWidth;
       } while ((at += TermsOf(kForm)) < run + run_levels_);
@@ -169,7 +166,7 @@ class PanelProduct {
   IntVector starts_[kVectors];
 };
 
-template <LaneForm kForm, int64_t kVectors = PanelVectors(kLanes)>
+template <LaneForm kForm, int64_t kVectors = PanelVectors(kForm)>
 HWY_NOINLINE void Multiply(const BlockLayout& layout, const Block& block, const WeightPanel& panel,
                            const BlockOutput& output) {
   if constexpr (kVectors > 1) {

@@ -19,7 +19,9 @@ constexpr int64_t TermsOf(LaneForm form) { return static_cast<int64_t>(form); }
 // How weights are packed for this processor. It is chosen once for a node.
 struct LaneFormat {
   LaneForm form;
-  int64_t lanes;  // In a vector.
+  int64_t lanes;          // In a vector.
+  int64_t panel_vectors;  // The width of a product's tile.
+  bool signed_levels;
 };
 
 LaneFormat ChooseLaneFormat(bool weights_fit_bytes);

@@ -125,7 +125,8 @@ absl::StatusOr<Tensors> RunBuilt(const std::function<Values(Builder&, const Valu
 void ForEachSimdTarget(const std::function<void()>& body) {
   hwy::SetSupportedTargetsForTest(0);
   // Targets that only some kernels are compiled for count too; the others fall back from them.
-  const int64_t supported = hwy::SupportedTargets();
+  // Highway denies NEON on a processor without AES, which the kernels do not need.
+  const int64_t supported = hwy::SupportedTargets() | HWY_STATIC_TARGET;
   for (int64_t target = 1; target <= HWY_STATIC_TARGET; target <<= 1) {
     if ((supported & target) == 0) continue;
     SCOPED_TRACE(hwy::TargetName(target));
