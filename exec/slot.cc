@@ -17,10 +17,13 @@ void Slot::Publish(const Job::Next& step, int self) {
   next_ = step;
   unfinished_.store(step.step->tasks, std::memory_order_relaxed);
   const uint64_t dealt = std::min<uint64_t>(tasks, lanes_.size());
-  const uint64_t first = dealt == lanes_.size() ? 0 : self;
-  for (uint64_t part = 0; part < dealt; ++part) {
+  // The publisher's lane comes last, so that whoever sees tasks there has its own already.
+  for (size_t distance = 1; distance <= lanes_.size(); ++distance) {
+    const size_t lane = (self + distance) % lanes_.size();
+    const uint64_t part = dealt == lanes_.size() ? lane : distance % lanes_.size();
+    if (part >= dealt) continue;
     const uint64_t range = tasks * part / dealt | tasks * (part + 1) / dealt << kEndShift;
-    lanes_[(first + part) % lanes_.size()].range.store(range, std::memory_order_release);
+    lanes_[lane].range.store(range, std::memory_order_release);
   }
 }
 
@@ -38,6 +41,11 @@ std::optional<int64_t> Slot::Claim(Lane& lane, bool front) {
 std::optional<int64_t> Slot::Steal(int self) {
   for (size_t distance = 1; distance < lanes_.size(); ++distance) {
     Lane& lane = lanes_[(self + distance) % lanes_.size()];
+    const uint64_t range = lane.range.load(std::memory_order_acquire);
+    if (Begin(range) == End(range)) continue;
+    // That may be a new step. Threads that took each other's tasks would have to exchange all
+    // their data, which between distant cores happened at one step in five.
+    if (const std::optional<int64_t> task = ClaimOwn(self)) return task;
     if (const std::optional<int64_t> task = Claim(lane, /*front=*/false)) return task;
   }
   return std::nullopt;

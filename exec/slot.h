@@ -27,6 +27,7 @@ class Slot {
   void Publish(const Job::Next& step, int self);
 
   std::optional<int64_t> ClaimOwn(int self) { return Claim(lanes_[self], /*front=*/true); }
+  // Takes a task from another lane, unless its own has been dealt some meanwhile.
   std::optional<int64_t> Steal(int self);
   // Returns how many there were.
   int64_t ClaimAll();
