@@ -3,9 +3,11 @@
 #include <cstring>
 
 #include "backends/cpu/arena_layout.h"
+#include "backends/cpu/centred_layout.h"
 #include "backends/cpu/optimize.h"
 #include "graph/growth.h"
 #include "kernels/registry.h"
+#include "kernels/sharing_tally.h"
 
 namespace nnmux {
 namespace {
@@ -19,6 +21,42 @@ constexpr double kCopyNanosecondsPerByte = 0.1;
 constexpr size_t kMostLocalBytes = size_t{256} << 20;
 // Roughly a step with its closure.
 constexpr size_t kBytesPerStep = 128;
+
+// Lays the arena out in both ways. Until Finish(), the position of a Location is a block's number.
+class Arena {
+ public:
+  size_t Allocate(size_t bytes) {
+    offsets_.push_back(packed_.Allocate(bytes));
+    return centred_.Allocate(bytes);
+  }
+  void Release(size_t block, size_t bytes) {
+    packed_.Release(offsets_[block], bytes);
+    centred_.Release(block);
+  }
+  size_t least_size() const { return packed_.size(); }
+
+  void Finish(bool shared, Schedule& schedule) && {
+    // Real networks need up to 80% more when centred.
+    const bool centre = shared && centred_.size() <= std::min(2 * packed_.size(), kMaxArenaBytes);
+    if (centre) offsets_ = centred_.Offsets();
+    schedule.arena_bytes = centre ? centred_.size() : packed_.size();
+    const auto resolve = [&](Location& location) {
+      if (location.space == Space::kArena) location.position = offsets_[location.position];
+    };
+    for (Location& operand : schedule.operands) resolve(operand);
+    for (Schedule::Result& result : schedule.results) resolve(result.location);
+    for (Operation& operation : schedule.operations) {
+      if (operation.work.scratch_bytes > 0) {
+        operation.scratch_offset = offsets_[operation.scratch_offset];
+      }
+    }
+  }
+
+ private:
+  ArenaLayout packed_;
+  CentredLayout centred_;
+  std::vector<size_t> offsets_;
+};
 
 // The bytes behind a value and all views of it.
 struct Storage {
@@ -50,7 +88,7 @@ class Scheduler {
     for (size_t index = 0; index < results.size(); ++index) {
       AddResult(index, *results[index], destination);
     }
-    schedule_.arena_bytes = arena_.size();
+    std::move(arena_).Finish(/*shared=*/environment_.threads > 1, schedule_);
     return std::move(schedule_);
   }
 
@@ -102,7 +140,7 @@ class Scheduler {
         if (value != nullptr && StorageOf(value).reads_left == 0) Release(StorageOf(value));
       }
     }
-    return arena_.size() > kMaxArenaBytes ? TooLarge(node) : absl::OkStatus();
+    return arena_.least_size() > kMaxArenaBytes ? TooLarge(node) : absl::OkStatus();
   }
 
   static absl::Status CheckMemory(const Node& node, const Work& work) {
@@ -142,8 +180,10 @@ class Scheduler {
       outputs.push_back(storage.location);
       operation.report.output_shapes.push_back(*output->shape);
     }
-    operation.scratch_offset = arena_.Allocate(operation.work.scratch_bytes);
-    arena_.Release(operation.scratch_offset, operation.work.scratch_bytes);
+    if (const size_t bytes = operation.work.scratch_bytes; bytes > 0) {
+      operation.scratch_offset = arena_.Allocate(bytes);
+      arena_.Release(operation.scratch_offset, bytes);
+    }
     Append(std::move(operation), inputs, outputs);
   }
 
@@ -205,7 +245,7 @@ class Scheduler {
   const Environment& environment_;
   std::deque<Storage> storages_;
   std::vector<Storage*> storage_of_;
-  ArenaLayout arena_;
+  Arena arena_;
   Schedule schedule_;
 };
 
@@ -214,7 +254,11 @@ class Scheduler {
 absl::StatusOr<Schedule> MakeSchedule(const Graph& graph, std::span<Node* const> nodes,
                                       const Values& results, ResultsGo destination,
                                       const Environment& environment) {
-  return Scheduler(graph, environment).Run(nodes, results, destination);
+  const SharingTally sharing;
+  absl::StatusOr<Schedule> schedule =
+      Scheduler(graph, environment).Run(nodes, results, destination);
+  if (!schedule.ok() || !sharing.loses()) return schedule;
+  return Scheduler(graph, Environment{.threads = 1}).Run(nodes, results, destination);
 }
 
 }  // namespace nnmux
