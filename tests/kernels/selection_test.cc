@@ -159,6 +159,8 @@ TEST(NonMaxSuppression, SurvivesAnyBits) {
 
 // Boxes with no area hide nothing, so each would meet all before it.
 TEST(NonMaxSuppression, GivesUpOnEndlessComparisons) {
+  if (std::getenv("QEMU_CPU") != nullptr)
+    GTEST_SKIP() << "reaching the limit takes minutes in qemu";
   constexpr int64_t kBoxes = 100'000;
   EXPECT_TRUE(IsRefused(
       RunNode({"NonMaxSuppression"}, {Zeros({1, kBoxes, 4}), Zeros({1, 1, kBoxes}), List({kHuge})}),
