@@ -7,8 +7,8 @@
 namespace nnmux::opencl {
 namespace {
 
-// A camera cycles through a handful.
-constexpr size_t kMostIdleImports = 16;
+// Each camera cycles through a handful.
+constexpr size_t kMostImports = 64;
 // Kernels load aligned quads.
 constexpr size_t kPortAlignment = 16;
 // CL_MEM_DMABUF_HOST_PTR_QCOM, which only Qualcomm's own header has. Its structure is laid out like
@@ -38,18 +38,18 @@ Importer::Importer(const Device& device, const Settings& settings) : device_(dev
   }
 }
 
-Importer::Import Importer::Make(std::shared_ptr<const Buffer> buffer) const {
+Importer::Import Importer::Make(const std::shared_ptr<const Buffer>& buffer) const {
   const Api& cl = device_.cl;
   cl_context context = device_.context.get();
   const cl_mem_flags flags = buffer->writable() ? CL_MEM_READ_WRITE : CL_MEM_READ_ONLY;
   size_t bytes = buffer->bytes().size();
   int fd = buffer->fd();
   cl_mem memory = nullptr;
-  if (bytes > device_.largest_buffer) return {std::move(buffer)};
+  if (bytes > device_.largest_buffer) return {buffer};
   if (route_ == Route::kKhronos) {
     // A successful import takes the fd over.
     UniqueFd copy(fcntl(fd, F_DUPFD_CLOEXEC, 0));
-    if (!copy.valid()) return {std::move(buffer)};
+    if (!copy.valid()) return {buffer};
     const cl_mem_properties properties[] = {CL_EXTERNAL_MEMORY_HANDLE_DMA_BUF_KHR,
                                             static_cast<cl_mem_properties>(copy.get()), 0};
     memory = cl.CreateBufferWithProperties(context, properties, flags, bytes, nullptr, nullptr);
@@ -66,19 +66,14 @@ Importer::Import Importer::Make(std::shared_ptr<const Buffer> buffer) const {
     memory = cl.CreateBuffer(context, flags | CL_MEM_USE_HOST_PTR | CL_MEM_EXT_HOST_PTR_QCOM, bytes,
                              &handle, nullptr);
   }
-  return {std::move(buffer), Memory(memory, {cl.ReleaseMemObject}), bytes};
+  return {buffer, Memory(memory, {cl.ReleaseMemObject}), bytes};
 }
 
 void Importer::Begin() {
-  const auto is_idle = [](const Import& import) { return !import.in_use; };
-  if (static_cast<size_t>(std::count_if(imports_.begin(), imports_.end(), is_idle)) >
-      kMostIdleImports) {
-    // The driver lets go of a buffer before that is unmapped.
-    for (Import& import : imports_) {
-      if (is_idle(import)) import.memory.reset();
-    }
-    std::erase_if(imports_, is_idle);
-  }
+  const bool is_full = imports_.size() > kMostImports;
+  std::erase_if(imports_, [&](const Import& import) {
+    return import.buffer.expired() || (is_full && !import.in_use);
+  });
   for (Import& import : imports_) import.in_use = false;
   in_use_.clear();
 }
@@ -91,8 +86,9 @@ std::optional<Location> Importer::Find(const Request& request, const std::byte* 
   const size_t offset = address - buffer->bytes().data();
   if (offset % kPortAlignment != 0) return std::nullopt;
 
-  const auto known = std::find_if(imports_.begin(), imports_.end(),
-                                  [&](const Import& import) { return import.buffer == buffer; });
+  const auto known = std::find_if(imports_.begin(), imports_.end(), [&](const Import& import) {
+    return import.buffer.lock() == buffer;
+  });
   Import& import = known != imports_.end() ? *known : imports_.emplace_back(Make(buffer));
   if (!std::exchange(import.in_use, true) && import.memory != nullptr) {
     in_use_.push_back(import.memory.get());

@@ -13,7 +13,7 @@ class Importer {
  public:
   Importer(const Device& device, const Settings& settings);
 
-  // Starts a run, and may forget buffers that the last one did not use.
+  // Starts a run, and lets go of the buffers that are gone.
   void Begin();
   // Where kernels find the `bytes` at `address`, or nothing if those have to be copied.
   std::optional<Location> Find(const Request& request, const std::byte* address, size_t bytes);
@@ -24,13 +24,13 @@ class Importer {
  private:
   enum class Route { kNone, kKhronos, kArm, kQualcomm };
   struct Import {
-    std::shared_ptr<const Buffer> buffer;
+    std::weak_ptr<const Buffer> buffer;
     Memory memory;  // Null if the driver refused.
     size_t bytes = 0;
     bool in_use = false;
   };
 
-  Import Make(std::shared_ptr<const Buffer> buffer) const;
+  Import Make(const std::shared_ptr<const Buffer>& buffer) const;
   absl::Status HandOver(clEnqueueAcquireExternalMemObjectsKHR_fn function,
                         cl_command_queue queue) const;
 

@@ -32,12 +32,8 @@ class Stopwatch {
         schedule_(schedule),
         slice_nanoseconds_(slice_nanoseconds),
         queue_(device.queues[Priority::kBackground].get()),
-        workspace_(device) {
-    ports_.reserve(schedule.ports.size());
-    for (const Schedule::Port& port : schedule.ports) {
-      ports_.push_back({nullptr, static_cast<cl_uint>(port.offset)});
-    }
-  }
+        workspace_(device),
+        ports_(PortsInArena(schedule)) {}
 
   // Sets the estimates of the operation's dispatches.
   absl::Status Time(const Operation& operation) {

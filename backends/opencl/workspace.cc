@@ -22,6 +22,15 @@ Location Locate(const Place& place, const Schedule& schedule, std::span<const Lo
 
 }  // namespace
 
+std::vector<Location> PortsInArena(const Schedule& schedule) {
+  std::vector<Location> ports;
+  ports.reserve(schedule.ports.size());
+  for (const Schedule::Port& port : schedule.ports) {
+    ports.push_back({nullptr, static_cast<cl_uint>(port.offset)});
+  }
+  return ports;
+}
+
 absl::Status Workspace::Reserve(size_t arena_bytes) {
   if (arena_ != nullptr && arena_bytes <= arena_bytes_) return absl::OkStatus();
   arena_.reset();

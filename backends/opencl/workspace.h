@@ -12,6 +12,9 @@ struct Location {
   cl_uint offset = 0;
 };
 
+// Where the schedule's ports are if none is imported.
+std::vector<Location> PortsInArena(const Schedule& schedule);
+
 // What one run has to itself: an arena, and kernel objects, whose arguments threads cannot share.
 // It serves one model only, so nothing of another's is ever left in it.
 class Workspace {

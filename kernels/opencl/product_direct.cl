@@ -6,13 +6,13 @@
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 typedef half4 Real4;
 #define LoadReal4(from) (*(const global half4*)(from))
-#define ToReal4 convert_half4
+#define ToReal4(value) convert_half4(value)
 // Sums of 32 products lose about as much as storing them does. Longer ones are taken in float.
 #define MOST_STEPS_AT_ONCE 8
 #else
 typedef float4 Real4;
 #define LoadReal4 LoadAligned4
-#define ToReal4
+#define ToReal4(value) (value)
 #define MOST_STEPS_AT_ONCE INT_MAX
 #endif
 

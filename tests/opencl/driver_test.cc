@@ -191,6 +191,18 @@ TEST(OpenclDriverTest, MethodsSuitTheDevice) {
   EXPECT_THAT(small.steps(), Not(HasSubstr("teams")));
 }
 
+TEST(OpenclDriverTest, HalfArithmeticTakesLongSumsInFloat) {
+  FreshDriver().extensions = "cl_khr_fp16";
+  const Opened opened(Simulated({{"method", "whole direct 4x4"}}), /*allow_fp16=*/true);
+  // A sum in halves would stop growing at 2048.
+  for (const int64_t depth : {8000, 8001}) {
+    const std::vector<float> ones(4 * depth, 1);
+    EXPECT_TRUE(opened.Agrees(
+        {"MatMul"}, {Tensor::Of({4, depth}, ones), Tensor::Of({depth, 4}, ones)}, {1}, 1e-3));
+  }
+  EXPECT_TRUE(opened.Agrees({"MatMul"}, {Matrix(1), Matrix(2)}, {1}, 4e-3));
+}
+
 TEST(OpenclDriverTest, EachClassHasAQueueOfItsPriority) {
   SimulatedDriver& driver = FreshDriver();
   driver.extensions = "cl_khr_priority_hints";
@@ -302,15 +314,15 @@ TEST_P(OpenclImportTest, WhatCannotBeImportedIsCopied) {
   }
 }
 
-TEST_P(OpenclImportTest, BuffersThatAreNoLongerUsedAreLetGo) {
+TEST_P(OpenclImportTest, ABufferThatIsGoneIsReleased) {
   const Opened opened(Simulated());
   ProductRequest request(opened);
-  const std::weak_ptr<Buffer> first = request.buffer;
-  for (int run = 0; run < 20; ++run) {
-    EXPECT_TRUE(request.IsRight(2));
+  for (uint32_t seed = 2; seed < 6; ++seed) {
     request.buffer = std::make_shared<PretendDmaBuf>();
+    EXPECT_TRUE(request.IsRight(seed));
   }
-  EXPECT_TRUE(first.expired());
+  EXPECT_EQ(driver_.imports, 4);
+  EXPECT_EQ(driver_.releases, 3);
 }
 
 INSTANTIATE_TEST_SUITE_P(

@@ -23,6 +23,18 @@ namespace {
 
 constexpr size_t kQualcommPadding = 64;
 
+// PoCL lacks cl_khr_fp16, but its compiler has a type that rounds in the same way.
+constexpr char kHalfArithmetic[] = R"(
+#if HALF_ARITHMETIC
+typedef _Float16 SimulatedHalf4 __attribute__((ext_vector_type(4)));
+#define half4 SimulatedHalf4
+#undef convert_half4
+#undef convert_float4
+#define convert_half4(x) __builtin_convertvector(x, SimulatedHalf4)
+#define convert_float4(x) __builtin_convertvector(x, float4)
+#endif
+)";
+
 nnmux::testing::SimulatedDriver driver;
 // Buffers that came through cl_khr_external_memory, and whether each is acquired.
 std::map<cl_mem, bool> external;
@@ -136,6 +148,11 @@ cl_command_queue clCreateCommandQueueWithProperties(cl_context context, cl_devic
 cl_program clCreateProgramWithSource(cl_context context, cl_uint count, const char** strings,
                                      const size_t* lengths, cl_int* error) {
   ++driver.sources_compiled;
+  const std::string source = kHalfArithmetic + std::string(strings[0], lengths[0]);
+  const char* text = source.c_str();
+  if (driver.extensions == "cl_khr_fp16") {
+    return REAL(clCreateProgramWithSource)(context, 1, &text, nullptr, error);
+  }
   return REAL(clCreateProgramWithSource)(context, count, strings, lengths, error);
 }
 
@@ -169,6 +186,7 @@ cl_mem clCreateBufferWithProperties(cl_context context, const cl_mem_properties*
 }
 
 cl_int clReleaseMemObject(cl_mem memory) {
+  ++driver.releases;
   external.erase(memory);
   return REAL(clReleaseMemObject)(memory);
 }

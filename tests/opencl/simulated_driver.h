@@ -26,6 +26,7 @@ struct SimulatedDriver {
   int sources_compiled = 0;
   int allocations = 0;
   int imports = 0;
+  int releases = 0;  // Of any buffer.
   int transfers = 0;
   std::vector<size_t> launches;  // The work-groups of each.
   std::vector<uint64_t> queue_priorities;
