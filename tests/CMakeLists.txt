@@ -103,3 +103,14 @@ add_dependencies(nnmux_test_opencl simulated_opencl)
 nnmux_tests(opencl USES nnmux_test_opencl nnmux_import)
 
 nnmux_tests(vm USES nnmux_test_fixture nnmux_client nnmux_core)
+
+nnmux_module(faulty TEST_ONLY SOURCES workers/faulty_module.cc)
+add_library(nnmux_test_workers STATIC workers/fixture.cc)
+target_compile_options(nnmux_test_workers PRIVATE -O0)
+target_compile_options(nnmux_module_faulty PRIVATE -O0)
+target_compile_definitions(nnmux_test_workers
+                           PUBLIC NNMUX_TEST_MODULES="${PROJECT_BINARY_DIR}/tests/modules")
+target_link_libraries(nnmux_test_workers PUBLIC nnmux_core nnmux_worker_protocol nnmux_test_process
+                                                nnmux_test_support GTest::gmock)
+add_dependencies(nnmux_test_workers nnmux_worker nnmux_module_cpu-worker nnmux_module_faulty)
+nnmux_tests(workers USES nnmux_test_workers)

@@ -65,7 +65,7 @@ struct WorkersConfig {
   bool operator==(const WorkersConfig&) const = default;
 
   SandboxKind sandbox = SandboxKind::kAuto;
-  int most = 16;  // At once, and for any one tenant half as many.
+  int most = 16;  // For tenants' models, at once.
   std::chrono::milliseconds idle_timeout = std::chrono::seconds(30);  // For one with no models.
   std::vector<std::string> module_folders;                            // Before the daemon's own.
   std::string cache_folder;                                           // Empty for no cache.

@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "daemon/config/tenant_tables.h"
 #include "daemon/config/units.h"
+#include "daemon/config/worker_tables.h"
 #include "exec/pool.h"
 #include "shm/addresses.h"
 
@@ -94,6 +95,7 @@ absl::StatusOr<Config> LoadConfig(const Flags& flags, const Machine& machine) {
   config.buffers = ReadBuffers(file.Table("buffers"));
   config.metrics = ReadMetrics(file.Table("metrics"));
   config.tenants = ReadTenantTables(file, config, machine);
+  config.workers = ReadWorkerTables(file);
   NNMUX_RETURN_IF_ERROR(file.Finish());
   if (config.socket.empty()) return Invalid("--socket is empty; expected a path");
   if (CanonicalSocketPath(config.admin_socket) == CanonicalSocketPath(config.socket)) {

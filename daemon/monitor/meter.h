@@ -33,6 +33,8 @@ class Meter {
   Meter& operator=(const Meter&) = delete;
   ~Meter() { tally_->closed = true; }
 
+  const Source& source() const { return *tally_->source; }
+
   void OnSubmitted(uint64_t request, Priority priority, int64_t now);
   void OnSlice(int core, int64_t begin, int64_t end);
   void OnFinished(const RunRecord& record);

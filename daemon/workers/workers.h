@@ -13,6 +13,9 @@ namespace nnmux {
 
 struct BackendReport {
   std::string name;
+  // "untried"; "ready"; "absent", if it is switched off or lacks its library or device; or
+  // "failed".
+  std::string state;
   absl::StatusOr<DeviceInfo> device;  // Or why the backend cannot be used.
   std::string sandbox;                // "landlock", "namespace" or "none"; empty if none has run.
   int workers = 0;                    // Running now.
@@ -20,7 +23,7 @@ struct BackendReport {
   std::string last_fault;
 };
 
-// Thread-safe. It starts no thread or process until a backend is probed or opened, and must outlive
+// Thread-safe. It starts no process until a backend is probed or opened, and must outlive
 // all that is made from its backends.
 class Workers {
  public:
@@ -31,8 +34,9 @@ class Workers {
     bool allow_fp16 = false;
   };
 
-  // `threads` is how many cores one run may use.
-  explicit Workers(int threads);
+  // `threads` is how many cores one run may use, and `fifo_priority` is that of the CPU's realtime
+  // threads, or 0. The caller's scheduling policy must be the ordinary one.
+  explicit Workers(int threads, int fifo_priority = 0);
   ~Workers();
 
   // Applies to workers that start afterwards. A change makes Probe() ask again.
@@ -41,8 +45,13 @@ class Workers {
   // The modules that are installed, in order, whether or not they can be used.
   std::vector<std::string> Names() const;
 
+  // Whether the backend is not plainly absent, and one of its device nodes exists. It starts
+  // nothing.
+  bool MayHaveAccelerator(const std::string& name) const;
+
   // The backend's device, or UNAVAILABLE with the cause and the fix. The first call starts a
-  // worker, unless the backend is plainly absent, and so can take long. The answer is remembered.
+  // worker, unless the backend is plainly absent, and so can take long. The answer is remembered: a
+  // failure for some seconds.
   absl::StatusOr<DeviceInfo> Probe(const std::string& name);
 
   // Fails as Probe() does. Equal arguments give the same backend, whose worker starts on demand.

@@ -3,8 +3,10 @@
 namespace nnmux::testing {
 namespace {
 
-std::vector<std::string> DaemonCommand(std::vector<std::string> flags, const std::string& socket) {
-  flags.insert(flags.begin(), {DaemonProgram(), "--socket", socket});
+std::vector<std::string> DaemonCommand(std::vector<std::string> flags, const std::string& socket,
+                                       const TempFolder& folder) {
+  flags.insert(flags.begin(), {"/usr/bin/env", "CACHE_DIRECTORY=" + folder.path(), DaemonProgram(),
+                               "--socket", socket});
   return flags;
 }
 
@@ -14,7 +16,7 @@ std::string DaemonProgram() { return NNMUX_DAEMON; }
 
 TestDaemon::TestDaemon(std::vector<std::string> flags, std::string socket)
     : socket_(socket.empty() ? folder_ / "nnmux.sock" : std::move(socket)),
-      process_(DaemonCommand(std::move(flags), socket_)) {
+      process_(DaemonCommand(std::move(flags), socket_, folder_)) {
   const auto listening = [&] {
     return process_.Output().find("listening on") != std::string::npos;
   };

@@ -43,7 +43,10 @@ def private_daemon(
     with tempfile.TemporaryDirectory(prefix="nnmux-") as folder:
         socket = Path(folder) / "nnmux.sock"
         log = subprocess.DEVNULL if quiet else None
-        process = subprocess.Popen([*program, "--socket", socket, *options], stderr=log)
+        # The compilation cache is not the user's, and lasts for as long as the build does.
+        environment = os.environ | {"CACHE_DIRECTORY": str(BIN.parent / "test-cache")}
+        command = [*program, "--socket", socket, *options]
+        process = subprocess.Popen(command, stderr=log, env=environment)
         try:
             deadline = time.monotonic() + START_AND_STOP_SECONDS
             while not socket.exists():

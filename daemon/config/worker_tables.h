@@ -1,0 +1,11 @@
+#pragma once
+
+#include "daemon/config/config.h"
+#include "daemon/config/toml_table.h"
+
+namespace nnmux {
+
+// Reads [workers], [cache] and [backends]. The cache's default folder comes from the environment.
+WorkersConfig ReadWorkerTables(const TomlTable& file);
+
+}  // namespace nnmux

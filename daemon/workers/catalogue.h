@@ -1,0 +1,30 @@
+// Finds the installed modules. nnmux_module(), in cmake/targets.cmake, makes their files.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "daemon/config/config.h"
+
+namespace nnmux {
+
+// All that it takes to start a worker.
+struct ModuleSpec {
+  std::string name;
+  std::string program;
+  std::string library;
+  BackendConfig config;  // The administrator's, with what the module's manifest adds.
+  SandboxKind sandbox = SandboxKind::kAuto;
+  std::string cache_folder;
+  uint64_t cache_size = 0;
+};
+
+// Whether any of the patterns matches a file.
+bool AnyExists(const std::vector<std::string>& patterns);
+
+std::vector<std::string> ListModules(const WorkersConfig& config);
+
+// UNAVAILABLE, with the fix, if the module is missing or switched off, or plainly has no device.
+absl::StatusOr<ModuleSpec> FindModule(const WorkersConfig& config, const std::string& name);
+
+}  // namespace nnmux

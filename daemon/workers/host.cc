@@ -1,0 +1,214 @@
+#include "daemon/workers/host.h"
+
+#include "absl/strings/match.h"
+#include "daemon/log.h"
+#include "daemon/monitor/meter.h"
+#include "daemon/workers/remote_model.h"
+#include "daemon/workers/run_lane.h"
+#include "exec/spinner.h"
+
+namespace nnmux {
+namespace {
+
+// The wait before a restart doubles with each fault in a row. The longest leaves a second for the
+// worker to start and compile, if it is to serve again within two.
+constexpr int64_t kFirstBackOff = 15'625'000;
+constexpr int kMostDoublings = 6;
+// The fault of a worker that has lived this long is the first of a new row.
+constexpr int64_t kHealthyLife = 10'000'000'000;
+
+}  // namespace
+
+Host::Host(std::string name, WorkerProcess::Options options, Keeper& keeper, ThreadStarter& threads,
+           Arbiter& arbiter)
+    : name_(std::move(name)),
+      options_(std::move(options)),
+      keeper_(keeper),
+      threads_(threads),
+      arbiter_(arbiter) {
+  for (const Priority priority : kPriorities)
+    lanes_[priority] = std::make_unique<RunLane>(*this, priority, threads);
+  thread_ = threads.Start([this] { Serve(); });
+}
+
+Host::~Host() { Shutdown(); }
+
+void Host::Shutdown() {
+  std::unique_lock lock(mutex_);
+  if (stopping_.exchange(true)) return;
+  const std::shared_ptr<WorkerChannel> channel = channel_;
+  lock.unlock();
+  if (channel != nullptr) {
+    channel->Stop();
+    channel->AwaitEnd().IgnoreError();
+  }
+  wake_.Post();
+  thread_.join();
+  lanes_ = {};
+}
+
+std::string_view Host::TenantOf(const Request& request) const {
+  const auto* const ticket = static_cast<const Ticket*>(request.owner);
+  if (!options_.owner.empty() || ticket == nullptr || ticket->meter == nullptr) return "";
+  return ticket->meter->source().tenant;
+}
+
+absl::Status Host::Named(const absl::Status& status) const {
+  const std::string label = Cat("backend ", Quoted(name_));
+  return absl::StartsWith(status.message(), label) ? status : WithContext(status, label);
+}
+
+void Host::AddUse() {
+  const std::lock_guard lock(mutex_);
+  ++uses_;
+}
+
+void Host::RemoveUse() {
+  const std::lock_guard lock(mutex_);
+  if (--uses_ > 0) return;
+  idle_since_ = SteadyNanoseconds();
+  wake_.Post();
+}
+
+std::shared_ptr<WorkerProcess> Host::Find(uint64_t generation) const {
+  const std::lock_guard lock(mutex_);
+  const bool serves = process_ != nullptr && process_->generation() == generation &&
+                      !process_->channel().is_ending();
+  return serves ? process_ : nullptr;
+}
+
+absl::StatusOr<std::shared_ptr<WorkerProcess>> Host::Acquire() {
+  const int64_t failed_before = failed_starts_;
+  const std::lock_guard starting(starting_);
+  std::unique_lock lock(mutex_);
+  if (process_ != nullptr && !process_->channel().is_ending()) return process_;
+  // Those who have waited for a start share its failure, and do not each try in turn.
+  if (failed_starts_ != failed_before) return start_failure_;
+  const std::shared_ptr<WorkerChannel> last = channel_;
+  lock.unlock();
+  if (last != nullptr) last->AwaitEnd().IgnoreError();
+  if (const int faults = faults_in_a_row_; faults > 1) {
+    const int64_t back_off = kFirstBackOff << std::min(faults - 1, kMostDoublings);
+    std::this_thread::sleep_for(
+        std::chrono::nanoseconds(lost_at_ + back_off - SteadyNanoseconds()));
+  }
+  absl::StatusOr<std::shared_ptr<WorkerProcess>> process = StartWorker();
+  if (!process.ok()) {
+    start_failure_ = process.status();
+    ++failed_starts_;
+  }
+  return process;
+}
+
+absl::StatusOr<std::shared_ptr<WorkerProcess>> Host::StartWorker() {
+  NNMUX_ASSIGN_OR_RETURN(const ModuleSpec spec, keeper_.Admit(*this));
+  const absl::StatusOr<std::shared_ptr<WorkerChannel>> started = WorkerChannel::Start(
+      spec, threads_, [this](const WorkerChannel::Ending& ending) { OnEnd(ending); });
+  if (!started.ok()) {
+    keeper_.OnEnd(*this, absl::OkStatus());
+    return Named(absl::UnavailableError(Cat("starting a worker: ", started.status().message())));
+  }
+  WorkerChannel& channel = **started;
+  std::unique_lock lock(mutex_);
+  channel_ = *started;
+  if (stopping_) channel.Stop();
+  lock.unlock();
+  const auto process = std::make_shared<WorkerProcess>(spec, *started);
+  const absl::Status status = process->Open(options_);
+  lacks_device_ = process->lacks_device();
+  if (!status.ok()) {
+    channel.Stop();
+    channel.AwaitEnd().IgnoreError();
+    return status;
+  }
+  keeper_.OnOpened(*this, *process);
+  lock.lock();
+  if (!channel.is_ending()) process_ = process;
+  opened_at_ = SteadyNanoseconds();
+  return process;
+}
+
+void Host::OnEnd(const WorkerChannel::Ending& ending) {
+  const int64_t now = SteadyNanoseconds();
+  if (!ending.fault.ok()) {
+    Log(Severity::kWarning, Cat(ending.fault.message()));
+    quarantine_.Blame(ending.suspects, now);
+  }
+  keeper_.OnEnd(*this, ending.fault);
+  std::shared_ptr<WorkerProcess> lost;  // Unmapped after the lock is released.
+  const std::lock_guard lock(mutex_);
+  lost = std::move(process_);
+  if (ending.fault.ok() || (lost != nullptr && now - opened_at_ > kHealthyLife))
+    faults_in_a_row_ = 0;
+  if (ending.fault.ok()) return;
+  ++faults_in_a_row_;
+  lost_at_ = now;
+  // A worker that cannot even start is tried again only for a request.
+  if (lost != nullptr) lost_plans_ = true;
+  wake_.Post();
+}
+
+bool Host::StopIfIdle() {
+  std::unique_lock lock(mutex_);
+  if (uses_ > 0 || process_ == nullptr) return false;
+  const std::shared_ptr<WorkerChannel> channel = channel_;
+  channel->Stop();
+  lock.unlock();
+  channel->AwaitEnd().IgnoreError();
+  return true;
+}
+
+bool Host::IsDisposable() {
+  if (quarantine_.HasRecords(SteadyNanoseconds())) return false;
+  const std::lock_guard lock(mutex_);
+  return process_ == nullptr;
+}
+
+void Host::Remember(const std::shared_ptr<const RemotePlan>& plan) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(plans_, [](const auto& each) { return each.expired(); });
+  plans_.push_back(plan);
+}
+
+std::vector<std::shared_ptr<const RemotePlan>> Host::Plans() {
+  std::vector<std::shared_ptr<const RemotePlan>> plans;
+  const std::lock_guard lock(mutex_);
+  for (const auto& each : plans_) {
+    if (auto plan = each.lock()) plans.push_back(std::move(plan));
+  }
+  if (std::exchange(lost_plans_, false)) {
+    for (const auto& plan : plans) plan->Want(RemotePlan::Need::kSometime);
+  }
+  return plans;
+}
+
+bool Host::RestoreOne() {
+  std::shared_ptr<const RemotePlan> plan;
+  for (const std::shared_ptr<const RemotePlan>& each : Plans()) {
+    if (each->need() > (plan != nullptr ? plan->need() : RemotePlan::Need::kNone)) plan = each;
+  }
+  if (plan == nullptr) return false;
+  if (const absl::Status status = plan->Restore(); !status.ok()) {
+    arbiter_.DropWaiting(
+        [&](const DeviceRun& run) {
+          return &static_cast<const RemoteExecution&>(run).plan() == plan.get();
+        },
+        status);
+  }
+  plan->ClearNeed();
+  arbiter_.Review();
+  return true;
+}
+
+void Host::Serve() {
+  while (!stopping_) {
+    if (RestoreOne()) continue;
+    const int64_t timeout = std::chrono::nanoseconds(keeper_.IdleTimeout()).count();
+    std::unique_lock lock(mutex_);
+    const int64_t stop_at = uses_ == 0 && process_ != nullptr ? idle_since_ + timeout : kNever;
+    lock.unlock();
+    if (!wake_.Wait(stop_at)) StopIfIdle();
+  }
+}
+
+}  // namespace nnmux

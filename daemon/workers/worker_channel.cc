@@ -1,0 +1,287 @@
+#include "daemon/workers/worker_channel.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+
+#include "daemon/workers/digest.h"
+#include "exec/spinner.h"
+#include "shm/unix_socket.h"
+
+namespace nnmux {
+namespace {
+
+using worker::Kind;
+using worker::Message;
+using worker::Packet;
+
+constexpr std::string_view kRunning = "running a model";
+// Between looks at the time-outs, so that a flood of messages cannot put them off.
+constexpr int kMostPacketsAtOnce = 16;
+// A worker that asks and never reads the answers must not pile up their fds here.
+constexpr int kMostUnsentReplies = 64;
+
+}  // namespace
+
+absl::Status StatusFromWorker(int32_t code, std::string_view text) {
+  using absl::StatusCode;
+  auto known = static_cast<StatusCode>(code);
+  // ABORTED would say that a stream has dropped the frame.
+  if (code < 0 || known > StatusCode::kUnauthenticated || known == StatusCode::kAborted)
+    known = StatusCode::kInternal;
+  return {known, Printable(text.substr(0, sizeof(Message::text)))};
+}
+
+WorkerChannel::WorkerChannel(std::string name, UniqueFd socket, UniqueFd wake)
+    : name_(std::move(name)),
+      socket_(std::move(socket)),
+      wake_(std::move(wake)),
+      cache_(std::make_shared<DiskCache>("", 0, "")) {}
+
+absl::StatusOr<std::shared_ptr<WorkerChannel>> WorkerChannel::Start(const ModuleSpec& spec,
+                                                                    ThreadStarter& threads,
+                                                                    OnEnd on_end) {
+  NNMUX_ASSIGN_OR_RETURN(SocketPair sockets, SocketPair::Create());
+  UniqueFd wake(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (!wake.valid() || fcntl(sockets.ours.get(), F_SETFL, O_NONBLOCK) != 0)
+    return ErrnoStatus("creating a channel");
+  const std::shared_ptr<WorkerChannel> channel(
+      new WorkerChannel(spec.name, std::move(sockets.ours), std::move(wake)));
+  const auto spawned = std::make_shared<std::promise<absl::Status>>();
+  std::future<absl::Status> status = spawned->get_future();
+  const auto supervise = [&spec, theirs = sockets.theirs.get(), channel, spawned,
+                          on_end = std::move(on_end)] {
+    const absl::StatusOr<std::unique_ptr<ChildProcess>> child = ChildProcess::Spawn(spec, theirs);
+    if (!child.ok()) return spawned->set_value(child.status());
+    channel->pid_ = (*child)->pid();
+    channel->scratch_ = (*child)->scratch();
+    spawned->set_value(absl::OkStatus());
+    channel->Serve(**child);
+    channel->End((*child)->Kill(), on_end);
+  };
+  // Detached, since a worker that is stuck in a driver may never be reaped.
+  threads.Start(supervise).detach();
+  NNMUX_RETURN_IF_ERROR(status.get());
+  return channel;
+}
+
+void WorkerChannel::SetCache(DiskCache cache) {
+  auto shared = std::make_shared<DiskCache>(std::move(cache));
+  const std::lock_guard lock(mutex_);
+  cache_ = std::move(shared);
+}
+
+absl::StatusOr<Packet> WorkerChannel::Call(Packet call, Task task) {
+  Waiter waiter;
+  Enqueue(std::move(call), std::move(task), &waiter);
+  waiter.done.Wait();
+  if (!waiter.reply) return AwaitEnd();
+  const Message& reply = waiter.reply->message;
+  if (reply.code != 0) return StatusFromWorker(reply.code, reply.Text());
+  return *std::move(waiter.reply);
+}
+
+void WorkerChannel::CallAndForget(Packet call, Task task) {
+  Enqueue(std::move(call), std::move(task), nullptr);
+}
+
+void WorkerChannel::Enqueue(Packet call, Task task, Waiter* waiter) {
+  const int64_t deadline = SteadyNanoseconds() + std::chrono::nanoseconds(task.timeout).count();
+  const std::lock_guard lock(mutex_);
+  if (is_ending_) {
+    if (waiter != nullptr) waiter->done.Post();
+    return;
+  }
+  call.message.call = ++calls_;
+  pending_.emplace(calls_, Pending{std::move(task), deadline, waiter});
+  outbox_.push_back(std::move(call));
+  eventfd_write(wake_.get(), 1);
+}
+
+void WorkerChannel::Tell(const Message& message) {
+  const std::lock_guard lock(mutex_);
+  if (is_ending_) return;
+  outbox_.push_back({message});
+  eventfd_write(wake_.get(), 1);
+}
+
+void WorkerChannel::BeginRun(Priority lane, std::string_view model, std::string_view tenant) {
+  const std::lock_guard lock(mutex_);
+  if (!is_ending_) runs_[lane] = {model, tenant};
+}
+
+void WorkerChannel::EndRun(Priority lane) {
+  const std::lock_guard lock(mutex_);
+  runs_[lane].reset();
+}
+
+void WorkerChannel::Fail(std::string cause, Suspect culprit) {
+  const std::lock_guard lock(mutex_);
+  if (is_ending_.exchange(true)) return;
+  cause_ = std::move(cause);
+  culprit_ = std::move(culprit);
+  eventfd_write(wake_.get(), 1);
+}
+
+void WorkerChannel::Stop() {
+  const std::lock_guard lock(mutex_);
+  if (is_ending_.exchange(true)) return;
+  is_stopped_ = true;
+  cause_ = "was stopped";
+  eventfd_write(wake_.get(), 1);
+}
+
+absl::Status WorkerChannel::AwaitEnd() {
+  ended_.Wait();
+  ended_.Post();
+  return end_;
+}
+
+absl::Status WorkerChannel::Reject(const absl::Status& mistake, Suspect culprit) {
+  Fail(Cat("sent a malformed reply (", mistake.message(), ")"), std::move(culprit));
+  return AwaitEnd();
+}
+
+void WorkerChannel::Serve(ChildProcess& child) {
+  while (!is_ending_) {
+    const int16_t events = Flush() ? POLLIN | POLLOUT : POLLIN;
+    const int64_t left = CheckTimeouts() - SteadyNanoseconds();
+    pollfd fds[] = {{socket_.get(), events}, {wake_.get(), POLLIN}, {child.output_fd(), POLLIN}};
+    poll(fds, std::size(fds),
+         static_cast<int>(std::clamp<int64_t>(left / 1'000'000 + 1, 0, INT_MAX)));
+    eventfd_t ignored = 0;
+    if (fds[1].revents != 0) eventfd_read(wake_.get(), &ignored);
+    if (fds[2].revents != 0) child.LogOutput();
+    if (!ReceiveSome()) Fail("", {});
+  }
+}
+
+bool WorkerChannel::Flush() {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    if (outbox_.empty()) return false;
+    // Others only append, which leaves the reference valid.
+    const Packet& packet = outbox_.front();
+    lock.unlock();
+    const absl::StatusOr<bool> sent = TrySend(socket_.get(), packet);
+    // A hang-up is left for the receiving side, which has the last words to read first.
+    if (!sent.ok() && !absl::IsUnavailable(sent.status()))
+      Fail(Cat("could not be reached (", sent.status().message(), ")"), {});
+    if (!sent.value_or(false)) return true;
+    lock.lock();
+    outbox_.pop_front();
+  }
+}
+
+int64_t WorkerChannel::CheckTimeouts() {
+  std::unique_lock lock(mutex_);
+  const auto first = std::min_element(
+      pending_.begin(), pending_.end(),
+      [](const auto& a, const auto& b) { return a.second.deadline < b.second.deadline; });
+  if (first == pending_.end()) return kNever;
+  const Pending call = first->second;
+  lock.unlock();
+  if (call.deadline <= SteadyNanoseconds()) {
+    Fail(Cat("hung for ", call.task.timeout.count(), " ms while ", call.task.doing),
+         call.task.suspect);
+  }
+  return call.deadline;
+}
+
+bool WorkerChannel::ReceiveSome() {
+  for (int count = 0; count < kMostPacketsAtOnce; ++count) {
+    absl::StatusOr<std::optional<Packet>> packet = worker::TryReceive(socket_.get());
+    if (absl::IsUnavailable(packet.status())) return false;
+    if (packet.ok() && !*packet) break;
+    const absl::Status status = packet.ok() ? Handle(**std::move(packet)) : packet.status();
+    if (status.ok()) continue;
+    const std::lock_guard lock(mutex_);
+    if (!is_ending_.exchange(true))
+      cause_ = Cat("sent a malformed message (", status.message(), ")");
+    break;
+  }
+  return true;
+}
+
+absl::Status WorkerChannel::Handle(Packet packet) {
+  const Message& message = packet.message;
+  if (message.kind == Kind::kCacheGet || message.kind == Kind::kCachePut)
+    return ServeCache(std::move(packet));
+  const std::lock_guard lock(mutex_);
+  const auto call = pending_.find(message.call);
+  if (message.kind == Kind::kLastWords) {
+    if (call != pending_.end()) last_words_ = call->second.task;
+    if (const uint64_t lane = message.object - 1; lane < runs_.size() && runs_.at(lane)) {
+      const Run& run = runs_.at(lane).value();
+      last_words_ = {.doing = kRunning,
+                     .suspect = {std::string(run.first), std::string(run.second)}};
+    }
+    return absl::OkStatus();
+  }
+  if (message.kind != Kind::kReply || call == pending_.end()) {
+    return Invalid("kind ", static_cast<uint32_t>(message.kind), " for call ", message.call,
+                   "; expected a reply to a call in progress");
+  }
+  if (Waiter* const waiter = call->second.waiter) {
+    waiter->reply = std::move(packet);
+    waiter->done.Post();
+  }
+  pending_.erase(call);
+  return absl::OkStatus();
+}
+
+absl::Status WorkerChannel::ServeCache(Packet call) {
+  NNMUX_ASSIGN_OR_RETURN(const Mapping payload,
+                         worker::MapPayload(std::move(call.fd), worker::kLargestCachePayload));
+  const std::string_view bytes = AsText(payload.bytes());
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<const DiskCache> cache = cache_;
+  const auto is_reply = [](const Packet& each) { return each.message.kind == Kind::kReply; };
+  if (std::count_if(outbox_.begin(), outbox_.end(), is_reply) >= kMostUnsentReplies)
+    return Invalid("it does not read its replies");
+  lock.unlock();
+
+  Packet reply{Message::Reply(call.message)};
+  if (call.message.kind == Kind::kCachePut) {
+    const uint64_t key_size = call.message.value;
+    if (key_size > bytes.size())
+      return Invalid("a key of ", key_size, " bytes is past its payload");
+    cache->Put(bytes.substr(0, key_size), bytes.substr(key_size));
+  } else if (const std::optional<std::string> entry = cache->Get(bytes)) {
+    reply.fd = worker::MakePayload(*entry).value_or(UniqueFd());
+  }
+  lock.lock();
+  outbox_.push_back(std::move(reply));
+  return absl::OkStatus();
+}
+
+void WorkerChannel::End(const std::string& how, const OnEnd& on_end) {
+  std::unique_lock lock(mutex_);
+  std::vector<Task> tasks;
+  if (last_words_) {
+    tasks = {*last_words_};
+  } else {
+    for (const auto& [number, call] : pending_) tasks.push_back(call.task);
+    for (const std::optional<Run>& run : runs_) {
+      if (run) tasks.push_back({kRunning, {}, {std::string(run->first), std::string(run->second)}});
+    }
+  }
+  Ending ending{.suspects = {culprit_}};
+  if (culprit_.model.empty()) {
+    for (const Task& task : tasks) ending.suspects.push_back(task.suspect);
+  }
+  if (cause_.empty()) cause_ = tasks.size() == 1 ? Cat(how, " while ", tasks[0].doing) : how;
+  end_ = absl::UnavailableError(Cat("backend ", Quoted(name_), ": the worker ", cause_));
+  if (!is_stopped_) ending.fault = end_;
+  const std::map<uint64_t, Pending> calls = std::move(pending_);
+  const std::deque<Packet> unsent = std::move(outbox_);
+  lock.unlock();
+
+  on_end(ending);
+  ended_.Post();
+  for (const auto& [number, call] : calls) {
+    if (call.waiter != nullptr) call.waiter->done.Post();
+  }
+}
+
+}  // namespace nnmux

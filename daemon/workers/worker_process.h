@@ -1,0 +1,88 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "daemon/workers/worker_channel.h"
+#include "shm/ring.h"
+
+namespace nnmux {
+
+// A buffer that a worker has mapped, until this goes.
+struct Lease {
+  ~Lease();
+
+  std::weak_ptr<class WorkerProcess> process;
+  uint64_t generation = 0;  // The process's.
+  uint64_t number = 0;
+  std::weak_ptr<const Buffer> buffer;
+  std::pair<const Buffer*, bool> key;  // And whether the worker may write.
+};
+
+// A worker that has its module open, its rings and its buffers. Thread-safe.
+class WorkerProcess : public std::enable_shared_from_this<WorkerProcess> {
+ public:
+  struct Options {
+    std::string owner;
+    bool allow_fp16 = false;
+    int threads = 1;
+    int fifo_priority = 0;
+  };
+
+  WorkerProcess(ModuleSpec spec, std::shared_ptr<WorkerChannel> channel);
+
+  // Once, before anything else. Any error is UNAVAILABLE.
+  absl::Status Open(const Options& options);
+
+  // Whether Open() failed because the module found no library or device.
+  bool lacks_device() const { return lacks_device_; }
+  // Unique, and above 0.
+  uint64_t generation() const { return generation_; }
+  const BackendConfig& config() const { return spec_.config; }
+  const DeviceInfo& device() const { return device_; }
+  const std::string& sandbox() const { return sandbox_; }
+  WorkerChannel& channel() const { return *channel_; }
+  ring::Producer& ring(Priority lane) const { return *rings_[lane]; }
+
+  // Calls, and decodes the reply's payload.
+  template <typename T>
+  absl::StatusOr<T> Ask(worker::Packet call, const WorkerChannel::Task& task) const {
+    NNMUX_ASSIGN_OR_RETURN(worker::Packet reply, channel_->Call(std::move(call), task));
+    absl::StatusOr<T> answer = worker::ReadPayload<T>(std::move(reply.fd));
+    if (!answer.ok()) return channel_->Reject(answer.status(), task.suspect);
+    return answer;
+  }
+
+  // Waits for the worker, unless it has the buffer already.
+  absl::StatusOr<std::shared_ptr<const Lease>> Lend(const std::shared_ptr<const Buffer>& buffer,
+                                                    bool writable);
+
+  // Moves the worker's realtime thread to SCHED_FIFO, where that is allowed, or from it.
+  void SetRealtime(bool fifo) const;
+
+ private:
+  friend struct Lease;
+
+  absl::Status OpenInOrder(const Options& options);
+  absl::Status OpenLane(Priority lane, const WorkerChannel::Task& task);
+
+  const ModuleSpec spec_;
+  const std::shared_ptr<WorkerChannel> channel_;
+  const uint64_t generation_;
+  std::string sandbox_;
+  DeviceInfo device_;
+  bool lacks_device_ = false;
+  PerPriority<std::unique_ptr<ring::Producer>> rings_;
+  // The reading ends, so that ringing for a dead worker raises no SIGPIPE.
+  PerPriority<UniqueFd> doorbells_;
+  pid_t realtime_thread_ = 0;
+  int fifo_priority_ = 0;
+
+  InheritingMutex mutex_;
+  std::map<std::pair<const Buffer*, bool>, std::weak_ptr<const Lease>> leases_;
+};
+
+// For a model, a plan or a buffer. Unique, and above 0.
+uint64_t NewObjectNumber();
+
+}  // namespace nnmux

@@ -1,0 +1,242 @@
+#include "daemon/workers/workers.h"
+
+#include <mutex>
+
+#include "daemon/workers/host.h"
+#include "daemon/workers/remote_backend.h"
+#include "exec/spinner.h"
+
+namespace nnmux {
+namespace {
+
+// A probe that crashed or hung is tried again after this long, doubled for each time in a row, so
+// that a broken driver does not stall one load after another. Ten doublings make four minutes.
+constexpr int64_t kFirstProbeBackOff = 250'000'000;
+constexpr int kMostProbeDoublings = 10;
+// Short enough that whoever installs a driver sees it found at their next try.
+constexpr int64_t kAbsenceLasts = 5'000'000'000;
+
+}  // namespace
+
+class Workers::State final : public Host::Keeper {
+ public:
+  State(int threads, int fifo_priority) : cores_(threads), fifo_priority_(fifo_priority) {}
+
+  ~State() {
+    for (const std::shared_ptr<Host>& host : Hosts()) host->Shutdown();
+  }
+
+  void Configure(const WorkersConfig& config) {
+    for (const std::shared_ptr<Host>& host : Hosts()) host->quarantine().Forgive();
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(config_, config) == config) return;
+    for (auto& [name, device] : devices_) {
+      device.probe_again_at = 0;
+      device.faulty_probes = 0;
+    }
+  }
+
+  WorkersConfig Config() const {
+    const std::lock_guard lock(mutex_);
+    return config_;
+  }
+
+  absl::StatusOr<DeviceInfo> Probe(const std::string& name, bool retry_failure) {
+    // Only installed modules get an entry, whatever names clients try.
+    const absl::Status found = FindModule(Config(), name).status();
+    if (!found.ok()) return found;
+    std::unique_lock lock(mutex_);
+    Device& device = devices_[name];
+    lock.unlock();
+    const std::lock_guard probing(device.probing);
+    lock.lock();
+    if (SteadyNanoseconds() < device.probe_again_at &&
+        (device.report.device.ok() || !retry_failure))
+      return device.report.device;
+    lock.unlock();
+
+    const std::shared_ptr<Host> host = HostOf(name, {});
+    host->AddUse();
+    const absl::StatusOr<std::shared_ptr<WorkerProcess>> process = host->Acquire();
+    host->RemoveUse();
+    host->StopIfIdle();
+
+    lock.lock();
+    if (process.ok()) {
+      device.report.state = "ready";
+      device.report.device = (*process)->device();
+      device.probe_again_at = kNever;
+      device.faulty_probes = 0;
+    } else {
+      device.report.state = host->lacks_device() ? "absent" : "failed";
+      device.report.device = process.status();
+      const int64_t wait = host->lacks_device() ? kAbsenceLasts
+                                                : kFirstProbeBackOff << std::min(
+                                                      device.faulty_probes++, kMostProbeDoublings);
+      device.probe_again_at = SteadyNanoseconds() + wait;
+    }
+    return device.report.device;
+  }
+
+  std::shared_ptr<const Backend> Open(const std::string& name, const Options& options) {
+    const std::shared_ptr<Host> host = HostOf(name, options);
+    const std::lock_guard lock(mutex_);
+    std::weak_ptr<const Backend>& known =
+        places_.at({name, options.owner, options.allow_fp16}).backend;
+    std::shared_ptr<const Backend> backend = known.lock();
+    if (backend == nullptr) known = backend = MakeRemoteBackend(host);
+    return backend;
+  }
+
+  BackendReport Report(const std::string& name) const {
+    const absl::Status found = FindModule(Config(), name).status();
+    const std::lock_guard lock(mutex_);
+    const auto device = devices_.find(name);
+    BackendReport report = (device != devices_.end() ? device->second.report : Device().report);
+    report.name = name;
+    if (found.ok()) return report;
+    report.state = "absent";
+    report.device = found;
+    return report;
+  }
+
+  void Review() {
+    const std::lock_guard lock(reviewing_);
+    for (Arbiter* arbiter : arbiters_) arbiter->Review();
+  }
+
+ private:
+  struct Device {
+    BackendReport report = {.state = "untried",
+                            .device = absl::UnknownError("it has not been tried yet")};
+    std::mutex probing;
+    int64_t probe_again_at = 0;
+    int faulty_probes = 0;
+    std::unique_ptr<Arbiter> arbiter;
+  };
+  struct Place {
+    std::shared_ptr<Host> host;
+    std::weak_ptr<const Backend> backend;
+  };
+
+  std::vector<std::shared_ptr<Host>> Hosts() const {
+    const std::lock_guard lock(mutex_);
+    std::vector<std::shared_ptr<Host>> hosts;
+    hosts.reserve(places_.size());
+    for (const auto& [key, place] : places_) hosts.push_back(place.host);
+    return hosts;
+  }
+
+  std::shared_ptr<Host> HostOf(const std::string& name, const Options& options) {
+    std::vector<std::shared_ptr<Host>> unused;  // Their threads are joined without the lock.
+    const std::lock_guard lock(mutex_);
+    const std::tuple key(name, options.owner, options.allow_fp16);
+    if (const auto known = places_.find(key); known != places_.end()) return known->second.host;
+    std::erase_if(places_, [&](const auto& entry) {
+      const std::shared_ptr<Host>& host = entry.second.host;
+      if (host.use_count() > 1 || !host->IsDisposable()) return false;
+      unused.push_back(host);
+      return true;
+    });
+    std::unique_ptr<Arbiter>& arbiter = devices_[name].arbiter;
+    if (arbiter == nullptr) {
+      arbiter = std::make_unique<Arbiter>(threads_, fifo_priority_);
+      const std::lock_guard reviewing(reviewing_);
+      arbiters_.push_back(arbiter.get());
+    }
+    const WorkerProcess::Options worker{options.owner, options.allow_fp16, cores_, fifo_priority_};
+    const auto host = std::make_shared<Host>(name, worker, *this, threads_, *arbiter);
+    return places_[key].host = host;
+  }
+
+  absl::StatusOr<ModuleSpec> Admit(const Host& host) override {
+    const WorkersConfig config = Config();
+    NNMUX_ASSIGN_OR_RETURN(ModuleSpec spec, FindModule(config, host.name()));
+    const auto take_place = [&] {
+      const std::lock_guard lock(mutex_);
+      // The administrator's are few, and tenants must not be able to shut them out.
+      if (!host.options().owner.empty()) {
+        if (tenants_workers_ >= config.most) return false;
+        ++tenants_workers_;
+      }
+      ++devices_[host.name()].report.workers;
+      return true;
+    };
+    if (take_place()) return spec;
+    for (const std::shared_ptr<Host>& other : Hosts()) {
+      if (!other->options().owner.empty() && other->StopIfIdle() && take_place()) return spec;
+    }
+    return host.Named(OverLimit("tenants' models are in ", config.most,
+                                " workers already, which is the limit (workers.most)"));
+  }
+
+  void OnOpened(const Host& host, const WorkerProcess& process) override {
+    const std::lock_guard lock(mutex_);
+    devices_[host.name()].report.sandbox = process.sandbox();
+  }
+
+  void OnEnd(const Host& host, const absl::Status& fault) override {
+    const std::lock_guard lock(mutex_);
+    if (!host.options().owner.empty()) --tenants_workers_;
+    BackendReport& report = devices_[host.name()].report;
+    --report.workers;
+    if (fault.ok()) return;
+    ++report.restarts;
+    report.last_fault = std::string(fault.message());
+  }
+
+  std::chrono::milliseconds IdleTimeout() override {
+    const std::lock_guard lock(mutex_);
+    return config_.idle_timeout;
+  }
+
+  const int cores_;
+  const int fifo_priority_;
+  ThreadStarter threads_;
+
+  InheritingMutex reviewing_;
+  std::vector<Arbiter*> arbiters_;
+
+  mutable std::mutex mutex_;
+  WorkersConfig config_;
+  int tenants_workers_ = 0;
+  std::map<std::string, Device> devices_;
+  std::map<std::tuple<std::string, std::string, bool>, Place> places_;
+};
+
+Workers::Workers(int threads, int fifo_priority)
+    : state_(std::make_unique<State>(threads, fifo_priority)) {}
+
+Workers::~Workers() = default;
+
+void Workers::Configure(const WorkersConfig& config) { state_->Configure(config); }
+
+std::vector<std::string> Workers::Names() const { return ListModules(state_->Config()); }
+
+bool Workers::MayHaveAccelerator(const std::string& name) const {
+  const absl::StatusOr<ModuleSpec> spec = FindModule(state_->Config(), name);
+  return spec.ok() && AnyExists(spec->config.devices);
+}
+
+absl::StatusOr<DeviceInfo> Workers::Probe(const std::string& name) {
+  return state_->Probe(name, /*retry_failure=*/false);
+}
+
+absl::StatusOr<std::shared_ptr<const Backend>> Workers::Open(const std::string& name,
+                                                             const Options& options) {
+  NNMUX_RETURN_IF_ERROR(Probe(name).status());
+  return state_->Open(name, options);
+}
+
+std::vector<BackendReport> Workers::Survey(bool probe) {
+  std::vector<BackendReport> reports;
+  for (const std::string& name : Names()) {
+    if (probe) state_->Probe(name, /*retry_failure=*/true).IgnoreError();
+    reports.push_back(state_->Report(name));
+  }
+  return reports;
+}
+
+void Workers::Review() { state_->Review(); }
+
+}  // namespace nnmux
