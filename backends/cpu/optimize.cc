@@ -41,7 +41,7 @@ absl::Status ApplyCpuRules(Graph& graph) {
                     AddDenseLoweringRules, AddQuantizedLoweringRules, AddSpatialLoweringRules,
                     AddMathLoweringRules}),
       CollectRules({AddSimplifyingRules, AddLayoutRules, AddSpatialLayoutRules}),
-      CollectRules({AddSimplifyingRules, AddDenseFusionRules}),
+      CollectRules({AddSimplifyingRules, AddDenseFusionRules, AddDenseAlgebraRules}),
       CollectRules({AddSimplifyingRules, AddMovementFusionRules}),
       CollectRules({AddMathFusionRules})};
   NNMUX_RETURN_IF_ERROR(ApplyRules(graph, *kWidening, EvaluateOnCpu));

@@ -24,6 +24,12 @@ absl::Status FusedConvShape(Node& node) {
   return SetFusedShape(node, conv.OutputShape(ChannelOrder::kLast), conv.output_channels);
 }
 
+absl::Status PooledConvShape(Node& node) {
+  NNMUX_ASSIGN_OR_RETURN(ConvGeometry conv, ResolveFusedConv(node));
+  conv.window = FusedPool(node, conv);
+  return SetFusedShape(node, conv.OutputShape(ChannelOrder::kLast), conv.output_channels);
+}
+
 absl::Status FusedMatMulShape(Node& node) {
   NNMUX_ASSIGN_OR_RETURN(const MatMulGeometry product, ResolveFusedMatMul(node));
   return SetFusedShape(node, product.output, product.columns);
@@ -82,6 +88,31 @@ absl::StatusOr<ConvGeometry> ResolveFusedConv(const Node& node) {
                    " groups, expected at most ", kMostPlanarChannels, " in one");
   }
   return conv;
+}
+
+bool IsPointwiseConv(const Node& conv) {
+  const auto all_are = [](std::span<const int64_t> values, int64_t expected) {
+    return std::all_of(values.begin(), values.end(), [&](int64_t v) { return v == expected; });
+  };
+  return all_are(std::span(conv.input_shape(kWeightsInput)).subspan(2), 1) &&
+         all_are(conv.attributes.IntList("strides"), 1) &&
+         all_are(conv.attributes.IntList("pads"), 0);
+}
+
+Window FusedPool(const Node& node, const ConvGeometry& conv) {
+  const Ints numbers = node.attributes.IntList("pool");
+  Window window;
+  window.reserve(conv.window.size());
+  for (const WindowAxis& axis : conv.window) {
+    const size_t at = 4 * window.size();
+    window.push_back(numbers.empty() ? WindowAxis{axis.output, axis.output}
+                                     : WindowAxis{.input = axis.output,
+                                                  .output = numbers[at],
+                                                  .kernel = numbers[at + 1],
+                                                  .stride = numbers[at + 2],
+                                                  .pad_begin = numbers[at + 3]});
+  }
+  return window;
 }
 
 absl::StatusOr<MatMulGeometry> ResolveFusedMatMul(const Node& node) {
@@ -153,6 +184,11 @@ void AddFusedDenseOperators(std::vector<Operator>& operators) {
                            {activation, parameters, {"group", kInt}, {"planar_input", kInt}}),
                        .infer_types = SameTypes,
                        .infer_shapes = FusedConvShape});
+  Operator pooled = operators.back();
+  pooled.name = kPooledConv;
+  pooled.attributes.push_back({"pool", kInts});
+  pooled.infer_shapes = PooledConvShape;
+  operators.push_back(std::move(pooled));
   operators.push_back(
       {.name = kFusedMatMul,
        .inputs = {2, 4},

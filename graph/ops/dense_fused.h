@@ -5,6 +5,9 @@
 // is set. Both then add a bias for each channel or column, add a residual of the output's shape,
 // and apply an Activation. With "matrices_only", which stands for Gemm, `left` must have rank 2.
 //
+// nnmux::PooledConv(input, weights, bias?) is nnmux::Conv of a picture followed by a MaxPool. For
+// each of two axes, "pool" holds the output's extent, the kernel, the stride and the first padding.
+//
 // nnmux::OverlapAdd(products, bias?) completes a ConvTranspose, whose attributes it has. Its input
 // is channels-last, and holds [group][tap][output channel] for each input pixel.
 //
@@ -20,6 +23,7 @@ namespace nnmux {
 
 inline constexpr std::string_view kFusedConv = "nnmux::Conv";
 inline constexpr std::string_view kFusedMatMul = "nnmux::MatMul";
+inline constexpr std::string_view kPooledConv = "nnmux::PooledConv";
 inline constexpr std::string_view kOverlapAdd = "nnmux::OverlapAdd";
 inline constexpr std::string_view kAttention = "nnmux::Attention";
 
@@ -35,6 +39,11 @@ inline constexpr int64_t kMostPlanarChannels = 4;
 ChannelOrder InputOrder(const Node& conv);
 
 absl::StatusOr<ConvGeometry> ResolveFusedConv(const Node& node);
+// Whether an nnmux::Conv only mixes each pixel's channels, whatever its input's shape.
+bool IsPointwiseConv(const Node& conv);
+// The pool that follows `conv`; for nnmux::Conv, one that does nothing.
+inline constexpr int64_t kWidestFusedPool = 3;
+Window FusedPool(const Node& node, const ConvGeometry& conv);
 absl::StatusOr<MatMulGeometry> ResolveFusedMatMul(const Node& node);
 absl::StatusOr<ConvGeometry> ResolveOverlapAdd(const Node& node);
 

@@ -1,6 +1,7 @@
 // Convolution in which each channel is a group of its own.
 #include "base/checked.h"
 #include "kernels/dense/depthwise_lines.h"
+#include "kernels/dense/depthwise_strips.h"
 #include "kernels/dense/finish.h"
 #include "kernels/dense/kernels.h"
 #include "kernels/dense/taps.h"
@@ -20,12 +21,12 @@ struct Finisher {
   FinishFunction finish = BestFinishFunction();
 };
 
-DepthwiseLineFunctions LineFunctionsFor(const ConvGeometry& conv) {
-  if (conv.window.size() != 2 || conv.input_pixels() == 0) return {};
+// Whether the window is what the fast paths take.
+bool IsSquare(const ConvGeometry& conv) {
+  if (conv.window.size() != 2 || conv.input_pixels() == 0) return false;
   const WindowAxis& y = conv.window[0];
   const WindowAxis& x = conv.window[1];
-  if (y.kernel != x.kernel || y.stride != x.stride || y.dilation != 1 || x.dilation != 1) return {};
-  return BestDepthwiseLineFunctions(x.kernel, x.stride, conv.input_channels);
+  return y.kernel == x.kernel && y.stride == x.stride && y.dilation == 1 && x.dilation == 1;
 }
 
 // Computes whole lines of a two-dimensional output, numbered through the batch.
@@ -80,32 +81,6 @@ double NanosecondsPerPixel(const ConvGeometry& conv, double per_tap) {
   return vectors * (1 + per_tap * static_cast<double>(conv.taps()));
 }
 
-absl::StatusOr<Work> PlanLines(const Node& node, const ConvGeometry& conv,
-                               DepthwiseLineFunctions functions, PackedWeights weights,
-                               const Environment& environment) {
-  const WindowAxis& x = conv.window[1];
-  const size_t pixel_bytes = conv.output_channels * sizeof(float);
-  NNMUX_ASSIGN_OR_RETURN(AlignedBytes zeros, AlignedBytes::Allocate(x.input * pixel_bytes));
-  const Activation activation = Activation::Read(node.attributes);
-  const bool finishes_itself =
-      activation.kind == Activation::Kind::kClamp && node.input(kResidualInput) == nullptr;
-  LineStep step{conv.window[0],
-                x,
-                conv.output_channels,
-                functions,
-                weights,
-                {activation},
-                finishes_itself,
-                std::make_shared<AlignedBytes>(std::move(zeros))};
-  // Starting a line costs about as much as this many pixels.
-  constexpr int64_t kStart = 8;
-  const double nanoseconds =
-      static_cast<double>(x.output + kStart) * NanosecondsPerPixel(conv, 0.2);
-  return Work{.steps = {environment.ParallelFor(conv.batch * conv.window[0].output, nanoseconds,
-                                                std::move(step))},
-              .local_bytes = finishes_itself ? 0 : 2 * x.output * pixel_bytes};
-}
-
 // For any window, a pixel at a time.
 Work PlanPixels(const Node& node, const ConvGeometry& conv, PackedWeights weights,
                 const Environment& environment) {
@@ -133,6 +108,62 @@ Work PlanPixels(const Node& node, const ConvGeometry& conv, PackedWeights weight
           .local_bytes = channels * sizeof(float) + taps * sizeof(int32_t)};
 }
 
+absl::StatusOr<Work> PlanLines(const Node& node, const ConvGeometry& conv, PackedWeights weights,
+                               const Environment& environment) {
+  const WindowAxis& x = conv.window[1];
+  const size_t pixel_bytes = conv.output_channels * sizeof(float);
+  const Activation activation = Activation::Read(node.attributes);
+  const bool finishes_itself =
+      activation.kind == Activation::Kind::kClamp && node.input(kResidualInput) == nullptr;
+  const DepthwiseLineFunctions functions = BestDepthwiseLineFunctions(
+      x, conv.output_channels, finishes_itself ? activation : Activation{});
+  if (functions.one_line == nullptr) return PlanPixels(node, conv, weights, environment);
+  NNMUX_ASSIGN_OR_RETURN(AlignedBytes zeros, AlignedBytes::Allocate(x.input * pixel_bytes));
+  LineStep step{conv.window[0],
+                x,
+                conv.output_channels,
+                functions,
+                weights,
+                {activation},
+                finishes_itself,
+                std::make_shared<AlignedBytes>(std::move(zeros))};
+  // Starting a line costs about as much as this many pixels.
+  constexpr int64_t kStart = 8;
+  const double nanoseconds =
+      static_cast<double>(x.output + kStart) * NanosecondsPerPixel(conv, 0.2);
+  return Work{.steps = {environment.ParallelFor(conv.batch * conv.window[0].output, nanoseconds,
+                                                std::move(step))},
+              .local_bytes = finishes_itself ? 0 : 2 * x.output * pixel_bytes};
+}
+
+Work PlanStrips(const Node& node, const ConvGeometry& conv, DepthwiseStripFunction function,
+                PackedWeights weights, const Environment& environment) {
+  const DepthwiseStrips common{.channels = conv.output_channels,
+                               .y = conv.window[0],
+                               .x = conv.window[1],
+                               .activation = Activation::Read(node.attributes)};
+  // Each vector of channels goes through so many lines before the next starts: enough to use its
+  // weights and inputs several times from the first-level cache.
+  constexpr int64_t kRows = 7;
+  const auto body = [=](const Task& task, int64_t begin, int64_t end) {
+    DepthwiseStrips job = common;
+    job.weights = weights.For(task);
+    job.bias = task.input<float>(kBiasInput);
+    for (; begin < end; begin += job.rows.size()) {
+      const int64_t image = begin / job.y.output;
+      const int64_t row = begin % job.y.output;
+      const int64_t output = image * job.y.output * job.x.output * job.channels;
+      job.rows = {row, std::min({row + kRows, row + end - begin, job.y.output})};
+      job.input = task.input<float>(kDataInput) + image * job.y.input * job.x.input * job.channels;
+      job.output = task.output<float>() + output;
+      job.residual = OffsetIfPresent(task.input<float>(kResidualInput), output);
+      function(job);
+    }
+  };
+  const double nanoseconds = static_cast<double>(common.x.output) * NanosecondsPerPixel(conv, 0.2);
+  return {.steps = {environment.ParallelFor(conv.batch * common.y.output, nanoseconds, body)}};
+}
+
 // Weights are packed as [tap][channel].
 class Depthwise final : public Method {
  public:
@@ -151,9 +182,11 @@ class Depthwise final : public Method {
                             PackedWeights weights) const override {
     NNMUX_ASSIGN_OR_RETURN(const ConvGeometry conv, ResolveFusedConv(node));
     NNMUX_RETURN_IF_ERROR(CountTapOffsets(taps_));
-    const DepthwiseLineFunctions functions = LineFunctionsFor(conv);
-    if (functions.one_line == nullptr) return PlanPixels(node, conv, weights, environment);
-    return PlanLines(node, conv, functions, weights, environment);
+    if (!IsSquare(conv)) return PlanPixels(node, conv, weights, environment);
+    const WindowAxis& x = conv.window[1];
+    if (const auto strips = BestDepthwiseStripFunction(x, channels_); strips)
+      return PlanStrips(node, conv, strips, weights, environment);
+    return PlanLines(node, conv, weights, environment);
   }
 
  private:

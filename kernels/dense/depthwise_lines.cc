@@ -11,14 +11,17 @@ HWY_BEFORE_NAMESPACE();
 namespace nnmux::HWY_NAMESPACE {
 namespace {
 
+constexpr int kKernel = 3;
+
 // Networks often have 8 channels more than a multiple of 16.
 constexpr hn::CappedTag<float, 8> kNarrow;
 constexpr int kNarrowLanes = hn::MaxLanes(kNarrow);
 
 // Slides along the lines for one vector of channels. The weights stay in registers, and each input
 // is loaded once and added to every output that it belongs to, so a step of `kStride` columns
-// completes the oldest of the pending outputs.
-template <int kKernel, int kStride, int kLines, class D>
+// completes the oldest of the pending outputs. The clamp has `kSides` that need work, the low one
+// first.
+template <int kStride, int kLines, int kSides, class D>
 HWY_INLINE void Slide(D d, const DepthwiseLines& lines, int64_t channel) {
   using V = hn::Vec<D>;
   constexpr int kInputs = (kLines - 1) * kStride + kKernel;
@@ -27,8 +30,8 @@ HWY_INLINE void Slide(D d, const DepthwiseLines& lines, int64_t channel) {
   const auto input_end = static_cast<uint64_t>(lines.input_width * channels);
   const int64_t output_end = lines.output_width * channels;
   float* output = lines.output + channel;
-  const V low = hn::Set(d, lines.low);
-  const V high = hn::Set(d, lines.high);
+  [[maybe_unused]] const V low = hn::Set(d, lines.low);
+  [[maybe_unused]] const V high = hn::Set(d, lines.high);
   const V bias = lines.bias != nullptr ? hn::LoadU(d, lines.bias + channel) : hn::Zero(d);
 
   const float* inputs[kInputs];
@@ -61,10 +64,10 @@ HWY_INLINE void Slide(D d, const DepthwiseLines& lines, int64_t channel) {
       }
     }
     NNMUX_UNROLL for (int line = 0; line < kLines; ++line) {
-      if (HWY_LIKELY(to >= 0)) {
-        hn::StoreU(AtMost(AtLeast(sums[line][kPending - 1], low), high), d,
-                   output + line * output_end + to);
-      }
+      V sum = sums[line][kPending - 1];
+      if constexpr (kSides > 0) sum = AtLeast(sum, low);
+      if constexpr (kSides > 1) sum = AtMost(sum, high);
+      if (HWY_LIKELY(to >= 0)) hn::StoreU(sum, d, output + line * output_end + to);
       NNMUX_UNROLL for (int age = kPending - 1; age > 0; --age) {
         sums[line][age] = sums[line][age - 1];
       }
@@ -74,33 +77,35 @@ HWY_INLINE void Slide(D d, const DepthwiseLines& lines, int64_t channel) {
 }
 
 // The last vector ends at the last channel, so it may repeat some.
-template <int kKernel, int kStride, int kLines>
+template <int kStride, int kLines, int kSides>
 void ComputeLines(const DepthwiseLines& lines) {
   const int64_t channels = lines.channels;
   for (int64_t at = 0; at < channels;) {
     if (kNarrowLanes < kLanes && (channels - at <= kNarrowLanes || channels < kLanes)) {
-      Slide<kKernel, kStride, kLines>(kNarrow, lines, HWY_MIN(at, channels - kNarrowLanes));
+      Slide<kStride, kLines, kSides>(kNarrow, lines, HWY_MIN(at, channels - kNarrowLanes));
       at += kNarrowLanes;
     } else {
-      Slide<kKernel, kStride, kLines>(kFloats, lines, HWY_MIN(at, channels - kLanes));
+      Slide<kStride, kLines, kSides>(kFloats, lines, HWY_MIN(at, channels - kLanes));
       at += kLanes;
     }
   }
 }
 
-template <int kKernel, int kStride>
-DepthwiseLineFunctions Functions() {
-  if constexpr (kKernel == 3 && kRegisters == 32) {
-    return {ComputeLines<kKernel, kStride, 1>, ComputeLines<kKernel, kStride, 2>};
+template <int kStride, int kSides>
+constexpr DepthwiseLineFunctions Functions() {
+  if constexpr (kRegisters == 32) {
+    return {ComputeLines<kStride, 1, kSides>, ComputeLines<kStride, 2, kSides>};
   }
-  return {ComputeLines<kKernel, kStride, 1>};
+  return {ComputeLines<kStride, 1, kSides>};
 }
 
-DepthwiseLineFunctions GetDepthwiseLineFunctions(int64_t kernel, int64_t stride, int64_t channels) {
-  if (channels < kNarrowLanes || stride > 2) return {};
-  if (kernel == 3) return stride == 1 ? Functions<3, 1>() : Functions<3, 2>();
-  if (kernel == 5) return stride == 1 ? Functions<5, 1>() : Functions<5, 2>();
-  return {};
+DepthwiseLineFunctions GetDepthwiseLineFunctions(const WindowAxis& x, int64_t channels,
+                                                 const Activation& clamp) {
+  if (x.kernel != kKernel || channels < kNarrowLanes || x.stride > 2) return {};
+  // With a stride of 2 the loads take the time, and the clamp is free.
+  if (x.stride == 2) return Functions<2, 2>();
+  if (clamp.beta != Activation{}.beta) return Functions<1, 2>();
+  return clamp.alpha != Activation{}.alpha ? Functions<1, 1>() : Functions<1, 0>();
 }
 
 }  // namespace
@@ -112,9 +117,9 @@ namespace nnmux {
 
 HWY_EXPORT(GetDepthwiseLineFunctions);
 
-DepthwiseLineFunctions BestDepthwiseLineFunctions(int64_t kernel, int64_t stride,
-                                                  int64_t channels) {
-  return HWY_DYNAMIC_DISPATCH(GetDepthwiseLineFunctions)(kernel, stride, channels);
+DepthwiseLineFunctions BestDepthwiseLineFunctions(const WindowAxis& x, int64_t channels,
+                                                  const Activation& clamp) {
+  return HWY_DYNAMIC_DISPATCH(GetDepthwiseLineFunctions)(x, channels, clamp);
 }
 
 }  // namespace nnmux

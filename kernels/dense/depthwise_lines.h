@@ -1,14 +1,17 @@
-// The fast path of depthwise convolution: square kernels of 3 or 5, with a stride of 1 or 2.
+// A fast path of depthwise convolution: 3x3 kernels, with a stride of 1 or 2.
 #pragma once
 
 #include <array>
 #include <cstdint>
 
+#include "graph/ops/activation.h"
+#include "graph/ops/window.h"
+
 namespace nnmux {
 
 // A few whole lines of the output.
 struct DepthwiseLines {
-  static constexpr int kMostInputs = 8;
+  static constexpr int kMostInputs = 5;
 
   // The input lines under them, from the top. Padding is a line of zeros.
   std::array<const float*, kMostInputs> inputs;
@@ -34,6 +37,8 @@ struct DepthwiseLineFunctions {
   Function two_lines = nullptr;
 };
 
-DepthwiseLineFunctions BestDepthwiseLineFunctions(int64_t kernel, int64_t stride, int64_t channels);
+// For a window that is the same along both axes, without dilation, and lines with this clamp.
+DepthwiseLineFunctions BestDepthwiseLineFunctions(const WindowAxis& x, int64_t channels,
+                                                  const Activation& clamp);
 
 }  // namespace nnmux

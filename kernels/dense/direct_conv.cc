@@ -14,6 +14,16 @@ bool IsPointwise(const Window& window) {
   });
 }
 
+// Whether the node is pointwise whatever its input's shape, and not known to have just a few
+// pixels.
+bool IsTallProduct(const Node& node) {
+  const Shape& weights = node.input_shape(kWeightsInput);
+  // Two tiles.
+  constexpr int64_t kLeastPixels = 16;
+  return weights[1] > kMostPlanarChannels && IsPointwiseConv(node) &&
+         (!node.HasShapes() || node.output()->count() >= kLeastPixels * weights[0]);
+}
+
 // The step of one convolution with known shapes.
 class DirectConvStep {
  public:
@@ -186,11 +196,12 @@ class DirectConvStep {
 
 class DirectConv final : public Method {
  public:
-  DirectConv(const Shape& weights, int64_t groups)
+  DirectConv(const Shape& weights, int64_t groups, bool tall)
       : groups_(groups),
         channels_(weights[1]),
         taps_(ElementCount(std::span(weights).subspan(2))),
-        panels_(taps_ * channels_, weights[0] / groups) {}
+        panels_(tall ? Panels::ForTallProducts(channels_, weights[0] / groups)
+                     : Panels(taps_ * channels_, weights[0] / groups)) {}
 
   int64_t packed_size() const override { return groups_ * panels_.size(); }
   int64_t parts() const override { return groups_ * panels_.all().size() * taps_; }
@@ -226,7 +237,7 @@ class DirectConv final : public Method {
 
 std::unique_ptr<Method> DirectConvMethod(const Node& node) {
   return std::make_unique<DirectConv>(node.input_shape(kWeightsInput),
-                                      node.attributes.Int("group", 1));
+                                      node.attributes.Int("group", 1), IsTallProduct(node));
 }
 
 }  // namespace nnmux

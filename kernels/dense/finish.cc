@@ -5,12 +5,28 @@
 #include <hwy/foreach_target.h>  // Before highway.h.
 #include <hwy/highway.h>
 
-#include "kernels/simd/math-inl.h"
-#include "kernels/simd/partial-inl.h"
+#include "kernels/dense/activate-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nnmux::HWY_NAMESPACE {
 namespace {
+
+// x / (1 + e^-x), which whole networks are activated with, in two thirds of Silu's
+// time and within 1e-6 of it. The exponential is a ratio of polynomials, and shares the division.
+HWY_INLINE Floats QuickSilu(Floats x) {
+  // The exponential is 2^t = 2^n * 2^f, with n = round(t) in [-126, 127]. See Exp for the bias.
+  constexpr float kFactor = -std::numbers::log2e_v<float>;
+  const Floats bias = hn::Set(kFloats, 0x1.8p23f + 127);
+  x = AtLeast(x, hn::Set(kFloats, 127 / kFactor));
+  const Floats t = AtLeast(x * hn::Set(kFloats, kFactor), hn::Set(kFloats, -126));
+  const Floats biased = t + bias;
+  const Floats f = t - (biased - bias);
+  const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::ScalableTag<uint32_t>(), biased));
+  // 2^f = (even + odd) / (even - odd), a minimax fit.
+  const Floats even = hn::MulAdd(f, f, hn::Set(kFloats, 25.0391115f));
+  const Floats odd = f * hn::Set(kFloats, 8.67784051f);
+  return x * ((even - odd) / hn::MulAdd(hn::BitCast(kFloats, power), even + odd, even - odd));
+}
 
 void Finish(const Activation& activation, const float* sums, const float* residual, int64_t count,
             float* output) {
@@ -40,6 +56,7 @@ void Finish(const Activation& activation, const float* sums, const float* residu
     case kSigmoid:
       return apply([&](V x) NNMUX_SIMD_LAMBDA { return Sigmoid(d, x); });
     case kSwish:
+      if (alpha == 1) return apply([&](V x) NNMUX_SIMD_LAMBDA { return QuickSilu(x); });
       return apply([&](V x)
                        NNMUX_SIMD_LAMBDA { return TimesSigmoid(d, x, x * hn::Set(d, alpha)); });
     case kTanh:
@@ -52,6 +69,11 @@ void Finish(const Activation& activation, const float* sums, const float* residu
 FinishFunction GetFinish() { return Finish; }
 
 }  // namespace
+
+void ActivateInPlace(const Activation& activation, float* values, int64_t count) {
+  Finish(activation, values, nullptr, count, values);
+}
+
 }  // namespace nnmux::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -13,7 +13,12 @@ absl::StatusOr<std::unique_ptr<Method>> MatMulMethod(const Node& node, bool cons
 // the others return null for those that they do not suit.
 std::unique_ptr<Method> DirectConvMethod(const Node& node);
 std::unique_ptr<Method> DepthwiseMethod(const Node& node);
+std::unique_ptr<Method> FirstLayerMethod(const Node& node);
 std::unique_ptr<Method> WinogradMethod(const Node& node);
+
+inline bool NoneAbove(const Ints& values, int64_t most) {
+  return std::all_of(values.begin(), values.end(), [&](int64_t value) { return value <= most; });
+}
 
 absl::StatusOr<Work> ResizePlainMatMul(const Node& node, const Environment& environment);
 absl::StatusOr<Work> ResizeOverlapAdd(const Node& node, const Environment& environment);

@@ -28,6 +28,19 @@ Panels::Panels(int64_t depth, int64_t columns, bool narrow)
   tile_rows_ = tiles_->tile_rows[vectors];
 }
 
+Panels Panels::ForTallProducts(int64_t depth, int64_t columns, bool narrow) {
+  // Adding the two halves of each sum costs about what it saves on this many steps.
+  constexpr int64_t kLeastDepth = 12;
+  Panels panels(depth, columns, narrow);
+  const PairedTile tile = BestPairedTile(columns);
+  if (tile.multiply != nullptr && depth >= kLeastDepth && depth % 2 == 0 &&
+      panels.all().size() == 1) {
+    panels.multiply_pairs_ = tile.multiply;
+    panels.tile_rows_ = tile.rows;
+  }
+  return panels;
+}
+
 int64_t Panels::size() const {
   return RoundUp(depth_ * RoundUp(columns_, tiles_->lanes), kAlignment / sizeof(float));
 }
@@ -43,8 +56,24 @@ double Panels::Nanoseconds(int64_t rows) const {
          static_cast<double>(size()) * sizeof(float) / kAlignment * kPerCacheLine;
 }
 
+void Panels::PackPairs(MatrixView matrix, Range rows, float* packed) const {
+  const int64_t width = RoundUp(columns_, tiles_->lanes / 2);
+  for (int64_t column = 0; column < width; ++column) {
+    // Padding columns are zeros.
+    constexpr float kZero = 0;
+    const float* from = column < columns_ ? matrix.data + column * matrix.column_stride : &kZero;
+    const int64_t step = column < columns_ ? matrix.row_stride : 0;
+    for (int64_t row = rows.begin; row < rows.end; row += 2, from += 2 * step) {
+      float* to = packed + row * width + 2 * column;
+      to[0] = from[0];
+      to[1] = from[step];
+    }
+  }
+}
+
 void Panels::Pack(MatrixView matrix, Range rows, Range panels, float* packed) const {
-  if (rows.size() == 0) return;
+  if (rows.size() == 0 || panels.size() == 0) return;
+  if (multiply_pairs_ != nullptr) return PackPairs(matrix, rows, packed);
   for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
     const Range columns = ColumnsOf({panel, panel + 1});
     MatrixView part = matrix;
@@ -63,7 +92,8 @@ void Panels::Multiply(const Product& product, Range panels) const {
     const float* upcoming =
         columns.end < columns_ ? data + width_ * depth_ : product.right + size();
     if (panel + 1 == panels.end && product.upcoming != nullptr) upcoming = product.upcoming;
-    tiles_->multiply(product, {data, depth_, columns, upcoming});
+    const auto multiply = multiply_pairs_ != nullptr ? multiply_pairs_ : tiles_->multiply;
+    multiply(product, {data, depth_, columns, upcoming});
   }
 }
 

@@ -68,6 +68,9 @@ class Panels {
  public:
   // Narrow panels are a little slower, but can be shared among more tasks.
   Panels(int64_t depth, int64_t columns, bool narrow = false);
+  // Faster where there are few columns, but only for products of many rows that use no offsets,
+  // and a matrix that is packed all at once.
+  static Panels ForTallProducts(int64_t depth, int64_t columns, bool narrow = false);
 
   int64_t depth() const { return depth_; }
   int64_t columns() const { return columns_; }
@@ -92,11 +95,14 @@ class Panels {
   void Multiply(const Product& product, Range panels) const;
 
  private:
+  void PackPairs(MatrixView matrix, Range rows, float* packed) const;
+
   int64_t depth_;
   int64_t columns_;
   const struct TileFunctions* tiles_;
   int64_t width_;
   int64_t tile_rows_;
+  void (*multiply_pairs_)(const Product& product, const struct Panel& panel) = nullptr;
 };
 
 }  // namespace nnmux

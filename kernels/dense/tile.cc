@@ -3,14 +3,12 @@
 
 #include <utility>
 
-#include "kernels/dense/finish.h"
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/dense/tile.cc"
 #include <hwy/foreach_target.h>  // Before highway.h.
 #include <hwy/highway.h>
 
-#include "kernels/dense/vectors-inl.h"
+#include "kernels/dense/activate-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nnmux::HWY_NAMESPACE {
@@ -53,7 +51,7 @@ class Tile {
     }
   }
 
-  // Adds the residual, clamps and stores.
+  // Adds the residual, activates and stores.
   HWY_INLINE void Store(const Product& product, int64_t first_row, Range columns) {
     const size_t last_lanes = columns.size() - (kVectors - 1) * kLanes;
     int64_t starts[kRows];
@@ -63,20 +61,11 @@ class Tile {
         sum += LoadUpTo(kFloats, residual + starts[r] + at, lanes);
       });
     }
+    Activate(product.activation, sums_);
     float* output = product.output.data;
-    const Floats low = hn::Set(kFloats, product.activation.alpha);
-    const Floats high = hn::Set(kFloats, product.activation.beta);
     ForEachSum(last_lanes, [&](Floats& sum, int r, int at, size_t lanes) NNMUX_SIMD_LAMBDA {
-      StoreUpTo(AtMost(AtLeast(sum, low), high), kFloats, output + starts[r] + at, lanes);
+      StoreUpTo(sum, kFloats, output + starts[r] + at, lanes);
     });
-  }
-
-  HWY_INLINE void Spill(float* sums) const {
-    NNMUX_UNROLL for (int r = 0; r < kRows; ++r) {
-      NNMUX_UNROLL for (int v = 0; v < kVectors; ++v) {
-        hn::Store(sums_[r][v], kFloats, sums + (r * kVectors + v) * kLanes);
-      }
-    }
   }
 
  private:
@@ -147,30 +136,13 @@ class Tile {
   Floats sums_[kRows][kVectors];
 };
 
-// Activations other than a clamp are too long to repeat in every tile.
-HWY_NOINLINE void FinishRows(const Product& product, Range rows, Range columns, const float* sums) {
-  const FinishFunction finish = BestFinishFunction();
-  for (int64_t row = rows.begin; row < rows.end; ++row, sums += WholeVectors(columns.size())) {
-    const int64_t start = product.output.offset(row) + columns.begin;
-    finish(product.activation, sums,
-           product.residual != nullptr ? product.residual + start : nullptr, columns.size(),
-           product.output.data + start);
-  }
-}
-
 template <int kRows, int kVectors>
 void MultiplyTiles(const Product& product, const Panel& panel, const float* bias, Range rows,
                    Prefetcher prefetcher) {
   for (int64_t row = rows.begin; row < rows.end; row += kRows) {
     Tile<kRows, kVectors> tile(bias);
     tile.Accumulate(product, row, panel, prefetcher);
-    if (product.activation.kind == Activation::Kind::kClamp) {
-      tile.Store(product, row, panel.columns);
-    } else {
-      HWY_ALIGN float sums[kRows * kVectors * kLanes];
-      tile.Spill(sums);
-      FinishRows(product, {row, row + kRows}, panel.columns, sums);
-    }
+    tile.Store(product, row, panel.columns);
   }
 }
 

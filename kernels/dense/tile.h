@@ -33,4 +33,14 @@ struct TileFunctions {
 
 const TileFunctions& BestTileFunctions();
 
+// For a matrix of one narrow panel and an even depth, packed as [depth / 2][column][2] with the
+// columns padded to half vectors. It takes no offsets of any kind.
+struct PairedTile {
+  int rows = 0;
+  // Null if there is none for so many columns.
+  void (*multiply)(const Product& product, const Panel& panel) = nullptr;
+};
+
+PairedTile BestPairedTile(int64_t columns);
+
 }  // namespace nnmux

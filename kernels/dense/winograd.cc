@@ -1,7 +1,6 @@
 // Convolution by Winograd's algorithm: tiles of the input are transformed to points, each point is
 // one matrix product over the channels, and the results are transformed back.
 #include "base/checked.h"
-#include "kernels/dense/finish.h"
 #include "kernels/dense/kernels.h"
 #include "kernels/dense/product_split.h"
 #include "kernels/dense/winograd_tiling.h"
@@ -30,6 +29,17 @@ struct PointBuffer {
   int64_t end;
 };
 
+// For one tile.
+double TransformNanoseconds(WinogradShape shape, int64_t channels) {
+  return 0.07 * static_cast<double>(shape.points() * channels);
+}
+
+double ComputingNanoseconds(WinogradShape shape, const Panels& panels, int64_t tiles) {
+  return shape.points() * panels.Nanoseconds(tiles) +
+         static_cast<double>(tiles) *
+             TransformNanoseconds(shape, panels.depth() + panels.columns());
+}
+
 // One convolution with known shapes. A task takes some tiles through all three stages in its own
 // memory, unless tasks share tiles: then an earlier step transforms all the inputs into scratch.
 class WinogradPlan {
@@ -51,12 +61,11 @@ class WinogradPlan {
 
   static Work MakeWork(const std::shared_ptr<const WinogradPlan>& plan,
                        const Environment& environment) {
-    const int64_t sums = plan->shape_.outputs() * plan->panels_.columns();
-    Work work{.local_bytes = (plan->outputs_.end + sums) * sizeof(float)};
+    Work work{.local_bytes = plan->outputs_.end * sizeof(float)};
     if (plan->shares_inputs_) {
       work.scratch_bytes = plan->inputs_.end * sizeof(float);
       work.steps.push_back(environment.ParallelFor(
-          plan->tiling_.tiles(), plan->TransformNanoseconds(plan->panels_.depth()),
+          plan->tiling_.tiles(), TransformNanoseconds(plan->shape_, plan->panels_.depth()),
           [plan](const Task& task, int64_t begin, int64_t end) {
             plan->Input(task, {begin, end}, plan->inputs_.At(task.scratch<float>(), 0, begin));
           }));
@@ -66,19 +75,17 @@ class WinogradPlan {
   }
 
  private:
-  // For one tile.
-  double TransformNanoseconds(int64_t channels) const {
-    return 0.07 * static_cast<double>(shape_.points() * channels);
-  }
-
   ProductSplit::Cost Cost() const {
     const int64_t tiles = tiling_.tiles();
     // In floats. The last-level cache delivers such weights fast enough for a few tiles at a time.
     constexpr int64_t kSmallWeights = 256 << 10;
-    return {
-        shape_.points() * panels_.Nanoseconds(tiles) +
-            static_cast<double>(tiles) * TransformNanoseconds(panels_.depth() + panels_.columns()),
-        shape_.points() * panels_.size() <= kSmallWeights ? 8 : ProductSplit::kRowsToHideMemory};
+    // Only the first block waits for memory. Where there would be just two or three, it is better
+    // that one block hides that wait.
+    constexpr int64_t kFewTiles = 32;
+    const bool small_blocks =
+        shape_.points() * panels_.size() <= kSmallWeights && tiles > kFewTiles;
+    return {ComputingNanoseconds(shape_, panels_, tiles),
+            small_blocks ? 8 : ProductSplit::kRowsToHideMemory};
   }
 
   void Compute(const Task& task) const {
@@ -122,29 +129,12 @@ class WinogradPlan {
     const float* bias = OffsetIfPresent(task.input<float>(kBiasInput), columns.begin);
     const auto* residual = task.input<float>(kResidualInput);
     pixels.origin += columns.begin;
-    if (activation_.kind == Activation::Kind::kClamp) {
-      return functions_.transform_output(
-          points, pixels,
-          {task.output<float>(), bias, residual, activation_.alpha, activation_.beta});
-    }
-    float* sums = task.local<float>() + outputs_.end;
-    const Activation none;
-    functions_.transform_output(
-        points, {0, shape_.x.outputs * columns.size(), columns.size(), pixels.rows, pixels.columns},
-        {sums, bias, nullptr, none.alpha, none.beta});
-    for (int y = 0; y < shape_.y.outputs; ++y) {
-      for (int x = 0; x < shape_.x.outputs; ++x, sums += columns.size()) {
-        if ((pixels.rows >> y & pixels.columns >> x & 1) == 0) continue;
-        const int64_t offset = pixels.origin + y * pixels.row_step + x * pixels.column_step;
-        finish_(activation_, sums, OffsetIfPresent(residual, offset), columns.size(),
-                task.output<float>() + offset);
-      }
-    }
+    functions_.transform_output(points, pixels,
+                                {task.output<float>(), bias, residual, activation_});
   }
 
   WinogradShape shape_;
   WinogradFunctions functions_;
-  FinishFunction finish_ = BestFinishFunction();
   Panels panels_;
   const float* weights_;
   Activation activation_;
@@ -161,7 +151,8 @@ class Winograd final : public Method {
   // A task runs its panels at every point, so deep ones are narrow to keep it short.
   Winograd(int shape, const Shape& weights)
       : shape_(shape),
-        panels_(weights[1], weights[0], kWinogradShapes[shape].points() * weights[1] >= 8192) {}
+        panels_(Panels::ForTallProducts(weights[1], weights[0],
+                                        kWinogradShapes[shape].points() * weights[1] >= 8192)) {}
 
   int64_t packed_size() const override { return parts() * panels_.size(); }
   int64_t parts() const override { return kWinogradShapes[shape_].points(); }
@@ -196,18 +187,32 @@ class Winograd final : public Method {
   Panels panels_;
 };
 
+// An estimate, in nanoseconds. Few networks' weights stay in any cache from one run to the next.
+double TimeWith(const ConvGeometry& conv, WinogradShape shape) {
+  // What one core gets from memory, and how much of the shorter of two times the longer hides.
+  constexpr double kBytesPerNanosecond = 30;
+  constexpr double kOverlap = 0.7;
+  const Panels panels(conv.input_channels, conv.output_channels);
+  const int64_t tiles = WinogradTiling(conv, shape).tiles();
+  const double computing = ComputingNanoseconds(shape, panels, tiles);
+  const double fetching =
+      static_cast<double>(shape.points() * panels.size()) * sizeof(float) / kBytesPerNanosecond;
+  return computing + fetching - kOverlap * std::min(computing, fetching);
+}
+
 // An index of kWinogradShapes.
-std::optional<int> ShapeFor(const Shape& weights) {
+std::optional<int> ShapeFor(const Node& node) {
+  const Shape& weights = node.input_shape(kWeightsInput);
   const Ints kernel(weights.begin() + 2, weights.end());
   if (kernel == Ints{5} || kernel == Ints{5, 1} || kernel == Ints{1, 5}) return 2;
   if (kernel != Ints{3, 3}) return std::nullopt;
+  if (node.HasShapes()) {
+    const ConvGeometry conv = *ResolveFusedConv(node);
+    return TimeWith(conv, kWinogradShapes[0]) <= TimeWith(conv, kWinogradShapes[1]) ? 0 : 1;
+  }
   // Wider layers see small images, and would wait on memory for weights that 4x4 tiles make four
   // times as large.
   return weights[0] * weights[1] <= 256 * 256 ? 0 : 1;
-}
-
-bool NoneAbove(const Ints& values, int64_t most) {
-  return std::all_of(values.begin(), values.end(), [&](int64_t value) { return value <= most; });
 }
 
 // Shapes that are already known serve only as a hint: the weights will do for any.
@@ -227,12 +232,12 @@ std::unique_ptr<Method> WinogradMethod(const Node& node) {
   // With fewer channels the transforms cost more than they save.
   constexpr int64_t kLeastChannels = 8;
   static_assert(kLeastChannels > kMostPlanarChannels);
-  const std::optional<int> shape = ShapeFor(weights);
-  if (!shape || std::min(weights[0], weights[1]) < kLeastChannels ||
-      node.attributes.Int("group", 1) != 1 || !NoneAbove(node.attributes.IntList("strides"), 1) ||
-      !IsLikelyFaster(node, kWinogradShapes[*shape])) {
+  if (std::min(weights[0], weights[1]) < kLeastChannels || node.attributes.Int("group", 1) != 1 ||
+      !NoneAbove(node.attributes.IntList("strides"), 1)) {
     return nullptr;
   }
+  const std::optional<int> shape = ShapeFor(node);
+  if (!shape || !IsLikelyFaster(node, kWinogradShapes[*shape])) return nullptr;
   return std::make_unique<Winograd>(*shape, weights);
 }
 

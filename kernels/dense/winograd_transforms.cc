@@ -7,7 +7,7 @@
 #include <hwy/foreach_target.h>  // Before highway.h.
 #include <hwy/highway.h>
 
-#include "kernels/dense/vectors-inl.h"
+#include "kernels/dense/activate-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nnmux::HWY_NAMESPACE {
@@ -144,21 +144,33 @@ void TransformOutput(const TilePoints& values, const TilePixels& tile, const Til
     }
     const Floats bias =
         output.bias != nullptr ? LoadUpTo(kFloats, output.bias + at, lanes) : hn::Zero(kFloats);
+    Floats sums[kShape.x.outputs][kShape.y.outputs];
     NNMUX_UNROLL for (int x = 0; x < kShape.x.outputs; ++x) {
-      if (!HasBit(pixels.columns, x)) break;
       Floats column[kHeight];
-      Floats sums[kShape.y.outputs];
       NNMUX_UNROLL for (int y = 0; y < kHeight; ++y) column[y] = rows[y][x];
-      PointsToOutputs<kShape.y>(column, sums);
-      NNMUX_UNROLL for (int y = 0; y < kShape.y.outputs; ++y) {
-        if (!HasBit(pixels.rows, y)) break;
-        const int64_t offset = pixels.origin + y * pixels.row_step + x * pixels.column_step + at;
-        Floats sum = sums[y] + bias;
-        if (output.residual != nullptr) sum += LoadUpTo(kFloats, output.residual + offset, lanes);
-        StoreUpTo(Clamped(kFloats, sum, output.low, output.high), kFloats, output.image + offset,
-                  lanes);
-      }
+      PointsToOutputs<kShape.y>(column, sums[x]);
     }
+    ForEachOf(sums, [&](Floats& sum, int, int) NNMUX_SIMD_LAMBDA { sum += bias; });
+    // Calls body(sum, offset) for the pixels inside the image.
+    const auto for_each_pixel = [&](const auto& body) NNMUX_SIMD_LAMBDA {
+      NNMUX_UNROLL for (int y = 0; y < kShape.y.outputs; ++y) {
+        if (HWY_UNLIKELY(!HasBit(pixels.rows, y))) break;
+        int64_t offset = pixels.origin + y * pixels.row_step + at;
+        NNMUX_UNROLL for (int x = 0; x < kShape.x.outputs; ++x, offset += pixels.column_step) {
+          if (HWY_UNLIKELY(!HasBit(pixels.columns, x))) break;
+          body(sums[x][y], offset);
+        }
+      }
+    };
+    if (output.residual != nullptr) {
+      for_each_pixel([&](Floats& sum, int64_t offset) NNMUX_SIMD_LAMBDA {
+        sum += LoadUpTo(kFloats, output.residual + offset, lanes);
+      });
+    }
+    Activate(output.activation, sums);
+    for_each_pixel([&](Floats& sum, int64_t offset) NNMUX_SIMD_LAMBDA {
+      StoreUpTo(sum, kFloats, output.image + offset, lanes);
+    });
   });
 }
 

@@ -6,6 +6,8 @@
 #include <array>
 #include <cstdint>
 
+#include "graph/ops/activation.h"
+
 namespace nnmux {
 
 struct WinogradAxis {
@@ -51,13 +53,12 @@ struct TilePoints {
   int64_t channels = 0;
 };
 
-// image = clamp(sums + bias + residual). Both of those are optional.
+// image = activation(sums + bias + residual). Both of those are optional.
 struct TileOutput {
   float* image = nullptr;
   const float* bias = nullptr;
   const float* residual = nullptr;
-  float low = 0;
-  float high = 0;
+  Activation activation;
 };
 
 struct WinogradFunctions {

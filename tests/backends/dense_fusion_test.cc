@@ -2,6 +2,9 @@
 // apart.
 #include <gtest/gtest.h>
 
+#include <cmath>
+#include <map>
+
 #include "absl/strings/str_join.h"
 #include "tests/support/dice.h"
 #include "tests/support/run_node.h"
@@ -21,12 +24,14 @@ class DenseFusionTest : public ::testing::Test {
   }
 
   // Returns the operators that ran, but for those that only move data.
-  std::string Check(const std::vector<Shape>& shapes, const Build& build) {
+  std::string Check(const std::vector<Shape>& shapes, const Build& build,
+                    bool static_shapes = false) {
     Tensors inputs;
     Graph graph;
     for (const Shape& shape : shapes) {
       inputs.push_back(Random(shape));
-      graph.AddInput("", ElementType::kFloat32);
+      graph.AddInput("", ElementType::kFloat32,
+                     static_shapes ? std::optional(shape) : std::nullopt);
     }
     Builder builder(graph);
     graph.AddOutput(build(builder, graph.inputs()));
@@ -45,6 +50,7 @@ class DenseFusionTest : public ::testing::Test {
     copies_ = 0;
     for (const StepReport& step : profile) {
       const bool copies = step.op == "Transpose" || step.op.ends_with("Copy");
+      outputs_[step.op] = step.output_shapes.front();
       copies_ += copies ? 1 : 0;
       if (!copies && step.op != "Reshape") names.push_back(step.op);
     }
@@ -64,6 +70,8 @@ class DenseFusionTest : public ::testing::Test {
 
   Dice dice_{1};
   int copies_ = 0;
+  // The shape that the last step of each operator made.
+  std::map<std::string, Shape> outputs_;
 };
 
 TEST_F(DenseFusionTest, EveryMethodTakesAResidualAndEveryActivation) {
@@ -75,16 +83,18 @@ TEST_F(DenseFusionTest, EveryMethodTakesAResidualAndEveryActivation) {
                                              {"HardSwish"},
                                              {"LeakyRelu"},
                                              {"Sigmoid"},
+                                             {"Swish"},
                                              {"Swish", {{"alpha", 1.5f}}},
                                              {"Tanh"}};
-  // Pointwise, direct, Winograd, and depthwise by lines and by pixels.
-  for (const Shape& weights : {Shape{21, 21, 1, 1}, Shape{21, 7, 3, 3}, Shape{21, 21, 3, 3},
-                               Shape{21, 1, 3, 3}, Shape{21, 1, 7, 7}}) {
+  // Pointwise, direct, Winograd, depthwise by lines, strips and pixels, paired and a first layer.
+  for (const Shape& weights :
+       {Shape{21, 21, 1, 1}, Shape{21, 7, 3, 3}, Shape{21, 21, 3, 3}, Shape{21, 1, 3, 3},
+        Shape{21, 1, 5, 5}, Shape{21, 1, 9, 9}, Shape{12, 12, 1, 1}, Shape{3, 3, 3, 3}}) {
     for (const NodeSpec& activation : activations) {
       for (const bool residual : {false, true}) {
         SCOPED_TRACE(Cat(ToString(weights), " ", activation.op));
         const auto build = [&](Builder& b, const Values& in) {
-          Values operands = {Conv(b, in[0], weights, 21 / weights[1])};
+          Values operands = {Conv(b, in[0], weights, weights[0] / weights[1])};
           if (residual) operands[0] = b.Op("Add", {in[0], operands[0]});
           if (activation.op == "Clip") {
             operands.push_back(b.Constant(Tensor::Scalar(-1.0f)));
@@ -92,9 +102,96 @@ TEST_F(DenseFusionTest, EveryMethodTakesAResidualAndEveryActivation) {
           }
           return b.Add(activation, operands, 1)[0];
         };
-        EXPECT_EQ(Check({{2, 21, 9, 10}}, build), "nnmux::Conv");
+        EXPECT_EQ(Check({{2, weights[0], 9, 13}}, build), "nnmux::Conv");
       }
     }
+  }
+}
+
+TEST_F(DenseFusionTest, AFusedSiluIsRightOverTheWholeRange) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  std::vector<float> values = {-kInfinity, -3e38f, 3e38f, kInfinity, std::nanf("")};
+  for (int step = -2000; step <= 2000; ++step) values.push_back(static_cast<float>(step) / 17);
+  const Tensor input = Tensor::Vector(values).Reshaped({std::ssize(values), 1});
+  Graph graph;
+  Builder b(graph);
+  Value* x = graph.AddInput("", ElementType::kFloat32);
+  graph.AddOutput(b.Op("Swish", {b.Op("MatMul", {x, b.Constant(Tensor::Of<float>({1, 1}, {1}))})}));
+  ForEachSimdTarget([&] {
+    const absl::StatusOr<Tensors> outputs = RunGraph(graph.Clone(), {input});
+    ASSERT_TRUE(outputs.ok()) << outputs.status();
+    const Tensor& y = outputs->front();
+    EXPECT_EQ(y.DoubleAt(0), 0);
+    EXPECT_EQ(y.DoubleAt(1), 0);
+    EXPECT_EQ(y.DoubleAt(2), 3e38f);
+    EXPECT_EQ(y.DoubleAt(3), kInfinity);
+    EXPECT_TRUE(std::isnan(y.DoubleAt(4)));
+    for (int64_t at = 5; at < y.count(); ++at) {
+      const double value = values[at];
+      const double expected = value / (1 + std::exp(-value));
+      // Rounding the exponent costs more, the larger it is.
+      const double error = std::abs(expected) * (1e-6 + 1e-7 * std::max(-value, 0.0)) + 1e-34;
+      ASSERT_NEAR(y.DoubleAt(at), expected, error) << value;
+    }
+  });
+}
+
+TEST_F(DenseFusionTest, AFirstLayerIsPooledAsItIsMade) {
+  for (int round = 0; round < 40; ++round) {
+    const bool planar = dice_.OneIn(2);
+    const int64_t height = dice_.Between(7, 14);
+    const int64_t width = round % 8 == 0 ? dice_.Between(520, 600) : dice_.Between(30, 70);
+    const int64_t kernel = dice_.Between(2, 3);
+    const Attributes pool{{"kernel_shape", Ints(2, kernel)},
+                          {"strides", Ints(2, dice_.Between(1, 2))},
+                          {"pads", Ints{dice_.Between(0, 1), dice_.Between(0, 1), 0, 1}},
+                          {"ceil_mode", dice_.Between(0, 1)}};
+    SCOPED_TRACE(Cat("round ", round));
+    const auto build = [&](Builder& b, const Values& in) {
+      Value* picture = planar ? in[0] : b.Transpose(in[0], {0, 3, 1, 2});
+      Value* y = b.Op("Conv", {picture, Weights(b, {dice_.Pick({5, 8, 24, 35}), 3, 3, 3})},
+                      {{"strides", Ints(2, dice_.Between(1, 2))}, {"pads", Ints(4, 1)}});
+      return b.Op("MaxPool", {b.Op("LeakyRelu", {y})}, pool);
+    };
+    EXPECT_EQ(Check({planar ? Shape{2, 3, height, width} : Shape{2, height, width, 3}}, build),
+              "nnmux::PooledConv");
+  }
+}
+
+TEST_F(DenseFusionTest, ChannelsAreMixedBeforeAnImageIsEnlarged) {
+  for (const char* mode : {"nearest", "linear", "cubic"}) {
+    for (const int others : {0, 1, 2}) {
+      const std::string steps = Check(
+          {{2, 8, 3, 4}, {2, 8, 6, 8}},
+          [&](Builder& b, const Values& in) {
+            Values operands = {Conv(b, in[0], {40, 8, 1, 1}), nullptr, nullptr,
+                               b.Int64s({2, 40, 6, 8})};
+            if (others == 1)
+              operands = {operands[0], nullptr, b.Constant(Tensor::Vector<float>({1, 1, 2, 2}))};
+            Values parts = {b.Op("Resize", operands, {{"mode", mode}})};
+            if (others > 0) parts.insert(parts.begin(), Conv(b, in[1], {5, 8, 1, 1}));
+            if (others > 1) parts.push_back(Conv(b, in[1], {5, 8, 1, 1}));
+            Value* all = others > 0 ? b.Op("Concat", parts, {{"axis", 1}}) : parts[0];
+            return b.Op("Relu", {Conv(b, all, {7, 40 + 5 * others, 1, 1})});
+          },
+          /*static_shapes=*/true);
+      EXPECT_EQ(outputs_["Resize"], (Shape{2, 6, 8, 7})) << mode << ": " << steps;
+    }
+  }
+}
+
+TEST_F(DenseFusionTest, AChannelScaleMovesToSmallWeights) {
+  for (const int64_t batch : {1, 2}) {
+    Check(
+        {{batch, 8, 12, 12}},
+        [&](Builder& b, const Values& in) {
+          Value* x = Conv(b, in[0], {20, 8, 1, 1});
+          Value* scale = b.Op("Sigmoid", {b.Op("GlobalAveragePool", {x})});
+          return b.Op("Add", {Conv(b, b.Op("Mul", {scale, x}), {8, 20, 1, 1}), in[0]});
+        },
+        /*static_shapes=*/true);
+    // Each image of a batch has a scale of its own.
+    EXPECT_EQ(outputs_["Mul"], (batch == 1 ? Shape{8, 20} : Shape{2, 12, 12, 20}));
   }
 }
 

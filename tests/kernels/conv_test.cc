@@ -87,7 +87,7 @@ Ints RandomPads(Dice& dice, size_t count, int64_t most) {
 
 TEST(ConvTest, PointwiseMatchesReference) {
   Dice dice(1);
-  for (const int64_t outputs : {1, 8, 24, 48, 65, 130}) {
+  for (const int64_t outputs : {1, 8, 11, 16, 21, 24, 40, 48, 65, 130}) {
     Check(dice, "Conv", {2, 24, 9, 13}, {outputs, 24, 1, 1}, {});
     Check(dice, "Conv", {1, 12, 5, 3}, {outputs * 3, 4, 1, 1}, {{"group", 3}});
   }
@@ -95,9 +95,9 @@ TEST(ConvTest, PointwiseMatchesReference) {
 
 TEST(ConvTest, DepthwiseMatchesReferenceAroundEachVectorWidth) {
   Dice dice(2);
-  for (const int64_t kernel : {3, 5}) {
+  for (const int64_t kernel : {3, 5, 7}) {
     for (const int64_t stride : {1, 2}) {
-      for (const int64_t channels : {2, 4, 7, 8, 9, 15, 16, 24, 25, 48, 67}) {
+      for (const int64_t channels : {2, 4, 7, 8, 9, 15, 16, 24, 25, 32, 48, 67}) {
         Check(dice, "Conv",
               {dice.Between(1, 3), channels, dice.Between(kernel, 20), dice.Between(kernel, 20)},
               {channels, 1, kernel, kernel},
@@ -106,6 +106,20 @@ TEST(ConvTest, DepthwiseMatchesReferenceAroundEachVectorWidth) {
                {"pads", RandomPads(dice, 4, kernel)}});
       }
     }
+  }
+}
+
+TEST(ConvTest, FirstLayersMatchReference) {
+  Dice dice(7);
+  for (int round = 0; round < 60; ++round) {
+    const int64_t inputs = dice.Pick({1, 3});
+    const Ints kernel = {dice.Pick({1, 2, 3, 3, 7}), dice.Pick({1, 2, 3, 3, 7})};
+    // The widest are cut into columns.
+    const int64_t width = round % 10 == 0 ? dice.Between(520, 600) : dice.Between(30, 70);
+    Check(dice, "Conv", {dice.Between(1, 2), inputs, kernel[0] + dice.Between(0, 6), width},
+          {dice.Pick({1, 5, 8, 16, 24, 29, 40}), inputs, kernel[0], kernel[1]},
+          {{"strides", Ints{dice.Between(1, 2), dice.Between(1, 2)}},
+           {"pads", RandomPads(dice, 4, round % 7 == 0 ? 20 : 3)}});
   }
 }
 

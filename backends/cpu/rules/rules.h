@@ -28,6 +28,8 @@ void AddSpatialLayoutRules(Rules& rules);
 
 // Phase 3: convolutions and matrix products absorb their neighbours.
 void AddDenseFusionRules(Rules& rules);
+// With them: rewrites that suit only the CPU's kernels.
+void AddDenseAlgebraRules(Rules& rules);
 
 // Phase 4: the data movement that is left is composed into as few copies as can be.
 void AddMovementFusionRules(Rules& rules);
