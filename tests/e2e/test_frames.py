@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from tests.e2e.support import real_file, succeeded, write_model
+from tests.e2e.tflite_writer import Op, Subgraph, Tensor, model_bytes
 from tests.harness import libnnmux
 from tests.harness.daemon import Daemon
 from tests.harness.frames import Fit, Format, Frame, Size, inscribed
@@ -26,7 +27,8 @@ def converted(daemon: Daemon, folder: Path, frame: Frame, size: Size, **fields: 
     path = write_model(folder / "m.onnx", f"g ({port} x) => ({port} y) {{ y = Identity(x) }}")
     description = frame.described(**({"scale": (1,)} | fields))
     with libnnmux.load(daemon.address, path) as model:
-        return model.infer({"x": frame.data}, frames={"x": description})[0][0].transpose(1, 2, 0)
+        (tensor,) = model.infer({"x": frame.data}, frames={"x": description})
+    return np.moveaxis(tensor[0], 0, -1)
 
 
 @pytest.mark.parametrize("format", Format, ids=lambda format: format.name)
@@ -62,6 +64,24 @@ def test_full_range_is_what_pillow_makes_of_jpeg_colours(daemon: Daemon, tmp_pat
     picture = Image.merge("YCbCr", [Image.fromarray(plane.copy()) for plane in (y, u, v)])
     given = converted(daemon, tmp_path, Frame(Format.YUYV, (64, 40), data, 40), (64, 40), range=1)
     assert np.abs(given - np.asarray(picture.convert("RGB"))).max() <= ROUNDING
+
+
+def test_a_quantised_input_gets_pixels_unless_told_otherwise(
+    daemon: Daemon, tmp_path: Path
+) -> None:
+    x = Tensor(np.zeros((1, 1, 1, 3), np.int8), scales=[0.5], zero_point=3)
+    y = Tensor(np.zeros((1, 1, 1, 3), np.float32))
+    (tmp_path / "m.tflite").write_bytes(model_bytes(Subgraph(Op("DEQUANTIZE", [x], [y]))))
+    frame = Frame(Format.RGB, (1, 1), np.array([[0, 50, 255]], np.uint8), 1)
+    with libnnmux.load(daemon.address, tmp_path / "m.tflite") as model:
+
+        def stored(**fields: Any) -> Any:
+            (real,) = model.infer({"": frame.data}, frames={"": frame.described(**fields)})
+            return (real.ravel() / 0.5 + 3).tolist()
+
+        assert stored() == [-128, -78, 127]
+        assert stored(mean=(10,), scale=(1,)) == [-17, 83, 127]
+        assert stored(mean=(0,)) == [3, 3, 5]
 
 
 def test_a_quantised_model_knows_a_cat_in_i420(daemon: Daemon) -> None:
