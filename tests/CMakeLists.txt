@@ -50,7 +50,7 @@ target_link_libraries(nnmux_test_process PUBLIC nnmux_base)
 nnmux_tests(config USES nnmux_config nnmux_test_process GTest::gmock)
 target_compile_definitions(config_file_test PRIVATE NNMUX_SOURCE="${PROJECT_SOURCE_DIR}")
 
-nnmux_tests(shm USES nnmux_shm nnmux_test_process GTest::gmock)
+nnmux_tests(shm USES nnmux_allocators nnmux_test_process GTest::gmock)
 
 # Tests and benchmarks that start a real nnmuxd.
 add_library(nnmux_test_daemon STATIC daemon/test_daemon.cc daemon/test_models.cc)
@@ -102,7 +102,9 @@ target_link_libraries(nnmux_test_opencl PUBLIC nnmux_opencl nnmux_test_support G
 add_dependencies(nnmux_test_opencl simulated_opencl)
 nnmux_tests(opencl USES nnmux_test_opencl nnmux_import)
 
+# These skip themselves outside the virtual machine.
 nnmux_tests(vm USES nnmux_test_fixture nnmux_client nnmux_core)
+target_compile_definitions(vm_dma_buf_test PRIVATE NNMUX_SOURCE="${PROJECT_SOURCE_DIR}")
 
 nnmux_module(faulty TEST_ONLY SOURCES workers/faulty_module.cc)
 add_library(nnmux_test_workers STATIC workers/fixture.cc)

@@ -92,6 +92,26 @@ TEST_F(LocalProtocol, RefusesAnotherVersion) {
   EXPECT_THAT(std::string(reply.Text()), HasSubstr("version 99"));
 }
 
+TEST_F(LocalProtocol, RefusesWaitsThatCouldNeverEnd) {
+  RawClient raw(daemon_.socket());
+  const Handle binding = raw.BindCounter(3);
+  const auto run = [&](uint16_t flags, uint32_t sequence, uint16_t after_slot, uint16_t after) {
+    raw.ring->Push({binding, 0, flags, sequence, 0, after_slot, after});
+    return raw.Await(0).ToString();
+  };
+  EXPECT_THAT(run(ring::kChained, 1, 1, 0), HasSubstr("gate is not open"));
+  ASSERT_TRUE(raw.Ask(Kind::kOpenGate, {}, binding).ok());
+  EXPECT_FALSE(raw.Ask(Kind::kOpenGate, {}, binding).ok());
+  EXPECT_THAT(run(ring::kChained, 1, 1, 0), HasSubstr("never submitted"));
+  EXPECT_THAT(run(ring::kChained, 2, 0, 2), HasSubstr("never submitted")) << "it follows itself";
+  EXPECT_THAT(run(ring::kFenced, 3, 0, 0), HasSubstr("no fence was sent"));
+  EXPECT_EQ(run(0, 4, 0, 0), "OK");
+  EXPECT_EQ(run(ring::kChained, 5, 0, 4), "OK");
+  EXPECT_THAT(run(ring::kChained, 6, 0, 4), HasSubstr("not its binding's latest"));
+  raw.ring->Push({.binding = binding, .flags = ring::kChained, .after_slot = ring::kSlots});
+  EXPECT_TRUE(raw.IsDropped());
+}
+
 TEST_F(LocalProtocol, RefusesWrongFdsAtEveryEntry) {
   const RawClient raw(daemon_.socket());
   const UniqueFd unsealed = CreateMemfd("unsealed").value();
