@@ -205,12 +205,17 @@ absl::Status Binding::Gate(const RunSpec& run, ring::Submission& entry, ring::Qu
 }
 
 absl::Status Binding::Reattach() {
-  NNMUX_ASSIGN_OR_RETURN(Attachment next, spec_.Attach());
-  if (next.bound.outputs != planned_ || next.bound.mappings != mappings_) {
-    next.session->Call(&Control::Release, next.bound.binding).IgnoreError();
+  const auto outgrown = [] {
     return CannotRestore("binding",
                          absl::FailedPreconditionError(
                              "the model now gives these inputs other shapes; bind it again"));
+  };
+  absl::StatusOr<Attachment> attached = spec_.Attach();
+  if (absl::IsOutOfRange(attached.status())) return outgrown();
+  NNMUX_ASSIGN_OR_RETURN(Attachment next, std::move(attached));
+  if (next.bound.outputs != planned_ || next.bound.mappings != mappings_) {
+    next.session->Call(&Control::Release, next.bound.binding).IgnoreError();
+    return outgrown();
   }
   Detach();
   priority_ = next.bound.priority;

@@ -30,6 +30,20 @@ absl::Status CheckSize(const Inputs& inputs, size_t index, size_t needed) {
 
 absl::StatusOr<Answer> Workspace::Infer(const Inputs& inputs, nnmux_priority priority,
                                         int64_t deadline_ns) {
+  absl::StatusOr<Answer> answer = Attempt(inputs, priority, deadline_ns);
+  const absl::Status& status = answer.status();
+  if (placements_.empty() || !(absl::IsFailedPrecondition(status) || absl::IsOutOfRange(status))) {
+    return answer;
+  }
+  if (const auto& binding = placements_.front().binding; binding && binding->is_attached())
+    return answer;
+  // Nothing ran. A new daemon may have another version of a named model, which needs another plan.
+  placements_.clear();
+  return Attempt(inputs, priority, deadline_ns);
+}
+
+absl::StatusOr<Answer> Workspace::Attempt(const Inputs& inputs, nnmux_priority priority,
+                                          int64_t deadline_ns) {
   NNMUX_ASSIGN_OR_RETURN(Placement* const placement, FindOrPlan(inputs.specs, priority));
   for (size_t index = 0; index < inputs.data.size(); ++index) {
     NNMUX_RETURN_IF_ERROR(CheckSize(inputs, index, placement->sizes[index]));
@@ -45,8 +59,6 @@ absl::StatusOr<Answer> Workspace::Infer(const Inputs& inputs, nnmux_priority pri
     if (!placement->binding) NNMUX_RETURN_IF_ERROR(Bind(*placement));
     status = placement->binding->Run({deadline_ns});
   } while (absl::IsOutOfRange(status) && MakeRoom(*placement));
-  // The next daemon may have another version of a named model, which needs another plan.
-  if (!status.ok() && !placement->binding->is_attached()) placements_.clear();
   NNMUX_RETURN_IF_ERROR(status);
   NNMUX_ASSIGN_OR_RETURN(std::vector<Output> outputs, CopyOutputs(*placement));
   return Answer{std::move(outputs), placement->binding->times(), placement->binding->mappings()};

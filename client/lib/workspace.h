@@ -28,6 +28,8 @@ class Workspace {
     std::unique_ptr<Binding> binding;
   };
 
+  absl::StatusOr<Answer> Attempt(const Inputs& inputs, nnmux_priority priority,
+                                 int64_t deadline_ns);
   absl::StatusOr<Placement*> FindOrPlan(const std::vector<TensorSpec>& inputs,
                                         nnmux_priority priority);
   absl::Status LayOut(Placement& placement);

@@ -56,6 +56,31 @@ TEST_F(Library, RefusesNullArguments) {
   nnmux_unload(nullptr);
 }
 
+TEST_F(Library, RefusesBrokenFramesStridesAndAccesses) {
+  const api::Model model = Load(client_, ReluModel());
+  const api::Buffer buffer = client_.CreateBuffer(64);
+  const auto refuses = [&](const std::string& text,
+                           const std::function<void(api::TensorView&)>& harm) {
+    api::TensorView input = {.shape = {2}, .data = buffer.data(), .size = 8};
+    harm(input);
+    return Fails(NNMUX_INVALID_ARGUMENT, text, [&] { model.Infer({input}); });
+  };
+  EXPECT_TRUE(refuses("2 strides, expected its rank", [](auto& x) { x.strides = {4, 4}; }));
+  EXPECT_TRUE(refuses("needs 12 bytes", [](auto& x) { x.strides = {8}; }));
+  EXPECT_TRUE(refuses("frames[0].struct_size", [](auto& x) { x.frame.emplace().struct_size = 0; }));
+  EXPECT_TRUE(
+      refuses("frames[0].pad.count is 5", [](auto& x) { x.frame.emplace().pad.count = 5; }));
+  EXPECT_TRUE(refuses("only nnmux_bind",
+                      [&](auto& x) { x.frame.emplace().planes[1].buffer = buffer.get(); }));
+
+  const api::Binding binding = model.Bind({Region(buffer, 0, 4, {1})}, {Region(buffer, 4, 4)});
+  EXPECT_TRUE(Fails(NNMUX_INVALID_ARGUMENT, "not a frame", [&] { binding.mapping(0); }));
+  EXPECT_TRUE(Fails(NNMUX_INVALID_ARGUMENT, "fence", [&] { binding.RunWith({.fence = 9999}); }));
+  EXPECT_TRUE(
+      Fails(NNMUX_INVALID_ARGUMENT, "access is 0", [&] { const BufferAccess none(buffer, 0); }));
+  binding.Run();
+}
+
 TEST_F(Library, TakesOptionsFromOlderAndNewerCallers) {
   struct {
     nnmux_load_options known;

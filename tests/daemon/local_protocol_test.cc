@@ -215,5 +215,30 @@ TEST_F(LocalProtocol, AFloodOfRefusedEntriesEndsTheSession) {
   EXPECT_TRUE(raw.IsDropped());
 }
 
+TEST(ModelFiles, GoBackOnlyToAnUploaderWhoseUserMadeThem) {
+  const TempFolder folder;
+  folder.Write("named.onnx", ReluModel());
+  const TestDaemon daemon({"--models", folder.path()});
+  RawClient raw(daemon.socket());
+  const auto open = [&](Handle model) { return raw.Ask(Kind::kOpenModelFile, {}, model).status(); };
+  const Handle binding = raw.BindCounter(1);
+  EXPECT_TRUE(open(raw.model).ok());
+  EXPECT_TRUE(absl::IsNotFound(open(binding)));
+  EXPECT_TRUE(absl::IsPermissionDenied(open(raw.control->Load({.name = "named"}).value().model)));
+
+  channel::Reply reply;
+  const channel::Request past_the_last = {Kind::kOpenModelFile, 1, raw.model};
+  ASSERT_TRUE(channel::Send(raw.channel.get(), past_the_last).ok());
+  EXPECT_TRUE(channel::Receive(raw.channel.get(), reply, 1).value().empty());
+  EXPECT_TRUE(absl::IsInvalidArgument(reply.ToStatus()));
+
+  if (geteuid() != 0) GTEST_SKIP() << "only root can give a file to another user";
+  const std::string bytes = SubtractModel();
+  const SealedFile file = SealedFile::CopyBytes(std::as_bytes(std::span(bytes))).value();
+  ASSERT_EQ(fchown(file.fd(), 60001, 60001), 0);
+  const Handle sent = raw.Ask(Kind::kAddFile, {file.fd()}).value();
+  EXPECT_TRUE(absl::IsPermissionDenied(open(raw.control->Load({.file = sent}).value().model)));
+}
+
 }  // namespace
 }  // namespace nnmux::testing

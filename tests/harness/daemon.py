@@ -37,11 +37,14 @@ class Daemon:
 
 @contextmanager
 def private_daemon(
-    *options: str | Path, quiet: bool = False, program: Sequence[str | Path] = (BIN / "nnmuxd",)
+    *options: str | Path,
+    quiet: bool = False,
+    socket: Path | None = None,
+    program: Sequence[str | Path] = (BIN / "nnmuxd",),
 ) -> Iterator[Daemon]:
     """Raises at the end unless the daemon lived throughout and stopped cleanly on SIGTERM."""
     with tempfile.TemporaryDirectory(prefix="nnmux-") as folder:
-        socket = Path(folder) / "nnmux.sock"
+        socket = socket or Path(folder) / "nnmux.sock"
         log = subprocess.DEVNULL if quiet else None
         # The compilation cache is not the user's, and lasts for as long as the build does.
         environment = os.environ | {"CACHE_DIRECTORY": str(BIN.parent / "test-cache")}

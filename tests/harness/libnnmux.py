@@ -126,6 +126,9 @@ class Binding:
         # nnmux_run itself, so its code is unchecked.
         self.run: Callable[[], int] = functools.partial(_library().nnmux_run, handle)
 
+    def reset(self) -> None:
+        check(_library().nnmux_binding_reset(self._handle))
+
     def device_seconds(self) -> float:
         """Of the last run."""
         return float(_library().nnmux_binding_times(self._handle).device_ns / 1e9)
@@ -135,6 +138,9 @@ class Model:
     def __init__(self, client: c_void_p, model: c_void_p) -> None:
         self._client = client
         self._model = model
+
+    def reset(self) -> None:
+        check(_library().nnmux_model_reset(self._model))
 
     @contextmanager
     def stream(self, feedback: Mapping[str, str]) -> Iterator[c_void_p]:

@@ -138,6 +138,7 @@ struct Layouts {
 // An nnmux_frame, with every other field at its default.
 struct InputFrame : nnmux_frame {
   InputFrame() : nnmux_frame{} { struct_size = sizeof(nnmux_frame); }
+  InputFrame(const nnmux_frame& fields) : nnmux_frame(fields) { struct_size = sizeof fields; }
   InputFrame(nnmux_format pixels, uint32_t columns, uint32_t lines) : InputFrame() {
     format = pixels;
     width = columns;
