@@ -7,7 +7,7 @@ pkg_check_modules(ncurses REQUIRED IMPORTED_TARGET ncursesw)
 nnmux_library(nnmux_cli_data DIRS data USES nnmux_base PkgConfig::stb)
 target_include_directories(nnmux_cli_data PUBLIC ../include)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc doctor/*.cc)
 add_executable(nnmux_cli ${sources})
 set_target_properties(nnmux_cli PROPERTIES OUTPUT_NAME nnmux)
 target_link_libraries(nnmux_cli PRIVATE
@@ -15,4 +15,5 @@ target_link_libraries(nnmux_cli PRIVATE
   PkgConfig::ncurses)
 # Optimising CLI11 triples the time to compile it and saves nothing that a user could notice.
 set_source_files_properties(main.cc model.cc monitor.cc top.cc top_layout.cc
+  doctor/daemon_checks.cc doctor/doctor.cc
   PROPERTIES COMPILE_OPTIONS -O0)

@@ -16,11 +16,6 @@ static_assert(std::string_view(kSystemSocket) == NNMUX_SYSTEM_SOCKET);
 // Counters would go backwards, and a private folder would not be checked again.
 constexpr ConnectOptions kOneDaemon = {.never_reconnect = true};
 
-std::string AddressIn(const char* variable) {
-  const char* value = secure_getenv(variable);
-  return value != nullptr ? std::string(absl::StripPrefix(value, "unix:")) : "";
-}
-
 // A daemon that was killed leaves its socket behind, so there can be several.
 std::vector<std::string> AdminSocketsFor(const std::string& address) {
   if (IsSystemSocket(address)) return {kSystemAdminSocket};
@@ -35,6 +30,11 @@ std::vector<std::string> AdminSocketsFor(const std::string& address) {
 }
 
 }  // namespace
+
+std::string AddressIn(const char* variable) {
+  const char* value = secure_getenv(variable);
+  return value != nullptr ? std::string(absl::StripPrefix(value, "unix:")) : "";
+}
 
 Client ConnectAsAdministrator() {
   if (const std::string stated = AddressIn("NNMUX_ADMIN_ADDRESS"); !stated.empty()) {

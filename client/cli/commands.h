@@ -34,5 +34,6 @@ absl::Status Run(const ModelOptions& model, const RunOptions& options);
 absl::Status Bench(const ModelOptions& model, const BenchOptions& options, bool json);
 absl::Status Explain(const ModelOptions& model, uint32_t runs, bool json);
 absl::Status ShowStatus(bool json);
+absl::Status Doctor(bool json);
 
 }  // namespace nnmux::cli

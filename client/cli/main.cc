@@ -136,6 +136,11 @@ int Main(int argc, char** argv) {
   AddModelCommands(app, managing);
 
   bool json = false;
+  CLI::App& doctor = *app.add_subcommand(
+      "doctor", "Check the socket, the daemon and the devices, and say how to fix each fault");
+  doctor.add_flag("--json", json, "Print one JSON object");
+  doctor.callback([&] { managing = [&] { return Doctor(json); }; });
+
   for (CLI::App* command : {&bench, &explain}) {
     command->add_flag("--json", json, "Print one JSON object");
   }

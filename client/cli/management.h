@@ -19,6 +19,9 @@ using Action = std::function<absl::Status()>;
 void AddMonitorCommands(CLI::App& app, Action& action);  // status, top, trace, metrics
 void AddModelCommands(CLI::App& app, Action& action);    // model ...
 
+// The socket that an environment variable names, or empty.
+std::string AddressIn(const char* variable);
+
 // A connection to the daemon's administration socket. Throws an error that says why not.
 Client ConnectAsAdministrator();
 // That if this user may have it, and else an ordinary connection.

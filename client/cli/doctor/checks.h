@@ -1,0 +1,37 @@
+// The checks of `nnmux doctor`. None of them changes anything, and none throws.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "nnmux/nnmux.hpp"
+
+namespace nnmux::cli {
+
+enum class Verdict {
+  kOk,
+  kNote,   // Something is missing or could be better, but models run.
+  kFault,  // Something that should work does not.
+};
+
+struct Finding {
+  std::string check;
+  Verdict verdict;
+  std::string detail;
+  std::string fix = {};  // Never empty for a fault.
+};
+
+using Findings = std::vector<Finding>;
+
+// The fix for a fault whose cause only the daemon knows.
+inline constexpr char kReadTheLog[] = "read the daemon's log: journalctl -u nnmux.service";
+
+// Finds the socket and connects, if it can.
+std::optional<Client> CheckSocket(Findings& findings);
+// The device nodes, as this user sees them.
+void CheckDevices(Findings& findings);
+// The version, a run, realtime scheduling, the allocators and the backends.
+void CheckDaemon(const Client& client, Findings& findings);
+
+}  // namespace nnmux::cli
