@@ -8,9 +8,9 @@
 #include "backends/opencl/make_schedule.h"
 #include "backends/opencl/rewrite.h"
 #include "backends/opencl/runner.h"
+#include "backends/opencl/support.h"
 #include "exec/inheriting_mutex.h"
 #include "graph/growth.h"
-#include "kernels/opencl/nodes.h"
 
 namespace nnmux::opencl {
 namespace {
@@ -201,8 +201,10 @@ class OpenclExecutable final : public Executable {
 };
 
 absl::Status CheckGraph(const Graph& graph) {
-  for (const Node* node : graph.Nodes()) {
-    NNMUX_RETURN_IF_ERROR(WithContext(CheckNode(*node), node->Label()));
+  const Node* node = graph.first();
+  for (const absl::Status& answer : CheckNodes(graph)) {
+    NNMUX_RETURN_IF_ERROR(WithContext(answer, node->Label()));
+    node = node->next;
   }
   for (const Value* output : graph.outputs()) {
     if (output->type == ElementType::kFloat32) continue;
@@ -220,11 +222,7 @@ class OpenclBackend final : public Backend {
   std::string_view name() const override { return "opencl"; }
 
   absl::StatusOr<std::vector<absl::Status>> Supports(const Graph& graph) const override {
-    const std::vector<Node*> nodes = graph.Nodes();
-    std::vector<absl::Status> answers;
-    answers.reserve(nodes.size());
-    for (const Node* node : nodes) answers.push_back(CheckNode(*node));
-    return answers;
+    return CheckNodes(graph);
   }
 
   absl::StatusOr<std::shared_ptr<const Executable>> Compile(Graph graph) const override {

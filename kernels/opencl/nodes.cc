@@ -35,12 +35,12 @@ bool HasKernel(const Node& node) {
                        "MatMul", "MaxPool", "Resize", "Softmax"}));
 }
 
-absl::Status CheckValues(const Node& node) {
+absl::Status CheckValues(const Node& node, absl::FunctionRef<bool(const Value*)> is_constant) {
   for (size_t index = 0; index < node.inputs.size(); ++index) {
     const Value* input = node.inputs[index];
     if (input == nullptr) continue;
     if (node.definition->control_inputs.Has(index) || (node.op == "Gather" && index == 1)) {
-      if (input->constant) continue;
+      if (is_constant(input)) continue;
       return Unsupported("input ", index, " is computed, expected a constant");
     }
     if (input->type != ElementType::kFloat32) {
@@ -86,9 +86,9 @@ absl::Status CheckConv(const Node& node) {
 
 }  // namespace
 
-absl::Status CheckNode(const Node& node) {
+absl::Status CheckNode(const Node& node, absl::FunctionRef<bool(const Value*)> will_be_constant) {
   if (!HasKernel(node)) return Unsupported("there is no OpenCL kernel for it");
-  NNMUX_RETURN_IF_ERROR(CheckValues(node));
+  NNMUX_RETURN_IF_ERROR(CheckValues(node, will_be_constant));
   if (IsAnyOf(node.op, {"Conv", "ConvTranspose"})) return CheckConv(node);
   if (IsAnyOf(node.op, {"AveragePool", "MaxPool"})) {
     return CheckWindow(node, node.attributes.IntList("kernel_shape"));
@@ -104,7 +104,8 @@ absl::StatusOr<Methods> PlanNode(Planner& planner, const Node& node) {
   if (op == kChannelsLastMaxPool || op == kChannelsLastAveragePool) return PlanPool(planner, node);
   if (op == kFusedElementwise) return PlanElementwise(planner, node);
   // A rewrite may have left arithmetic on integers that was too large to fold.
-  NNMUX_RETURN_IF_ERROR(CheckValues(node));
+  NNMUX_RETURN_IF_ERROR(
+      CheckValues(node, [](const Value* input) { return input->constant.has_value(); }));
   if (HasElementFunction(node)) return PlanElementwise(planner, node);
   if (IsCopy(op)) return PlanCopy(planner, node);
   if (op == "Gather") return RegionsOf(node) ? PlanCopy(planner, node) : PlanGather(planner, node);

@@ -1,6 +1,7 @@
 // Which nodes have OpenCL kernels, and their launches.
 #pragma once
 
+#include "absl/functional/function_ref.h"
 #include "graph/ops/activation.h"
 #include "graph/ops/window.h"
 #include "kernels/opencl/launch.h"
@@ -9,7 +10,8 @@ namespace nnmux::opencl {
 
 // For a node as the neutral rewrites leave it: OK if, whatever its shapes turn out to be, the
 // backend's rewrites make it into nodes that PlanNode() takes. Otherwise the reason.
-absl::Status CheckNode(const Node& node);
+// `will_be_constant` tells the inputs that are constant by then.
+absl::Status CheckNode(const Node& node, absl::FunctionRef<bool(const Value*)> will_be_constant);
 
 // For a rewritten node with known shapes, which is no view and has some output element.
 absl::StatusOr<Methods> PlanNode(Planner& planner, const Node& node);

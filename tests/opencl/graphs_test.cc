@@ -125,6 +125,43 @@ TEST(OpenclGraphsTest, EachDeclinedNodeHasAReason) {
   EXPECT_TRUE(absl::IsUnimplemented(Usual().backend().Compile(std::move(graph)).status()));
 }
 
+TEST(OpenclGraphsTest, ArithmeticOnShapesIsTakenIfItStaysWithItsUsers) {
+  for (const bool is_parted : {false, true}) {
+    const auto build = [&](Builder& builder, const Values& inputs) -> Values {
+      Value* x = builder.Op("Hardmax", {inputs[0]});
+      Value* batch = builder.Op("Shape", {x}, {{"end", 1}});
+      Value* pooled = builder.Op("GlobalAveragePool", {x});
+      if (is_parted) pooled = builder.Op("Sinh", {pooled});
+      Value* shape = builder.Op("Concat", {batch, builder.Int64s({-1})}, {{"axis", 0}});
+      return {builder.Op("Reshape", {pooled, shape})};
+    };
+    std::mt19937 random(1);
+    const Tensors inputs = {RandomTensor(random, kFloat32, {2, 3, 4, 5})};
+    std::vector<std::string> declined;
+    const auto compile = [&](Graph graph, const Backend& cpu) {
+      const std::vector<absl::Status> answers = Usual().backend().Supports(graph).value();
+      for (size_t index = 0; index < answers.size(); ++index) {
+        if (!answers[index].ok()) declined.push_back(graph.Nodes()[index]->op);
+      }
+      return cpu.Compile(std::move(graph));
+    };
+    ASSERT_TRUE(RunBuilt(build, inputs, {.compile = compile}).ok());
+    const std::vector<std::string> parted = {"Hardmax", "Shape", "Sinh", "Concat", "Reshape"};
+    EXPECT_EQ(declined, is_parted ? parted : std::vector<std::string>{"Hardmax"});
+  }
+}
+
+TEST(OpenclGraphsTest, AClassifierWithADynamicBatchRunsWholly) {
+  const auto build = [](Builder& builder, const Values& inputs) -> Values {
+    Value* batch = builder.Op("Shape", {inputs[0]}, {{"end", 1}});
+    Value* shape = builder.Op("Concat", {batch, builder.Int64s({-1})}, {{"axis", 0}});
+    return {builder.Op("Reshape", {builder.Op("GlobalAveragePool", inputs), shape})};
+  };
+  std::mt19937 random(1);
+  const Tensors inputs = {RandomTensor(random, kFloat32, {2, 3, 4, 5})};
+  EXPECT_TRUE(Gives(RunBuilt(build, inputs, Usual().Options()), RunBuilt(build, inputs).value()));
+}
+
 struct ModelCase {
   std::string file;
   Shape input;
