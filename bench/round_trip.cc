@@ -24,6 +24,7 @@ using Microseconds = std::chrono::duration<double, std::micro>;
 
 constexpr int kFastCalls = 20'000;
 constexpr int kSlowCalls = 300;
+constexpr int kRounds = 10;
 // Long enough for every thread to stop spinning, and its core to go idle.
 constexpr auto kPause = 3ms;
 constexpr auto kIdleTime = 3s;
@@ -107,8 +108,8 @@ Binding BindTo(const Client& client, const api::Model& model, const Dims& shape,
   return model.Bind({Region(input, shape)}, {Region(output)});
 }
 
-api::Model Load(const Client& client, const std::string& bytes) {
-  return client.LoadBytes(bytes.data(), bytes.size());
+api::Model Load(const Client& client, const std::string& bytes, const std::string& device = "cpu") {
+  return client.LoadBytes(bytes.data(), bytes.size(), {.device = device});
 }
 
 void MeasureTrivialModel(const Client& client, FutexEcho& echo) {
@@ -161,6 +162,35 @@ void MeasureMatrixProducts(const Client& client) {
   }
 }
 
+// The model reads one element of its input, so that only the crossing could depend on the size.
+void MeasureWorker(const Client& client, FutexEcho& echo) {
+  const api::Model here = Load(client, FirstElementModel());
+  const api::Model there = Load(client, FirstElementModel(), "cpu-worker");
+  for (const int64_t count : {int64_t{1}, int64_t{16} << 20}) {
+    const Binding bindings[] = {BindTo(client, here, {count}, count * sizeof(float)),
+                                BindTo(client, there, {count}, count * sizeof(float))};
+    for (const bool asleep : {false, true}) {
+      Samples samples[3];
+      const auto time = [&](int which, const std::function<void()>& call) {
+        for (int index = 0; index < (asleep ? 1 : kFastCalls / kRounds); ++index) {
+          if (asleep) std::this_thread::sleep_for(kPause);
+          samples[which].Time(call);
+        }
+      };
+      for (int round = 0; round < (asleep ? kSlowCalls : kRounds); ++round) {
+        time(0, [&] { bindings[0].Run(); });
+        time(1, [&] { bindings[1].Run(); });
+        time(2, [&] { echo.Call(); });
+      }
+      const std::string what = std::string(asleep ? "all asleep" : "back to back") +
+                               (count == 1 ? ", 4 bytes: " : ", 64 MiB: ");
+      samples[1].Print(what + "nnmux_run in a worker");
+      std::printf("  %-52s %8.2fx\n", "  more than on the CPU, in futex round trips",
+                  (samples[1].Quantile(0.5) - samples[0].Quantile(0.5)) / samples[2].Quantile(0.5));
+    }
+  }
+}
+
 void MeasureIdle(Process& daemon) {
   std::this_thread::sleep_for(500ms);
   const auto before = daemon.CpuTime();
@@ -179,6 +209,7 @@ void Run() {
     MeasureTrivialModel(client, echo);
     MeasureMatrixProducts(client);
     MeasureIdle(daemon.process());
+    MeasureWorker(client, echo);
   }
 }
 

@@ -116,3 +116,5 @@ target_link_libraries(nnmux_test_workers PUBLIC nnmux_core nnmux_worker_protocol
                                                 nnmux_test_support GTest::gmock)
 add_dependencies(nnmux_test_workers nnmux_worker nnmux_module_cpu-worker nnmux_module_faulty)
 nnmux_tests(workers USES nnmux_test_workers)
+target_link_libraries(workers_sandbox_test PRIVATE PkgConfig::seccomp)
+add_dependencies(workers_sandbox_test nnmux_module_opencl)

@@ -1,4 +1,4 @@
-pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET GLOBAL libseccomp)
 
 nnmux_library(nnmux_worker_protocol DIRS . USES nnmux_graph nnmux_shm)
 target_compile_options(nnmux_worker_protocol PRIVATE -O1)

@@ -98,8 +98,8 @@ TEST_F(File, MayComeFromWindows) {
 // A table's error for an unknown key lists all that it knows.
 TEST_F(File, EveryKeyIsDocumented) {
   const std::string page = SourceFile("docs/configuration.md");
-  for (const char* table :
-       {"", "cpu.", "realtime.", "models.", "metrics.", "limits.", "users.0.", "tenants.a."}) {
+  for (const char* table : {"", "cpu.", "realtime.", "models.", "metrics.", "limits.", "users.0.",
+                            "tenants.a.", "workers.", "cache.", "backends.a."}) {
     const std::string message(Load(Cat(table, "x = 1")).status().message());
     const std::vector<std::string> parts = absl::StrSplit(message, "expected one of ");
     ASSERT_EQ(parts.size(), 2) << message;
@@ -126,6 +126,11 @@ TEST_F(File, EachMistakeHasItsLineAndWhatWasExpected) {
   const std::pair<std::string, const char*> cases[] = {
       {"[cpu]\n\nthread = 2", "3: unknown key 'cpu.thread'; expected one of threads, cores"},
       {"\n[limit]", "2: unknown key 'limit'"},
+      {"workers.sandbox = 'off'", "1: workers.sandbox is 'off'; expected \"auto\""},
+      {"backends.a.run_timeout = 0", "1: backends.a.run_timeout is 0; expected more than 0"},
+      {"backends.a.paths = ['lib']",
+       "1: backends.a.paths is [ 'lib' ]; expected a list of absolute"},
+      {"backends.a.settings.b = 1", "1: backends.a.settings.b is 1; expected text"},
       {"[cpu]\nsocket = 'a'", "2: unknown key 'cpu.socket'"},
       {"[tenants.a]\nsockte = 'a'", "2: unknown key 'tenants.a.sockte'"},
       {"[users.0.limits]\nfd = 1", "2: unknown key 'users.0.limits.fd'"},

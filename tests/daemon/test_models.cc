@@ -16,6 +16,13 @@ std::string ReluModel() {
                    OnnxOutput("y", kFloat, "n"));
 }
 
+std::string FirstElementModel() {
+  return OnnxModel(OnnxInput("x", kFloat, "n") +
+                   OnnxInitializer("from", Tensor::Vector<int64_t>({0})) +
+                   OnnxInitializer("to", Tensor::Vector<int64_t>({1})) +
+                   OnnxNode("Slice", {"x", "from", "to"}, {"y"}) + OnnxOutput("y", kFloat));
+}
+
 std::string SubtractModel() {
   return OnnxModel(OnnxInput("a", kFloat, "batch,3") + OnnxInput("b", kFloat, "batch,3") +
                        OnnxNode("Sub", {"a", "b"}, {"difference"}) +

@@ -8,6 +8,8 @@ namespace nnmux::testing {
 
 // y = Relu(x), of float32[n].
 std::string ReluModel();
+// y = x[0:1], of float32[n].
+std::string FirstElementModel();
 // difference = a - b, of float32[batch,3], with the metadata author=test.
 std::string SubtractModel();
 // y = Relu(x) and negated = -x, of float32 of any shape.

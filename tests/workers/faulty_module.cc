@@ -41,7 +41,8 @@ absl::Status Attempt(const Words& words) {
   if (verb == "remove") return Outcome(unlink(object));
   if (verb == "signal") return Outcome(kill(std::stoi(object), 0));
   if (verb == "trace") return Outcome(ptrace(PTRACE_SEIZE, std::stoi(object), 0, 0));
-  if (verb == "execute") return Outcome(std::system(object) == 0 ? 0 : -1);
+  if (verb == "execute")
+    return std::system(object) == 0 ? absl::OkStatus() : Invalid("no: it failed");
   if (verb == "fifo") {
     const sched_param parameters{.sched_priority = 1};
     return Outcome(sched_setscheduler(0, SCHED_FIFO, &parameters));
