@@ -27,7 +27,25 @@ absl::Status EnterNamespace() {
   return WriteSetting("/proc/self/gid_map", Cat(group, " ", group, " 1"));
 }
 
-absl::Status Bind(const std::string& path, const std::string& root) {
+// Links stay links, as libraries find their data through paths such as /lib/ARCH/../../share.
+// Returns where the path leads.
+std::string CopyLinks(const fs::path& path, const std::string& root) {
+  fs::path at;
+  std::error_code ignored;
+  for (const fs::path& part : path) {
+    const fs::path named = at / part;
+    const fs::path real = fs::canonical(named, ignored);
+    if (fs::is_symlink(named, ignored)) {
+      fs::create_directories(root + at.string(), ignored);
+      fs::create_symlink(real, root + named.string(), ignored);
+    }
+    at = real;
+  }
+  return at;
+}
+
+absl::Status Bind(const std::string& listed, const std::string& root) {
+  const std::string path = CopyLinks(listed, root);
   const fs::path target = root + path;
   std::error_code error;
   const bool is_folder = fs::is_directory(path, error);
