@@ -4,7 +4,8 @@
 // How many of the taps from `start` on lie before `position`.
 static inline int TapsBefore(int position, int start, Sweep sweep) {
   const int distance = max(position - start, 0);
-  const int taps = sweep.dilation == 1 ? distance : (distance + sweep.dilation - 1) / sweep.dilation;
+  const int step = sweep.dilation;
+  const int taps = step == 1 ? distance : (distance + step - 1) / step;
   return min(taps, sweep.taps.value);
 }
 
