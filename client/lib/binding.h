@@ -94,7 +94,7 @@ class Binding {
   std::atomic<uint32_t> sequence_ = 0;
   std::atomic<uint32_t> last_cancelled_ = 0;
   std::mutex cancel_mutex_;
-  alignas(uint64_t) std::atomic<Pushed> last_pushed_{Pushed{0, 0, 0}};
+  std::atomic<Pushed> last_pushed_{Pushed{0, 0, 0}};
 
   // The thread that sets kInCall owns the fields after it.
   std::atomic<State> state_ = State::kIdle;

@@ -46,23 +46,23 @@ Denial Explain(const std::string& path, const struct stat& file, int wanted) {
   const bool is_owner = file.st_uid == geteuid();
   const bool is_member = file.st_gid == getegid() || group_member(file.st_gid) != 0;
   if (allows(is_owner ? 6 : is_member ? 3 : 0)) {
-    return {Cat(facts, ", which admits ", user, ", but something else does not"),
+    return {Cat(facts, ", which admits this user, but something else does not"),
             "look for an access list (getfacl) or a security module's denial (dmesg)"};
   }
   // Nobody should be told to join root's group.
   if (is_owner || !allows(3) || file.st_gid == 0) {
-    return {Cat(facts, ", which keeps ", user, " out"),
-            Cat("have its owner give it a group of ", user, "'s, and that group access")};
+    return {Cat(facts, ", which keeps this user out"),
+            "have its owner open it to one of this user's groups, with chgrp and chmod"};
   }
   if (IsListedIn(file.st_gid)) {
-    return {Cat(facts, "; ", user, " is in that group, but this login began before that"),
+    return {Cat(facts, "; the user ", user, " is in that group, but this login began before that"),
             Cat("log in again, or run: newgrp ", group)};
   }
   if (entry == nullptr || getpwuid(geteuid()) == nullptr) {
     return {Cat(facts, ", and this process is not in that group"),
             Cat("give it the group ", file.st_gid, "; for a container: --group-add ", file.st_gid)};
   }
-  return {Cat(facts, ", and ", user, " is not in that group"),
+  return {Cat(facts, ", and the user ", user, " is not in that group"),
           Cat("sudo adduser ", user, " ", group, ", and log in again")};
 }
 
