@@ -1,4 +1,4 @@
-// Convolution in which each channel is a group of its own.
+// Convolution in which each channel is a group of its own, or one of a few in its group.
 #include "base/checked.h"
 #include "kernels/dense/depthwise_lines.h"
 #include "kernels/dense/depthwise_strips.h"
@@ -26,7 +26,7 @@ bool IsSquare(const ConvGeometry& conv) {
   if (conv.window.size() != 2 || conv.input_pixels() == 0) return false;
   const WindowAxis& y = conv.window[0];
   const WindowAxis& x = conv.window[1];
-  return y.kernel == x.kernel && y.stride == x.stride && y.dilation == 1 && x.dilation == 1;
+  return y.kernel == x.kernel && y.stride == x.stride && y.dilation == x.dilation;
 }
 
 // Computes whole lines of a two-dimensional output, numbered through the batch.
@@ -139,6 +139,7 @@ absl::StatusOr<Work> PlanLines(const Node& node, const ConvGeometry& conv, Packe
 Work PlanStrips(const Node& node, const ConvGeometry& conv, DepthwiseStripFunction function,
                 PackedWeights weights, const Environment& environment) {
   const DepthwiseStrips common{.channels = conv.output_channels,
+                               .group_channels = conv.output_channels / conv.groups,
                                .y = conv.window[0],
                                .x = conv.window[1],
                                .activation = Activation::Read(node.attributes)};
@@ -160,21 +161,28 @@ Work PlanStrips(const Node& node, const ConvGeometry& conv, DepthwiseStripFuncti
       function(job);
     }
   };
-  const double nanoseconds = static_cast<double>(common.x.output) * NanosecondsPerPixel(conv, 0.2);
+  const double nanoseconds =
+      static_cast<double>(common.x.output * common.group_channels) * NanosecondsPerPixel(conv, 0.2);
   return {.steps = {environment.ParallelFor(conv.batch * common.y.output, nanoseconds, body)}};
 }
 
-// Weights are packed as [tap][channel].
+// Weights are packed as [tap][input of the group][channel].
 class Depthwise final : public Method {
  public:
-  Depthwise(int64_t channels, int64_t taps) : channels_(channels), taps_(taps) {}
+  explicit Depthwise(const Shape& weights)
+      : channels_(weights[0]),
+        group_channels_(weights[1]),
+        taps_(ElementCount(std::span(weights).subspan(2))) {}
 
-  int64_t packed_size() const override { return channels_ * taps_; }
+  int64_t packed_size() const override { return channels_ * group_channels_ * taps_; }
   int64_t parts() const override { return channels_; }
 
   void Pack(const float* weights, int64_t channel, float* packed) const override {
-    for (int64_t tap = 0; tap < taps_; ++tap) {
-      packed[tap * channels_ + channel] = weights[channel * taps_ + tap];
+    weights += channel * group_channels_ * taps_;
+    for (int64_t input = 0; input < group_channels_; ++input) {
+      for (int64_t tap = 0; tap < taps_; ++tap) {
+        packed[(tap * group_channels_ + input) * channels_ + channel] = *weights++;
+      }
     }
   }
 
@@ -182,25 +190,39 @@ class Depthwise final : public Method {
                             PackedWeights weights) const override {
     NNMUX_ASSIGN_OR_RETURN(const ConvGeometry conv, ResolveFusedConv(node));
     NNMUX_RETURN_IF_ERROR(CountTapOffsets(taps_));
-    if (!IsSquare(conv)) return PlanPixels(node, conv, weights, environment);
+    if (group_channels_ == 1 && !IsSquare(conv))
+      return PlanPixels(node, conv, weights, environment);
     const WindowAxis& x = conv.window[1];
-    if (const auto strips = BestDepthwiseStripFunction(x, channels_); strips)
+    if (const auto strips = BestDepthwiseStripFunction(x, channels_, group_channels_); strips)
       return PlanStrips(node, conv, strips, weights, environment);
     return PlanLines(node, conv, weights, environment);
   }
 
  private:
   int64_t channels_;
+  int64_t group_channels_;
   int64_t taps_;
 };
+
+// Whether strips will take the node's groups, whatever its input's shape.
+bool HasNarrowGroups(const Node& node) {
+  const Shape& weights = node.input_shape(kWeightsInput);
+  const Ints strides = node.attributes.IntList("strides", {1, 1});
+  return weights.size() == 4 && weights[2] == weights[3] &&
+         (strides == Ints{1, 1} || strides == Ints{2, 2}) &&
+         NoneAbove(node.attributes.IntList("dilations"), 1) &&
+         BestDepthwiseStripFunction({.kernel = weights[2], .stride = strides[0]}, weights[0],
+                                    weights[1]) != nullptr;
+}
 
 }  // namespace
 
 std::unique_ptr<Method> DepthwiseMethod(const Node& node) {
   const Shape& weights = node.input_shape(kWeightsInput);
   const int64_t groups = node.attributes.Int("group", 1);
-  if (groups == 1 || weights[0] != groups || weights[1] != 1) return nullptr;
-  return std::make_unique<Depthwise>(groups, ElementCount(std::span(weights).subspan(2)));
+  if (groups == 1 || weights[1] == 0 || weights[0] / groups != weights[1]) return nullptr;
+  if (weights[1] > 1 && !HasNarrowGroups(node)) return nullptr;
+  return std::make_unique<Depthwise>(weights);
 }
 
 }  // namespace nnmux

@@ -101,7 +101,7 @@ constexpr DepthwiseLineFunctions Functions() {
 
 DepthwiseLineFunctions GetDepthwiseLineFunctions(const WindowAxis& x, int64_t channels,
                                                  const Activation& clamp) {
-  if (x.kernel != kKernel || channels < kNarrowLanes || x.stride > 2) return {};
+  if (x.kernel != kKernel || channels < kNarrowLanes || x.stride > 2 || x.dilation != 1) return {};
   // With a stride of 2 the loads take the time, and the clamp is free.
   if (x.stride == 2) return Functions<2, 2>();
   if (clamp.beta != Activation{}.beta) return Functions<1, 2>();

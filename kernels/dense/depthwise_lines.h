@@ -37,7 +37,7 @@ struct DepthwiseLineFunctions {
   Function two_lines = nullptr;
 };
 
-// For a window that is the same along both axes, without dilation, and lines with this clamp.
+// For a window that is the same along both axes, and lines with this clamp.
 DepthwiseLineFunctions BestDepthwiseLineFunctions(const WindowAxis& x, int64_t channels,
                                                   const Activation& clamp);
 

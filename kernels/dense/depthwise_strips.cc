@@ -22,106 +22,142 @@ constexpr int kMostVectors = kRegisters == 32 ? 2 : 1;
 // Fewer channels than lanes are common only with the widest vectors, whose masks are free.
 constexpr bool kTakesFewChannels = kLanes == 16;
 
-// One strip, for the vectors of channels that start at `channel`.
-template <int kKernel, int kStride, int kWidth, int kVectors>
-HWY_INLINE void Strip(const DepthwiseStrips& job, int64_t row, int64_t column, int64_t channel) {
-  constexpr int kInputs = (kWidth - 1) * kStride + kKernel;
-  const int64_t channels = job.channels;
-  const int64_t top = row * kStride - job.y.pad_begin;
-  const int64_t left = column * kStride - job.x.pad_begin;
-  const int64_t first = std::clamp<int64_t>(-left, 0, kInputs);
-  const int64_t end = std::clamp<int64_t>(job.x.input - left, first, kInputs);
-  const uint32_t inside = (1u << end) - (1u << first);
+struct Form {
+  int kernel;
+  int stride;
+  int width;
+  // Each lane then takes every input of its group in turn.
+  bool grouped = false;
+};
 
+// How many of first, first + step, ... lie before `limit`, if not more than `most`.
+HWY_INLINE int64_t CountBefore(int64_t limit, int64_t first, int64_t step, int64_t most) {
+  const int64_t distance = std::max<int64_t>(limit - first, 0);
+  return std::min(HWY_LIKELY(step == 1) ? distance : DivideRoundingUp(distance, step), most);
+}
+
+// One strip, for the vectors of channels that start at `channel`. The outputs of a dilated kernel's
+// strip are as far apart as its taps.
+template <Form kForm, int kVectors>
+HWY_INLINE void Strip(const DepthwiseStrips& job, int64_t row, int64_t column, int64_t channel) {
+  constexpr int kInputs = (kForm.width - 1) * kForm.stride + kForm.kernel;
+  const int64_t channels = job.channels;
+  const int64_t dilation = job.x.dilation;
+  const int64_t step = dilation * channels;
+  const int64_t top = row * kForm.stride - job.y.pad_begin;
+  const int64_t left = column * kForm.stride - job.x.pad_begin;
+  const uint32_t inside = (1u << CountBefore(job.x.input, left, dilation, kInputs)) -
+                          (1u << CountBefore(0, left, dilation, kInputs));
   const size_t lanes = kTakesFewChannels && kVectors == 1 ? HWY_MIN(channels, kLanes) : kLanes;
   const auto load = [&](const float* from) NNMUX_SIMD_LAMBDA {
     return kTakesFewChannels && kVectors == 1 ? LoadFirst(kFloats, from, lanes)
                                               : hn::LoadU(kFloats, from);
   };
 
-  Floats sums[kWidth][kVectors];
+  Floats sums[kForm.width][kVectors];
   NNMUX_UNROLL for (int v = 0; v < kVectors; ++v) {
     const Floats bias =
         job.bias != nullptr ? load(job.bias + channel + v * kLanes) : hn::Zero(kFloats);
-    NNMUX_UNROLL for (int x = 0; x < kWidth; ++x) sums[x][v] = bias;
+    NNMUX_UNROLL for (int x = 0; x < kForm.width; ++x) sums[x][v] = bias;
   }
-  const int64_t end_row = std::min<int64_t>(job.y.input - top, kKernel);
-  for (int64_t y = std::max<int64_t>(-top, 0); y < end_row; ++y) {
-    Floats weights[kKernel][kVectors];
-    const float* taps = job.weights + y * kKernel * channels + channel;
-    ForEachOf(weights, [&](Floats& weight, int tap, int v) NNMUX_SIMD_LAMBDA {
-      weight = load(taps + tap * channels + v * kLanes);
-    });
-    int64_t at = ((top + y) * job.x.input + left) * channels + channel;
-    _Pragma("GCC unroll 32") for (int i = 0; i < kInputs; ++i, at += channels) {
-      if (HWY_UNLIKELY((inside >> i & 1) == 0)) continue;
-      NNMUX_UNROLL for (int v = 0; v < kVectors; ++v) {
-        const Floats value = load(job.input + at + v * kLanes);
-        NNMUX_UNROLL for (int tap = i % kStride; tap < kKernel; tap += kStride) {
-          const int x = (i - tap) / kStride;
-          if (x >= 0 && x < kWidth) sums[x][v] = hn::MulAdd(value, weights[tap][v], sums[x][v]);
+  const hn::ScalableTag<int32_t> numbers;
+  const int32_t members = kForm.grouped ? static_cast<int32_t>(job.group_channels) : 1;
+  const auto group_starts = hn::Iota(numbers, 0) & hn::Set(numbers, -members);
+  const int64_t end_row = CountBefore(job.y.input, top, dilation, kForm.kernel);
+  for (int64_t y = CountBefore(0, top, dilation, kForm.kernel); y < end_row; ++y) {
+    for (int32_t member = 0; member < members; ++member) {
+      const auto sources = hn::IndicesFromVec(kFloats, group_starts + hn::Set(numbers, member));
+      Floats weights[kForm.kernel][kVectors];
+      const float* taps = job.weights + (y * kForm.kernel * members + member) * channels + channel;
+      ForEachOf(weights, [&](Floats& weight, int tap, int v) NNMUX_SIMD_LAMBDA {
+        weight = load(taps + tap * channels * members + v * kLanes);
+      });
+      int64_t at = ((top + y * dilation) * job.x.input + left) * channels + channel;
+      _Pragma("GCC unroll 32") for (int i = 0; i < kInputs; ++i, at += step) {
+        if (HWY_UNLIKELY((inside >> i & 1) == 0)) continue;
+        NNMUX_UNROLL for (int v = 0; v < kVectors; ++v) {
+          Floats value = load(job.input + at + v * kLanes);
+          if (kForm.grouped) value = hn::TableLookupLanes(value, sources);
+          NNMUX_UNROLL for (int tap = i % kForm.stride; tap < kForm.kernel; tap += kForm.stride) {
+            const int x = (i - tap) / kForm.stride;
+            if (x < 0 || x >= kForm.width) continue;
+            sums[x][v] = hn::MulAdd(value, weights[tap][v], sums[x][v]);
+          }
         }
       }
     }
   }
 
   const int64_t start = (row * job.x.output + column) * channels + channel;
-  const int64_t count = job.x.output - column;
+  const int64_t count = CountBefore(job.x.output, column, dilation, kForm.width);
   if (const float* residual = job.residual) {
     ForEachOf(sums, [&](Floats& sum, int x, int v) NNMUX_SIMD_LAMBDA {
-      if (x < count) sum += load(residual + start + x * channels + v * kLanes);
+      if (x < count) sum += load(residual + start + x * step + v * kLanes);
     });
   }
   Activate(job.activation, sums);
   float* output = job.output + start;
   ForEachOf(sums, [&](Floats& sum, int x, int v) NNMUX_SIMD_LAMBDA {
-    if (HWY_LIKELY(x < count)) StoreUpTo(sum, kFloats, output + x * channels + v * kLanes, lanes);
+    if (HWY_LIKELY(x < count)) StoreUpTo(sum, kFloats, output + x * step + v * kLanes, lanes);
   });
 }
 
-template <int kKernel, int kStride, int kWidth, int kVectors>
+template <Form kForm, int kVectors>
 HWY_NOINLINE void Strips(const DepthwiseStrips& job, int64_t channel) {
   // The weights often come from memory, in strides that no processor foresees.
   constexpr int kFloatsPerLine = kAlignment / sizeof(float);
-  for (int64_t tap = 0; tap < kKernel * kKernel; ++tap) {
+  for (int64_t tap = 0; tap < job.group_channels * kForm.kernel * kForm.kernel; ++tap) {
     const int64_t next = tap * job.channels + channel + kVectors * kLanes;
     NNMUX_UNROLL for (int at = 0; at < kVectors * kLanes; at += kFloatsPerLine) {
       PrefetchToL2(reinterpret_cast<uintptr_t>(job.weights) + (next + at) * sizeof(float));
     }
   }
   for (int64_t row = job.rows.begin; row < job.rows.end; ++row) {
-    for (int64_t column = 0; column < job.x.output; column += kWidth) {
-      Strip<kKernel, kStride, kWidth, kVectors>(job, row, column, channel);
+    for (int64_t first = 0; first < job.x.output; first += kForm.width * job.x.dilation) {
+      const int64_t end = std::min(first + job.x.dilation, job.x.output);
+      for (int64_t column = first; column < end; ++column) {
+        Strip<kForm, kVectors>(job, row, column, channel);
+      }
     }
   }
 }
 
 // The last vectors end at the last channel, so they may repeat some.
-template <int kKernel, int kStride, int kWidth>
+template <Form kForm>
 void AllChannels(const DepthwiseStrips& job) {
   constexpr int64_t kBlock = kMostVectors * kLanes;
   for (int64_t at = 0; at < job.channels; at += kBlock) {
     if (job.channels - at > kLanes && job.channels >= kBlock) {
-      Strips<kKernel, kStride, kWidth, kMostVectors>(job, std::min(at, job.channels - kBlock));
+      Strips<kForm, kMostVectors>(job, std::min(at, job.channels - kBlock));
       continue;
     }
     for (int64_t part = at; part < std::min(at + kBlock, job.channels); part += kLanes) {
-      Strips<kKernel, kStride, kWidth, 1>(
-          job, std::max<int64_t>(std::min(part, job.channels - kLanes), 0));
+      Strips<kForm, 1>(job, std::max<int64_t>(std::min(part, job.channels - kLanes), 0));
     }
   }
 }
 
-template <int kKernel>
+template <int kKernel, bool kGrouped = false>
 DepthwiseStripFunction ForKernel(const WindowAxis& x) {
-  // Images are mostly 7 or 8 times a power of two wide.
-  const bool sevens = RoundUp(x.output, 7) < RoundUp(x.output, 8);
-  if (x.stride == 1) return sevens ? AllChannels<kKernel, 1, 7> : AllChannels<kKernel, 1, 8>;
-  return AllChannels<kKernel, 2, 7>;
+  if (x.stride == 2) return AllChannels<Form{kKernel, 2, 7, kGrouped}>;
+  // Images are mostly 7 or 8 times a power of two wide. Only the commonest kernel has both.
+  if constexpr (kKernel == 5) {
+    const int64_t width = DivideRoundingUp(x.output, x.dilation);
+    if (RoundUp(width, 8) <= RoundUp(width, 7)) return AllChannels<Form{kKernel, 1, 8}>;
+  }
+  return AllChannels<Form{kKernel, 1, 7, kGrouped}>;
 }
 
-DepthwiseStripFunction GetDepthwiseStripFunction(const WindowAxis& x, int64_t channels) {
-  if ((channels < kLanes && !kTakesFewChannels) || x.stride > 2) return nullptr;
+DepthwiseStripFunction GetDepthwiseStripFunction(const WindowAxis& x, int64_t channels,
+                                                 int64_t group_channels) {
+  if ((channels < kLanes && !kTakesFewChannels) || x.stride > (x.dilation == 1 ? 2 : 1)) {
+    return nullptr;
+  }
+  if (group_channels > 1) {
+    const bool fit = group_channels < kLanes && kLanes % group_channels == 0;
+    return fit && x.kernel == 3 ? ForKernel<3, true>(x) : nullptr;
+  }
+  if (x.kernel == 3 && x.dilation > 1) return AllChannels<Form{3, 1, 7}>;
   if (x.kernel == 5) return ForKernel<5>(x);
   return x.kernel == 7 ? ForKernel<7>(x) : nullptr;
 }
@@ -135,8 +171,9 @@ namespace nnmux {
 
 HWY_EXPORT(GetDepthwiseStripFunction);
 
-DepthwiseStripFunction BestDepthwiseStripFunction(const WindowAxis& x, int64_t channels) {
-  return HWY_DYNAMIC_DISPATCH(GetDepthwiseStripFunction)(x, channels);
+DepthwiseStripFunction BestDepthwiseStripFunction(const WindowAxis& x, int64_t channels,
+                                                  int64_t group_channels) {
+  return HWY_DYNAMIC_DISPATCH(GetDepthwiseStripFunction)(x, channels, group_channels);
 }
 
 }  // namespace nnmux

@@ -1,4 +1,4 @@
-// A fast path of depthwise convolution: square kernels of 5 or 7, with a stride of 1 or 2.
+// A fast path of depthwise convolution, and of groups that are narrower than a vector.
 #pragma once
 
 #include "graph/ops/window.h"
@@ -11,12 +11,14 @@ struct DepthwiseStrips {
   Range rows;
   const float* input = nullptr;
   float* output = nullptr;
-  // [tap][channel]
+  // [tap][input of the group][channel]
   const float* weights = nullptr;
   // Both optional.
   const float* bias = nullptr;
   const float* residual = nullptr;
   int64_t channels = 0;
+  // Of a group, in and out.
+  int64_t group_channels = 1;
   WindowAxis y;
   WindowAxis x;
   Activation activation;
@@ -24,7 +26,8 @@ struct DepthwiseStrips {
 
 using DepthwiseStripFunction = void (*)(const DepthwiseStrips& job);
 
-// For a window that is the same along both axes, without dilation. Null if there is none.
-DepthwiseStripFunction BestDepthwiseStripFunction(const WindowAxis& x, int64_t channels);
+// For a window that is the same along both axes. Null if there is none.
+DepthwiseStripFunction BestDepthwiseStripFunction(const WindowAxis& x, int64_t channels,
+                                                  int64_t group_channels);
 
 }  // namespace nnmux

@@ -3,6 +3,7 @@
 // whose window meets the padding are first copied into patches.
 #include "kernels/dense/kernels.h"
 #include "kernels/dense/product_split.h"
+#include "kernels/dense/sparse_conv.h"
 #include "kernels/dense/taps.h"
 
 namespace nnmux {
@@ -220,6 +221,8 @@ class DirectConv final : public Method {
                             PackedWeights weights) const override {
     NNMUX_ASSIGN_OR_RETURN(const ConvGeometry conv, ResolveFusedConv(node));
     NNMUX_RETURN_IF_ERROR(CountTapOffsets(panels_.depth()));
+    if (auto sparse = PlanSparseConv(node, conv, panels_, weights, environment))
+      return *std::move(sparse);
     DirectConvStep step(node, conv, panels_, weights, environment);
     Work work{.local_bytes = step.local_bytes()};
     work.steps.push_back({step.tasks(), std::move(step)});

@@ -86,6 +86,8 @@ void Panels::Pack(MatrixView matrix, Range rows, Range panels, float* packed) co
 
 void Panels::Multiply(const Product& product, Range panels) const {
   if (product.rows == 0) return;
+  const DepthRun whole{.length = static_cast<int32_t>(depth_)};
+  const auto runs = product.depth_runs.empty() ? std::span(&whole, 1) : product.depth_runs;
   for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
     const Range columns = ColumnsOf({panel, panel + 1});
     const float* data = product.right + columns.begin * depth_;
@@ -93,7 +95,7 @@ void Panels::Multiply(const Product& product, Range panels) const {
         columns.end < columns_ ? data + width_ * depth_ : product.right + size();
     if (panel + 1 == panels.end && product.upcoming != nullptr) upcoming = product.upcoming;
     const auto multiply = multiply_pairs_ != nullptr ? multiply_pairs_ : tiles_->multiply;
-    multiply(product, {data, depth_, columns, upcoming});
+    multiply(product, {data, depth_, columns, upcoming, runs});
   }
 }
 

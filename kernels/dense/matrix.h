@@ -11,6 +11,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 
 #include "graph/ops/activation.h"
 
@@ -44,12 +45,23 @@ struct Rows {
   const int32_t* offsets = nullptr;
 };
 
+// A part of the depth whose left operand is contiguous.
+struct DepthRun {
+  // From the start of a row of the left operand.
+  int32_t offset = 0;
+  // Of the right operand.
+  int32_t first_row = 0;
+  int32_t length = 0;
+};
+
 // output = activation(left * right + bias + residual)
 struct Product {
   int64_t rows = 0;
   Rows<const float> left;
   // Optional. Where each element of a row of `left` lies, from the row's start.
   const int32_t* depth_offsets = nullptr;
+  // Optional, instead of those. The only parts of the depth that are multiplied.
+  std::span<const DepthRun> depth_runs;
   // As Panels::Pack left it.
   const float* right = nullptr;
   Rows<float> output;

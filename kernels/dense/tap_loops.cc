@@ -69,8 +69,24 @@ void SumTaps(const float* input, const int32_t* offsets, int64_t taps, int64_t c
   }
 }
 
+void AddRuns(const Runs& shared, std::span<float> sums) {
+  const Runs runs = shared;
+  for (int64_t run = 0; run < runs.runs; ++run) {
+    const int64_t start = runs.to + run * runs.to_step;
+    const int64_t begin = HWY_MAX(start, 0);
+    const int64_t end = HWY_MIN(start + runs.length, std::ssize(sums));
+    if (begin >= end) continue;
+    const float* from = runs.from + run * runs.from_step + (begin - start);
+    float* to = sums.data() + begin;
+    ForEachVector(kFloats, end - begin, [&](size_t at, size_t lanes) NNMUX_SIMD_LAMBDA {
+      StoreUpTo(LoadUpTo(kFloats, from + at, lanes) + LoadUpTo(kFloats, to + at, lanes), kFloats,
+                to + at, lanes);
+    });
+  }
+}
+
 const TapFunctions* GetTapFunctions() {
-  static constexpr TapFunctions kFunctions{GatherTaps, SumTaps};
+  static constexpr TapFunctions kFunctions{GatherTaps, SumTaps, AddRuns};
   return &kFunctions;
 }
 

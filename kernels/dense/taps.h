@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <vector>
 
 #include "graph/ops/dense.h"
@@ -42,6 +43,8 @@ class TapFinder {
     });
   }
 
+  Position PositionOf(int64_t pixel) const;
+
   // Fills in an offset, or kPaddingTap, for each tap of the output at `position`.
   void FindTaps(const Position& position, int32_t* offsets) const;
   // The same for a transposed convolution: the input pixel that each tap brings to this output.
@@ -65,12 +68,21 @@ class TapFinder {
     Range interior;
   };
 
-  Position PositionOf(int64_t pixel) const;
   void NextLine(Position& position) const;
   template <typename Source>
   void Expand(int32_t* offsets, const Source& source) const;
 
   std::vector<Axis> axes_;
+};
+
+// Evenly spaced runs of floats, and where they go.
+struct Runs {
+  const float* from = nullptr;
+  int64_t from_step = 0;
+  int64_t runs = 0;
+  int64_t length = 0;
+  int64_t to = 0;
+  int64_t to_step = 0;
 };
 
 // Loops over one pixel's taps, vectorised along the channels.
@@ -82,6 +94,8 @@ struct TapFunctions {
   // weights[tap][channel] Null weights are ones, and a null bias is zero.
   void (*sum)(const float* input, const int32_t* offsets, int64_t taps, int64_t channels,
               const float* weights, const float* bias, float* sums);
+  // Adds the runs to `sums`, but for what would fall outside.
+  void (*add_runs)(const Runs& runs, std::span<float> sums);
 };
 
 const TapFunctions& BestTapFunctions();

@@ -45,9 +45,14 @@ class Tile {
     const float* rows[kRows];
     Locate(product.left, first_row, product.left.data, rows);
     if (const int32_t* offsets = product.depth_offsets) {
-      Sweep(rows, panel, prefetcher, [offsets](int64_t k) NNMUX_SIMD_LAMBDA { return offsets[k]; });
-    } else {
-      Sweep(rows, panel, prefetcher, [](int64_t k) NNMUX_SIMD_LAMBDA { return k; });
+      Sweep(rows, panel.data, {0, panel.depth}, prefetcher,
+            [offsets](int64_t k) NNMUX_SIMD_LAMBDA { return offsets[k]; });
+      return;
+    }
+    for (const DepthRun& run : panel.runs) {
+      Sweep(rows, panel.data + int64_t{run.first_row} * kVectors * kLanes,
+            {run.offset, run.offset + run.length}, prefetcher,
+            [](int64_t k) NNMUX_SIMD_LAMBDA { return k; });
     }
   }
 
@@ -94,23 +99,21 @@ class Tile {
   }
 
   template <typename Offset>
-  HWY_INLINE void Sweep(const float* const (&rows)[kRows], const Panel& panel,
+  HWY_INLINE void Sweep(const float* const (&rows)[kRows], const float* right, Range steps,
                         Prefetcher& prefetcher, const Offset& offset) {
-    const float* right = panel.data;
-    const int64_t depth = panel.depth;
-    int64_t k = 0;
+    int64_t k = steps.begin;
     // So few sums would wait on each other, so odd steps get sums of their own.
     if constexpr (kRows * kVectors <= 4) {
       HWY_ALIGN static constexpr float kZeros[kVectors * kLanes] = {};
       Tile odd(kZeros);
-      for (; k + 1 < depth; k += 2) {
+      for (; k + 1 < steps.end; k += 2) {
         Step(rows, offset(k), right, prefetcher);
         odd.Step(rows, offset(k + 1), right, prefetcher);
       }
       ForEachSum(kLanes, [&](Floats& sum, int r, int at, size_t)
                              NNMUX_SIMD_LAMBDA { sum += odd.sums_[r][at / kLanes]; });
     }
-    for (; k < depth; ++k) Step(rows, offset(k), right, prefetcher);
+    for (; k < steps.end; ++k) Step(rows, offset(k), right, prefetcher);
   }
 
   HWY_INLINE void Step(const float* const (&rows)[kRows], int64_t at, const float*& right,

@@ -14,6 +14,8 @@ struct Panel {
   Range columns;
   // What to fetch into the cache meanwhile: the panel that comes next.
   const float* upcoming = nullptr;
+  // The product's, or else one for the whole depth.
+  std::span<const DepthRun> runs;
 };
 
 struct TileFunctions {

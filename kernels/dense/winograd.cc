@@ -229,10 +229,10 @@ bool IsLikelyFaster(const Node& node, WinogradShape shape) {
 
 std::unique_ptr<Method> WinogradMethod(const Node& node) {
   const Shape& weights = node.input_shape(kWeightsInput);
-  // With fewer channels the transforms cost more than they save.
+  // With fewer input channels the transforms cost more than they save.
   constexpr int64_t kLeastChannels = 8;
   static_assert(kLeastChannels > kMostPlanarChannels);
-  if (std::min(weights[0], weights[1]) < kLeastChannels || node.attributes.Int("group", 1) != 1 ||
+  if (weights[1] < kLeastChannels || weights[0] == 0 || node.attributes.Int("group", 1) != 1 ||
       !NoneAbove(node.attributes.IntList("strides"), 1)) {
     return nullptr;
   }

@@ -86,10 +86,11 @@ TEST_F(DenseFusionTest, EveryMethodTakesAResidualAndEveryActivation) {
                                              {"Swish"},
                                              {"Swish", {{"alpha", 1.5f}}},
                                              {"Tanh"}};
-  // Pointwise, direct, Winograd, depthwise by lines, strips and pixels, paired and a first layer.
-  for (const Shape& weights :
-       {Shape{21, 21, 1, 1}, Shape{21, 7, 3, 3}, Shape{21, 21, 3, 3}, Shape{21, 1, 3, 3},
-        Shape{21, 1, 5, 5}, Shape{21, 1, 9, 9}, Shape{12, 12, 1, 1}, Shape{3, 3, 3, 3}}) {
+  // Pointwise, direct, Winograd, depthwise by lines, strips and pixels, narrow groups, paired and a
+  // first layer.
+  for (const Shape& weights : {Shape{21, 21, 1, 1}, Shape{21, 7, 3, 3}, Shape{21, 21, 3, 3},
+                               Shape{21, 1, 3, 3}, Shape{21, 1, 5, 5}, Shape{21, 1, 9, 9},
+                               Shape{20, 2, 3, 3}, Shape{12, 12, 1, 1}, Shape{3, 3, 3, 3}}) {
     for (const NodeSpec& activation : activations) {
       for (const bool residual : {false, true}) {
         SCOPED_TRACE(Cat(ToString(weights), " ", activation.op));

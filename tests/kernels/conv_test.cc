@@ -109,6 +109,59 @@ TEST(ConvTest, DepthwiseMatchesReferenceAroundEachVectorWidth) {
   }
 }
 
+TEST(ConvTest, DilatedDepthwiseMatchesReference) {
+  Dice dice(8);
+  for (int round = 0; round < 20; ++round) {
+    const int64_t channels = dice.Pick({5, 16, 40});
+    const int64_t kernel = dice.Pick({3, 5});
+    const int64_t dilation = dice.Between(2, 4);
+    const int64_t span = (kernel - 1) * dilation + 1;
+    Check(dice, "Conv", {1, channels, span + dice.Between(0, 4), span + dice.Between(0, 30)},
+          {channels, 1, kernel, kernel},
+          {{"group", channels},
+           {"dilations", Ints(2, dilation)},
+           {"pads", RandomPads(dice, 4, span)}});
+  }
+}
+
+TEST(ConvTest, NarrowGroupsMatchReference) {
+  Dice dice(9);
+  for (const int64_t width : {2, 3, 4, 8}) {
+    for (const int64_t groups : {2, 3, 7, 12}) {
+      Check(dice, "Conv",
+            {dice.Between(1, 2), groups * width, dice.Between(3, 10), dice.Between(3, 18)},
+            {groups * width, width, 3, 3},
+            {{"group", groups},
+             {"strides", Ints(2, dice.Between(1, 2))},
+             {"pads", RandomPads(dice, 4, 3)}});
+    }
+  }
+  Check(dice, "Conv", {1, 16, 0, 5}, {16, 2, 3, 3}, {{"pads", Ints(4, 2)}, {"group", 8}});
+}
+
+TEST(ConvTest, WindowsMostlyInThePaddingMatchReference) {
+  Dice dice(10);
+  for (int round = 0; round < 20; ++round) {
+    const int64_t channels = dice.Pick({16, 37});
+    const int64_t dilation = dice.Between(5, 12);
+    // With more padding, some windows miss the image altogether.
+    Check(dice, "Conv", {dice.Between(1, 2), channels, dice.Between(1, 12), dice.Between(1, 12)},
+          {dice.Pick({3, 32, 70}), channels, 3, 3},
+          {{"dilations", Ints(2, dilation)},
+           {"strides", Ints(2, dice.Pick({1, 1, 2}))},
+           {"pads", Ints(4, dilation + dice.Pick({0, 0, 3}))}});
+  }
+}
+
+TEST(ConvTest, TransposedLongLinesMatchReference) {
+  Dice dice(11);
+  Check(dice, "ConvTranspose", {2, 3, 150}, {3, 40, 16},
+        {{"strides", Ints{8}}, {"pads", Ints{4, 4}}});
+  Check(dice, "ConvTranspose", {1, 2, 3, 600}, {2, 1, 9, 9},
+        {{"strides", Ints{2, 2}}, {"pads", Ints(4, 4)}});
+  Check(dice, "ConvTranspose", {1, 2, 3, 90}, {2, 33, 2, 2}, {{"strides", Ints{2, 3}}});
+}
+
 TEST(ConvTest, FirstLayersMatchReference) {
   Dice dice(7);
   for (int round = 0; round < 60; ++round) {
@@ -128,7 +181,7 @@ TEST(ConvTest, WinogradMatchesReference) {
   for (const Ints& kernel : {Ints{3, 3}, Ints{5}, Ints{5, 1}, Ints{1, 5}}) {
     for (int round = 0; round < 12; ++round) {
       Shape input = {dice.Between(1, 2), dice.Pick({8, 13, 16, 40})};
-      Shape weights = {dice.Pick({8, 19, 32, 70}), input[1]};
+      Shape weights = {dice.Pick({2, 8, 19, 32, 70}), input[1]};
       Ints dilations;
       for (const int64_t extent : kernel) {
         weights.push_back(extent);
