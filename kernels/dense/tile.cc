@@ -123,8 +123,9 @@ class Tile {
       weights[v] = hn::Load(kFloats, right + v * kLanes);
     }
     right += kVectors * kLanes;
-    // Taller tiles have no register to spare, and narrow matrices seldom come from memory.
-    if constexpr (kRows <= 8) {
+    // Taller tiles have no register to spare, and narrow matrices seldom come from memory. A single
+    // row reads as fast as any cache delivers, and leaves no time to fetch ahead in.
+    if constexpr (kRows > 1 && kRows <= 8) {
       PrefetchToL2(prefetcher.address);
       prefetcher.address += prefetcher.step;
     }
@@ -223,11 +224,16 @@ void PackPanel(MatrixView matrix, int64_t rows, int64_t columns, float* packed) 
                    packed + row * width + column, width);
     }
   }
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = row < block_rows ? block_columns : 0; column < width; ++column) {
-      packed[row * width + column] =
-          column < columns ? matrix.data[row * matrix.row_stride + column * matrix.column_stride]
-                           : 0;
+  // In bands that stay in the first-level cache while one column after another is read along.
+  constexpr int64_t kBand = 64;
+  for (int64_t top = 0; top < rows; top += kBand) {
+    for (int64_t column = 0; column < width; ++column) {
+      const int64_t first = column < block_columns ? std::max(top, block_rows) : top;
+      for (int64_t row = first; row < std::min(top + kBand, rows); ++row) {
+        packed[row * width + column] =
+            column < columns ? matrix.data[row * matrix.row_stride + column * matrix.column_stride]
+                             : 0;
+      }
     }
   }
 }

@@ -154,24 +154,20 @@ class Winograd final : public Method {
         panels_(Panels::ForTallProducts(weights[1], weights[0],
                                         kWinogradShapes[shape].points() * weights[1] >= 8192)) {}
 
-  int64_t packed_size() const override { return parts() * panels_.size(); }
-  int64_t parts() const override { return kWinogradShapes[shape_].points(); }
+  int64_t packed_size() const override { return kWinogradShapes[shape_].points() * panels_.size(); }
+  int64_t parts() const override { return panels_.all().size(); }
 
-  void Pack(const float* weights, int64_t part, float* packed) const override {
-    const auto [y, x] = kWinogradShapes[shape_];
-    const auto point = static_cast<int>(part);
-    std::vector<double> coefficients(y.kernel * x.kernel);
-    for (int tap = 0; tap < std::ssize(coefficients); ++tap) {
-      coefficients[tap] = y.KernelCoefficient(point / x.points(), tap / x.kernel) *
-                          x.KernelCoefficient(point % x.points(), tap % x.kernel);
+  // Each tap's matrix is packed where a point's belongs, and they are then transformed in place.
+  void Pack(const float* weights, int64_t panel, float* packed) const override {
+    const int64_t taps = kWinogradShapes[shape_].y.kernel * kWinogradShapes[shape_].x.kernel;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      panels_.Pack({weights + tap, taps, taps * panels_.depth()}, {0, panels_.depth()},
+                   {panel, panel + 1}, packed + tap * panels_.size());
     }
-    std::vector<float> matrix(panels_.columns() * panels_.depth());
-    for (float& value : matrix) {
-      double sum = 0;
-      for (const double coefficient : coefficients) sum += coefficient * *weights++;
-      value = static_cast<float>(sum);
-    }
-    panels_.Pack({matrix.data(), 1, panels_.depth()}, packed + point * panels_.size());
+    const Range columns = panels_.ColumnsOf({panel, panel + 1});
+    const int64_t begin = columns.begin * panels_.depth();
+    const int64_t end = panel + 1 < parts() ? columns.end * panels_.depth() : panels_.size();
+    BestWinogradFunctions(shape_).transform_kernel(packed + begin, end - begin, panels_.size());
   }
 
   absl::StatusOr<Work> Plan(const Node& node, const Environment& environment,

@@ -94,6 +94,45 @@ HWY_INLINE void PointsToOutputs(const Floats* points, Floats* outputs) {
   }
 }
 
+// In double precision, so that each weight is rounded once.
+template <WinogradShape kShape>
+void TransformKernel(float* runs, int64_t count, int64_t step) {
+  constexpr WinogradAxis kY = kShape.y;
+  constexpr WinogradAxis kX = kShape.x;
+  double down[kY.points()][kY.kernel];
+  double across[kX.points()][kX.kernel];
+  for (int i = 0; i < kY.points() * kY.kernel; ++i) {
+    down[i / kY.kernel][i % kY.kernel] = kY.KernelCoefficient(i / kY.kernel, i % kY.kernel);
+  }
+  for (int i = 0; i < kX.points() * kX.kernel; ++i) {
+    across[i / kX.kernel][i % kX.kernel] = kX.KernelCoefficient(i / kX.kernel, i % kX.kernel);
+  }
+  const hn::ScalableTag<double> wide;
+  const hn::Rebind<float, decltype(wide)> narrow;
+  for (int64_t at = 0; at < count; at += kLanes / 2) {
+    hn::Vec<decltype(wide)> rows[kY.kernel][kX.points()];
+    for (int y = 0; y < kY.kernel; ++y) {
+      for (int x = 0; x < kX.points(); ++x) {
+        rows[y][x] = hn::Zero(wide);
+        NNMUX_UNROLL for (int tap = 0; tap < kX.kernel; ++tap) {
+          const auto value = hn::LoadU(narrow, runs + (y * kX.kernel + tap) * step + at);
+          rows[y][x] =
+              hn::MulAdd(hn::PromoteTo(wide, value), hn::Set(wide, across[x][tap]), rows[y][x]);
+        }
+      }
+    }
+    for (int y = 0; y < kY.points(); ++y) {
+      for (int x = 0; x < kX.points(); ++x) {
+        auto sum = hn::Zero(wide);
+        NNMUX_UNROLL for (int tap = 0; tap < kY.kernel; ++tap) {
+          sum = hn::MulAdd(rows[tap][x], hn::Set(wide, down[y][tap]), sum);
+        }
+        hn::StoreU(hn::DemoteTo(narrow, sum), narrow, runs + (y * kX.points() + x) * step + at);
+      }
+    }
+  }
+}
+
 HWY_INLINE bool HasBit(uint32_t bits, int index) { return (bits >> index & 1) != 0; }
 
 template <WinogradShape kShape>
@@ -175,7 +214,8 @@ void TransformOutput(const TilePoints& values, const TilePixels& tile, const Til
 }
 
 template <int kIndex>
-constexpr WinogradFunctions kFunctions = {TransformInput<kWinogradShapes[kIndex]>,
+constexpr WinogradFunctions kFunctions = {TransformKernel<kWinogradShapes[kIndex]>,
+                                          TransformInput<kWinogradShapes[kIndex]>,
                                           TransformOutput<kWinogradShapes[kIndex]>};
 
 WinogradFunctions GetWinogradFunctions(int shape) {

@@ -62,6 +62,9 @@ struct TileOutput {
 };
 
 struct WinogradFunctions {
+  // In place, from a run of `count` floats for each tap to one for each point, `step` apart. They
+  // are aligned whole vectors.
+  void (*transform_kernel)(float* runs, int64_t count, int64_t step);
   void (*transform_input)(const float* image, const TilePixels& pixels, const TilePoints& points);
   void (*transform_output)(const TilePoints& points, const TilePixels& pixels,
                            const TileOutput& output);
