@@ -36,6 +36,7 @@ endfunction()
 #   NEEDS    the backend is absent, and HINT says what to do, unless one of these exists
 #   PATHS    what the sandbox lets it read, beyond the system's libraries
 #   DEVICES  what the sandbox lets it read and write
+#   LIBRARY_PATH  where the build found its libraries, which an installed copy does not rely on
 # A TEST_ONLY module goes to tests/modules instead, and is never installed.
 function(nnmux_module name)
   cmake_parse_arguments(ARG "TEST_ONLY" "HINT"
@@ -52,7 +53,8 @@ function(nnmux_module name)
                                              LIBRARY_OUTPUT_DIRECTORY ${folder})
 
   set(manifest "hint = '''${ARG_HINT}'''\n")
-  foreach(list NEEDS PATHS DEVICES LIBRARY_PATH ENVIRONMENT)
+  foreach(list NEEDS PATHS DEVICES ENVIRONMENT LIBRARY_PATH)
+    set(installed_manifest "${manifest}")  # Ends up as all but the last.
     list(TRANSFORM ARG_${list} REPLACE "(.+)" "'\\1'")
     list(JOIN ARG_${list} ", " items)
     string(TOLOWER ${list} key)
@@ -60,7 +62,9 @@ function(nnmux_module name)
   endforeach()
   file(GENERATE OUTPUT ${folder}/${name}.toml CONTENT "${manifest}")
   if(NOT ARG_TEST_ONLY)
+    file(GENERATE OUTPUT ${name}.toml CONTENT "${installed_manifest}")
+    set_property(GLOBAL APPEND PROPERTY NNMUX_MODULES ${target})
     install(TARGETS ${target} LIBRARY DESTINATION lib/nnmux)
-    install(FILES ${folder}/${name}.toml DESTINATION lib/nnmux)
+    install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.toml DESTINATION lib/nnmux)
   endif()
 endfunction()

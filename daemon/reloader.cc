@@ -38,6 +38,7 @@ void Conclude(Severity severity, std::string_view outcome) {
 absl::Status ConfigureCore(Core& core, const Config& config) {
   NNMUX_RETURN_IF_ERROR(core.monitor->Configure(config.metrics, core));
   core.allocators.UseHeap(config.buffers.dma_heap);
+  core.workers.Configure(config.workers);
   core.models.Configure(config.models);
   return core.named_models.Configure(config.models);
 }

@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 # Builds all that is installed, and no test.
 add_custom_target(programs)
-add_dependencies(programs nnmuxd nnmux_cli nnmux_module_opencl)
+add_dependencies(programs nnmuxd nnmux_cli)
 
 set(NNMUX_LIBDIR lib/${CMAKE_LIBRARY_ARCHITECTURE} CACHE STRING "The library's folder in the prefix")
 

@@ -33,6 +33,8 @@ struct BenchOptions {
 absl::Status Run(const ModelOptions& model, const RunOptions& options);
 absl::Status Bench(const ModelOptions& model, const BenchOptions& options, bool json);
 absl::Status Explain(const ModelOptions& model, uint32_t runs, bool json);
+// Fails if an output differs from the CPU's by more than `tolerance`.
+absl::Status Compare(const ModelOptions& model, double tolerance, bool json);
 absl::Status ShowStatus(bool json);
 absl::Status Doctor(bool json);
 

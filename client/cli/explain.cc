@@ -62,6 +62,21 @@ void PrintSteps(const Json& steps) {
   PrintTable(rows, "rrrl");
 }
 
+// Runs of nodes that went to one device for one reason.
+void PrintPlacement(const Json& nodes) {
+  Table rows = {{"DEVICE", "NODES", "FIRST", "OPERATOR", "WHY NOT AN EARLIER CHOICE"}};
+  for (auto first = nodes.begin(); first != nodes.end();) {
+    const auto next = std::find_if(first, nodes.end(), [&](const Json& node) {
+      return node.at("device") != first->at("device") || node.at("reason") != first->at("reason");
+    });
+    rows.push_back({first->at("device"), Cat(next - first), first->at("name"), first->at("op"),
+                    first->at("reason")});
+    first = next;
+  }
+  PrintTable(rows, "lrlll");
+  PrintLine("");
+}
+
 }  // namespace
 
 absl::Status Explain(const ModelOptions& model, uint32_t runs, bool json) {
@@ -74,12 +89,14 @@ absl::Status Explain(const ModelOptions& model, uint32_t runs, bool json) {
   }
   PrintPorts(session);
   PrintLine("");
+  if (!plan.at("placement").empty()) PrintPlacement(plan.at("placement"));
   PrintSteps(plan.at("steps"));
   PrintLine("");
   PrintLine(Cat(plan.at("steps").size(), " steps in ", Duration(plan.at("total_us")), " on ",
                 plan.at("device").get<std::string>(), " (", plan.at("simd").get<std::string>(),
                 ", threads: ", plan.at("threads").dump(), "); ", Bytes(plan.at("weight_bytes")),
                 " of weights, ", Bytes(plan.at("arena_bytes")), " of working memory"));
+  for (const Json& note : plan.at("notes")) PrintLine(Text(note));
   return absl::OkStatus();
 }
 

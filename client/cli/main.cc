@@ -131,6 +131,13 @@ int Main(int argc, char** argv) {
   CLI::App& explain = AddModelCommand(app, "explain", "Show a model's plan and its times", model);
   explain.add_option("--runs", runs, "How many runs to take the least times from")->check(positive);
 
+  double tolerance = 1e-4;
+  CLI::App& compare =
+      AddModelCommand(app, "compare", "Find where a device's results part from the CPU's", model);
+  compare.get_option("--device")->required();
+  compare.add_option("--tolerance", tolerance, "Of a tensor's largest value, or of 1 [1e-4]")
+      ->check(CLI::Validator(CheckZeroOrPositive, ""));
+
   Action managing;
   AddMonitorCommands(app, managing);
   AddModelCommands(app, managing);
@@ -141,7 +148,7 @@ int Main(int argc, char** argv) {
   doctor.add_flag("--json", json, "Print one JSON object");
   doctor.callback([&] { managing = [&] { return Doctor(json); }; });
 
-  for (CLI::App* command : {&bench, &explain}) {
+  for (CLI::App* command : {&bench, &explain, &compare}) {
     command->add_flag("--json", json, "Print one JSON object");
   }
 
@@ -160,6 +167,7 @@ int Main(int argc, char** argv) {
   const absl::Status outcome = run.parsed()       ? Run(model, run_options)
                                : bench.parsed()   ? Bench(model, bench_options, json)
                                : explain.parsed() ? Explain(model, runs, json)
+                               : compare.parsed() ? Compare(model, tolerance, json)
                                                   : managing();
   if (!outcome.ok()) return Complain(kFailed, Cat(outcome.message()));
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {

@@ -106,11 +106,8 @@ absl::Status Run(const ModelOptions& model, const RunOptions& options) {
   NNMUX_ASSIGN_OR_RETURN(const Session session, Session::Open(model, MissingInputs::kRefuse));
   const Result result = session.Infer(ToCallOptions(model));
   std::vector<Array> outputs;
-  for (size_t i = 0; i < result.size(); ++i) {
-    const TensorView view = result[i];
-    const auto* data = static_cast<const char*>(view.data);
-    outputs.push_back({static_cast<ElementType>(view.type), view.shape, {data, data + view.size}});
-  }
+  outputs.reserve(result.size());
+  for (size_t i = 0; i < result.size(); ++i) outputs.push_back(ToArray(result[i]));
 
   if (!options.output_dir.empty()) NNMUX_RETURN_IF_ERROR(WriteOutputs(outputs, options.output_dir));
   if (!options.labels.empty()) return PrintClasses(outputs, session.output_ports, options);

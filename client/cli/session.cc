@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <cstdio>
+
 namespace nnmux::cli {
 namespace {
 
@@ -10,6 +12,13 @@ Model Load(const Client& client, const std::string& model, const std::string& de
                        model.ends_with(".onnx") || model.ends_with(".tflite");
   const LoadOptions options{.device = device};
   return is_file ? client.LoadFile(model, options) : client.LoadNamed(model, options);
+}
+
+void ReportFallBack(const std::string& asked, std::string_view used) {
+  const std::string_view first = std::string_view(asked).substr(0, asked.find_first_of(",:"));
+  if (used != "cpu" || first.empty() || first == "auto" || first == "cpu") return;
+  std::fprintf(stderr, "nnmux: running on cpu, not %s; 'nnmux explain' says why\n",
+               Printable(first).c_str());
 }
 
 std::vector<Port> ToPorts(const std::vector<nnmux_port>& described) {
@@ -34,9 +43,15 @@ CallOptions ToCallOptions(const ModelOptions& options) {
   return {options.priority, std::chrono::ceil<std::chrono::nanoseconds>(deadline)};
 }
 
+Array ToArray(const TensorView& view) {
+  const auto* data = static_cast<const char*>(view.data);
+  return {static_cast<ElementType>(view.type), view.shape, {data, data + view.size}};
+}
+
 absl::StatusOr<Session> Session::Open(const ModelOptions& options, MissingInputs missing) {
   Session session{Client()};
   session.model = Load(session.client, options.model, options.device);
+  ReportFallBack(options.device, session.model.info().device);
   session.input_ports = ToPorts(session.model.inputs());
   session.output_ports = ToPorts(session.model.outputs());
   NNMUX_ASSIGN_OR_RETURN(session.inputs,

@@ -3,12 +3,15 @@
 #include <vector>
 
 #include "client/cli/commands.h"
+#include "client/cli/data/array.h"
 #include "nnmux/nnmux.hpp"
 
 namespace nnmux::cli {
 
 // The class and the deadline that the command line asks for.
 CallOptions ToCallOptions(const ModelOptions& options);
+
+Array ToArray(const TensorView& view);
 
 // A model loaded into the daemon, with the inputs that the command line gives it.
 struct Session {

@@ -6,7 +6,6 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "daemon/config/machine.h"
-#include "daemon/core/invocation.h"
 #include "daemon/scheduler/cpu_policy.h"
 #include "exec/spinner.h"
 
@@ -26,23 +25,31 @@ absl::StatusOr<std::unique_ptr<Core>> Core::Create(const CpuConfig& config) {
       std::unique_ptr<Pool> pool,
       Pool::Create({threads, config.cores, config.realtime_priority},
                    std::make_unique<CpuPolicy>(threads, monitor.get()), inbox.get()));
-  std::unique_ptr<Core> core(new Core(std::move(monitor), std::move(inbox), std::move(pool)));
+  std::unique_ptr<Core> core(
+      new Core(std::move(monitor), std::move(inbox), std::move(pool), config.realtime_priority));
   core->waiters.set_fifo_priority(config.realtime_priority);
   return core;
 }
 
 Core::Core(std::unique_ptr<Monitor> observer, std::unique_ptr<RingInbox> rings,
-           std::unique_ptr<Pool> threads)
+           std::unique_ptr<Pool> threads, int fifo_priority)
     : started_ns(SteadyNanoseconds()),
       monitor(std::move(observer)),
       inbox(std::move(rings)),
       pool(std::move(threads)),
       offload([this](Request& request, std::function<void()> plan) {
-        side_threads.Post(Invocation::Of(request).requester().cpu_time(), std::move(plan));
+        side_threads.Post(static_cast<Ticket*>(request.owner)->client->shared_from_this(),
+                          std::move(plan));
       }),
       cpu(MakeCpuBackend(*pool, offload)),
+      workers(pool->threads(), pool->has_fifo() ? fifo_priority : 0),
       cpu_admission(pool->threads()) {}
 
 Core::~Core() { monitor->Stop(); }
+
+void Core::ReviewRequests() {
+  cpu->Review();
+  workers.Review();
+}
 
 }  // namespace nnmux

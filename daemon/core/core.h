@@ -14,10 +14,12 @@
 #include "daemon/core/side_threads.h"
 #include "daemon/core/stream_timer.h"
 #include "daemon/core/waiter.h"
+#include "daemon/devices/devices.h"
 #include "daemon/models/model_store.h"
 #include "daemon/models/named_models.h"
 #include "daemon/monitor/monitor.h"
 #include "daemon/scheduler/admission.h"
+#include "daemon/workers/workers.h"
 #include "exec/pool.h"
 #include "shm/allocators/allocators.h"
 
@@ -33,19 +35,24 @@ class Core {
   static absl::StatusOr<std::unique_ptr<Core>> Create(const CpuConfig& config);
   ~Core();
 
+  // Backend::Review() for every device.
+  void ReviewRequests();
+
   const int64_t started_ns;
   const std::unique_ptr<Monitor> monitor;
   const std::unique_ptr<RingInbox> inbox;
   const std::unique_ptr<Pool> pool;
   const OffloadPlanning offload;
   const std::unique_ptr<Backend> cpu;
+  Workers workers;
+  Devices devices{*cpu, workers, offload};
   Activity activity;
   Admission cpu_admission;
   Allocators allocators;
   Loans loans;
   SideThreads side_threads;
   Tenants tenants;
-  ModelStore models{*cpu, side_threads};
+  ModelStore models{devices, side_threads};
   NamedModels named_models{models};
   Reaper reaper;
   Waiters waiters;
@@ -54,7 +61,7 @@ class Core {
 
  private:
   Core(std::unique_ptr<Monitor> observer, std::unique_ptr<RingInbox> rings,
-       std::unique_ptr<Pool> threads);
+       std::unique_ptr<Pool> threads, int fifo_priority);
 };
 
 }  // namespace nnmux

@@ -90,7 +90,7 @@ absl::Status Invocation::JoinPeriodicStream(const CheckedInputs& given) {
 
 void Invocation::StopIfCancelled() {
   if (target_.stream) target_.stream->EndOverdueFrames();
-  core_.cpu->Review();
+  core_.ReviewRequests();
 }
 
 void Invocation::Launch(int64_t deadline_ns) {

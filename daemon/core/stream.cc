@@ -89,7 +89,7 @@ void Stream::Submit(Invocation& frame) {
   Core& core = core_;  // Once the frames have ended, the stream may be gone.
   lock.unlock();
   if (replaced != nullptr) replaced->End(Dropped());
-  if (current_dropped) core.cpu->Review();
+  if (current_dropped) core.ReviewRequests();
   core.stream_timer.WakeAt(alarm);
 }
 

@@ -154,15 +154,26 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> LoadFiles(Core& core, Sessi
                                                                const LoadStream& stream,
                                                                v1::LoadModelRequest& message,
                                                                Charge& charge) {
-  const absl::StatusOr<const Backend*> backend = core.models.ChooseBackend(message.device());
+  const absl::StatusOr<DeviceChoice> choice =
+      core.devices.Choose(message.device(), session.peer().tenant->name);
+  // Compiled weights can be far larger than their file.
+  const auto charge_for = [&](const CompiledModel& model) {
+    const uint64_t bytes = model.FileBytes() + model.executable->weight_bytes();
+    return WithContext(charge.ShareModel(model.digest, bytes), "its files and compiled weights");
+  };
   if (!message.name().empty()) {
-    NNMUX_RETURN_IF_ERROR(backend.status());
+    NNMUX_RETURN_IF_ERROR(choice.status());
     NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kModelFiles));
-    return FindNamed(core, session.peer(), message.name(), session.cpu_time());
+    NNMUX_ASSIGN_OR_RETURN(const auto named,
+                           FindNamed(core, session.peer(), message.name(), session.cpu_time()));
+    NNMUX_ASSIGN_OR_RETURN(auto model,
+                           core.models.LoadElsewhere(named, *choice, session.cpu_time()));
+    if (model->proxy != named->proxy) NNMUX_RETURN_IF_ERROR(charge_for(*model));
+    return model;
   }
   // A file's handle is used up even if the device is wrong.
   NNMUX_ASSIGN_OR_RETURN(SealedFile file, ReceiveFile(session, stream, message, charge));
-  NNMUX_RETURN_IF_ERROR(backend.status());
+  NNMUX_RETURN_IF_ERROR(choice.status());
   const auto ask_for = [&](const std::string& location) -> absl::StatusOr<SealedFile> {
     v1::LoadModelResponse question;
     question.set_wanted_file(location);
@@ -172,11 +183,8 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> LoadFiles(Core& core, Sessi
     return ReceiveFile(session, stream, message, charge);
   };
   NNMUX_ASSIGN_OR_RETURN(auto model,
-                         core.models.Load(std::move(file), **backend, ask_for, session.cpu_time()));
-  // Compiled weights can be far larger than their file.
-  const uint64_t bytes = model->FileBytes() + model->executable->weight_bytes();
-  NNMUX_RETURN_IF_ERROR(
-      WithContext(charge.ShareModel(model->digest, bytes), "its files and compiled weights"));
+                         core.models.Load(std::move(file), *choice, ask_for, session.cpu_time()));
+  NNMUX_RETURN_IF_ERROR(charge_for(*model));
   return model;
 }
 

@@ -11,12 +11,14 @@
 namespace nnmux {
 
 class ModelProxy;
+struct Placement;
 
 // What a client can know of a model. The names in its ports are printable UTF-8.
 struct ModelInterface {
   std::string digest;
   std::string format;
-  std::string device;
+  std::string device;  // Those that it uses, such as "opencl,cpu".
+  std::shared_ptr<const Placement> placement;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<ModelState> states;  // The executable has them after the inputs, and the outputs.
@@ -63,6 +65,8 @@ struct CompiledModel : ModelInterface {
   // The proxy. The loader pays for planning and waking.
   const std::shared_ptr<const Executable> executable;
   const std::shared_ptr<ModelHistory> history;
+  // Why devices that the load asked for are not on this machine.
+  std::vector<std::string> device_notes;
 };
 
 }  // namespace nnmux

@@ -6,7 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "daemon/config/toml_table.h"
-#include "daemon/models/model_store.h"
+#include "daemon/devices/device_request.h"
 
 namespace nnmux {
 namespace {
@@ -54,7 +54,7 @@ absl::Status ReadSettings(const fs::path& path, ModelSource& source) {
   if (std::chrono::milliseconds timeout{}; file->Duration("idle_timeout", timeout)) {
     settings.idle_timeout = timeout;
   }
-  if (file->String("device", settings.device) && !ModelStore::CheckDevices(settings.device).ok()) {
+  if (file->String("device", settings.device) && !DeviceRequest::Parse(settings.device).ok()) {
     file->Refuse("device", R"(devices such as "auto", "cpu" or "npu,cpu")");
   }
   if (int64_t version = 0; file->Integer("version", version, 0, INT64_MAX)) {

@@ -1,38 +1,19 @@
 #include "daemon/models/model_store.h"
 
+#include <fcntl.h>
 #include <openssl/sha.h>
 
 #include <algorithm>
 #include <optional>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
-#include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
+#include "daemon/devices/devices.h"
 #include "daemon/models/model_keeper.h"
 #include "daemon/models/model_proxy.h"
-#include "graph/import/import.h"
 
 namespace nnmux {
 namespace {
-
-constexpr absl::string_view kDevices[] = {"auto",        "cpu",  "gpu",  "npu",    "opencl",
-                                          "onnxruntime", "rknn", "snpe", "neuron", "nnstreamer"};
-
-absl::StatusOr<bool> AllowsCpu(std::string_view devices) {
-  bool allows_cpu = false;
-  for (absl::string_view name :
-       absl::StrSplit(devices.empty() ? "auto" : ForAbseil(devices), ',')) {
-    name = absl::StripAsciiWhitespace(name);
-    if (std::find(std::begin(kDevices), std::end(kDevices), name) == std::end(kDevices)) {
-      return Invalid("unknown device ", Quoted(std::string(name)), "; expected one or more of ",
-                     absl::StrJoin(kDevices, ", "));
-    }
-    allows_cpu |= name == "auto" || name == "cpu";
-  }
-  return allows_cpu;
-}
 
 std::string Sha256(std::span<const std::byte> bytes) {
   unsigned char digest[SHA256_DIGEST_LENGTH];
@@ -40,11 +21,30 @@ std::string Sha256(std::span<const std::byte> bytes) {
   return absl::BytesToHexString({reinterpret_cast<const char*>(digest), sizeof digest});
 }
 
-// The digest of all that `digest` stands for, and one more named part.
-std::string Extend(const std::string& digest, std::string_view name,
-                   std::span<const std::byte> part) {
-  const std::string text = Cat(digest, Sha256(part), name);
+// The digest of all that `digest` stands for, and `more`.
+std::string Extend(const std::string& digest, std::string_view more) {
+  const std::string text = Cat(digest, more);
   return Sha256(std::as_bytes(std::span(text)));
+}
+
+absl::StatusOr<std::string> DigestOf(const SealedFile& file) {
+  NNMUX_ASSIGN_OR_RETURN(const Mapping mapping, file.Map());
+  return Sha256(mapping.bytes());
+}
+
+absl::StatusOr<SealedFile> Duplicate(const SealedFile& file) {
+  UniqueFd copy(fcntl(file.fd(), F_DUPFD_CLOEXEC, 0));
+  if (!copy.valid()) return ErrnoStatus("opening the model's file");
+  return SealedFile::Adopt(std::move(copy));
+}
+
+bool RunsAsChosen(const Placement& placement, const DeviceChoice& choice) {
+  if (choice.intermediates) return false;
+  if (choice.is_auto && choice.backends.size() == 1) return true;
+  return placement.devices[0] == choice.backends[0] &&
+         std::ranges::all_of(placement.devices, [&](const std::string& device) {
+           return std::ranges::count(choice.backends, device) > 0;
+         });
 }
 
 std::vector<Port> WithPrintableNames(std::vector<Port> ports) {
@@ -58,39 +58,52 @@ std::vector<Port> WithPrintableNames(std::vector<Port> ports) {
 
 }  // namespace
 
-// The sole right to look up or compile the model with one digest.
+// The sole right to look up or compile the model with some content, for one choice of devices.
 class ModelStore::Claim {
  public:
-  Claim(ModelStore& store, std::string digest) : store_(store), digest_(std::move(digest)) {
+  Claim(ModelStore& store, const std::string& content, const DeviceChoice& choice)
+      : store_(store),
+        own_(Extend(content, choice.Key())),
+        on_cpu_(choice.PrefersCpu() ? Extend(content, choice.KeyOnCpu()) : own_) {
     std::unique_lock lock(store_.mutex_);
-    store_.claim_ended_.wait(lock, [this] { return store_.claimed_.insert(digest_).second; });
+    store_.claim_ended_.wait(lock, [this] { return store_.claimed_.insert(on_cpu_).second; });
   }
 
   ~Claim() {
     const std::lock_guard lock(store_.mutex_);
-    store_.claimed_.erase(digest_);
+    store_.claimed_.erase(on_cpu_);
     store_.claim_ended_.notify_all();
   }
 
   std::shared_ptr<ModelVersion> Find() const {
     const std::lock_guard lock(store_.mutex_);
-    const auto found = store_.versions_.find(digest_);
-    return found == store_.versions_.end() ? nullptr : found->second.lock();
+    for (const std::string& digest : {on_cpu_, own_}) {
+      const auto found = store_.versions_.find(digest);
+      if (found == store_.versions_.end()) continue;
+      if (std::shared_ptr<ModelVersion> version = found->second.lock()) return version;
+    }
+    return nullptr;
+  }
+
+  // Only what needs no worker is shared between tenants.
+  const std::string& DigestFor(const Placement& placement) const {
+    return placement.DeviceList() == "cpu" && placement.nodes.empty() ? on_cpu_ : own_;
   }
 
   void Publish(const std::shared_ptr<ModelVersion>& version) {
     const std::lock_guard lock(store_.mutex_);
     std::erase_if(store_.versions_, [](const auto& entry) { return entry.second.expired(); });
-    store_.versions_[digest_] = version;
+    store_.versions_[version->interface().digest] = version;
   }
 
  private:
   ModelStore& store_;
-  const std::string digest_;
+  const std::string own_;
+  const std::string on_cpu_;
 };
 
-ModelStore::ModelStore(const Backend& cpu, SideThreads& side_threads)
-    : cpu_(cpu), side_threads_(side_threads), keeper_(std::make_unique<ModelKeeper>()) {}
+ModelStore::ModelStore(const Devices& devices, SideThreads& side_threads)
+    : devices_(devices), side_threads_(side_threads), keeper_(std::make_unique<ModelKeeper>()) {}
 
 // A wake can outlast the request that it was for.
 ModelStore::~ModelStore() { side_threads_.Drain(); }
@@ -101,18 +114,8 @@ const ModelCounts& ModelStore::counts() const { return keeper_->counts(); }
 
 uint64_t ModelStore::resident_bytes() const { return keeper_->resident_bytes(); }
 
-absl::Status ModelStore::CheckDevices(std::string_view devices) {
-  return AllowsCpu(devices).status();
-}
-
-absl::StatusOr<const Backend*> ModelStore::ChooseBackend(std::string_view devices) const {
-  NNMUX_ASSIGN_OR_RETURN(const bool allows_cpu, AllowsCpu(devices));
-  if (allows_cpu) return &cpu_;
-  return Unsupported("device ", Quoted(devices), " is not available; this daemon has only 'cpu'");
-}
-
 absl::StatusOr<std::shared_ptr<const CompiledModel>> ModelStore::Load(
-    SealedFile file, const Backend& backend, const FileSource& external_files,
+    SealedFile file, const DeviceChoice& choice, const FileSource& external_files,
     std::shared_ptr<TimeAccount> payer) {
   const auto ask_client = [&](const std::string& location) {
     absl::StatusOr<SealedFile> part;
@@ -120,54 +123,86 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> ModelStore::Load(
     return part;
   };
   absl::StatusOr<std::shared_ptr<ModelVersion>> version;
-  side_threads_.Run(payer, [&] { version = LoadVersion(std::move(file), backend, ask_client); });
+  side_threads_.Run(payer,
+                    [&] { version = LoadVersion(std::move(file), choice, ask_client, payer); });
   ++(version.ok() ? keeper_->counts().loads : keeper_->counts().failed_loads);
   NNMUX_RETURN_IF_ERROR(version.status());
-  return Serve(*version, (*version)->upload_history(), std::move(payer));
+  auto model = Serve(*version, (*version)->upload_history(), std::move(payer));
+  model->device_notes = choice.notes;
+  return model;
+}
+
+absl::StatusOr<std::shared_ptr<const CompiledModel>> ModelStore::LoadElsewhere(
+    std::shared_ptr<const CompiledModel> named, const DeviceChoice& choice,
+    std::shared_ptr<TimeAccount> payer) {
+  if (RunsAsChosen(*named->placement, choice)) {
+    auto noted = std::make_shared<CompiledModel>(*named);
+    noted->device_notes = choice.notes;
+    return noted;
+  }
+  const std::shared_ptr<ModelVersion> version = named->proxy->version();
+  const ModelFiles& files = version->files();
+  const auto weights = [&](const std::string& location) -> absl::StatusOr<SealedFile> {
+    const auto found = files.weights.find(location);
+    if (found != files.weights.end()) return Duplicate(found->second);
+    return Invalid("the weights file ", Quoted(location), " was not loaded with the model");
+  };
+  NNMUX_ASSIGN_OR_RETURN(SealedFile file, Duplicate(files.model));
+  return Load(std::move(file), choice, weights, std::move(payer));
 }
 
 absl::StatusOr<std::shared_ptr<ModelVersion>> ModelStore::LoadVersion(
-    SealedFile file, const Backend& backend, const FileSource& external_files) try {
-  std::optional<Mapping> bytes;
-  NNMUX_ASSIGN_OR_RETURN(bytes, file.Map());
-  std::string digest = Extend("", backend.name(), bytes->bytes());
+    SealedFile file, const DeviceChoice& choice, const FileSource& external_files,
+    std::shared_ptr<TimeAccount> payer) try {
+  NNMUX_ASSIGN_OR_RETURN(std::string content, DigestOf(file));
   ModelFiles files{std::move(file)};
-  std::optional<Claim> claim(std::in_place, *this, digest);
-  if (auto shared = claim->Find()) return shared;
+  std::optional<Claim> claim(std::in_place, *this, content, choice);
+  std::shared_ptr<ModelVersion> version = claim->Find();
+  if (version != nullptr) return version;
 
   // Importing and compiling leave much free memory on the heap, whether or not they succeed.
   const absl::Cleanup trim = [this] { keeper_->reaper().TrimSoon(); };
-  std::map<std::string, Mapping> weights;
-  const auto read_weights =
-      [&](const std::string& location) -> absl::StatusOr<std::span<const std::byte>> {
-    if (const auto found = weights.find(location); found != weights.end()) {
-      return found->second.bytes();
-    }
-    // The digest is not final after all, and nobody may be kept waiting on this client.
+  const auto add_weights = [&](const std::string& location) -> absl::Status {
+    // The content is not final after all, and nobody may be kept waiting on this client.
     claim.reset();
     NNMUX_ASSIGN_OR_RETURN(SealedFile part, external_files(location));
-    NNMUX_ASSIGN_OR_RETURN(Mapping mapping, part.Map());
-    digest = Extend(digest, location, mapping.bytes());
+    NNMUX_ASSIGN_OR_RETURN(const std::string digest, DigestOf(part));
+    content = Extend(content, Cat(digest, location));
     files.weights.emplace(location, std::move(part));
-    return weights.emplace(location, std::move(mapping)).first->second.bytes();
+    return absl::OkStatus();
   };
-  NNMUX_ASSIGN_OR_RETURN(Model model, ImportModel(bytes->bytes(), read_weights));
-  bytes.reset();
-  weights.clear();
-  if (!claim) {
-    claim.emplace(*this, digest);
-    if (auto shared = claim->Find()) return shared;
-  }
+  const auto import = [&](ImportMode mode) -> absl::StatusOr<Model> {
+    absl::StatusOr<Model> model;
+    if (version == nullptr) model = files.Import(mode, add_weights);
+    if (!claim) version = claim.emplace(*this, content, choice).Find();
+    if (version != nullptr) return absl::AlreadyExistsError("the model is loaded already");
+    return model;
+  };
+  absl::StatusOr<PlacedModel> placed = devices_.Compile(choice, import, std::move(payer));
+  if (version != nullptr) return version;
+  NNMUX_RETURN_IF_ERROR(placed.status());
 
-  NNMUX_ASSIGN_OR_RETURN(auto compiled, backend.Compile(std::move(model.graph)));
-  ModelInterface interface {
-    .digest = std::move(digest), .format = std::move(model.format),
-    .device = std::string(backend.name()), .inputs = WithPrintableNames(std::move(model.inputs)),
-    .outputs = WithPrintableNames(std::move(model.outputs)), .states = std::move(model.states),
-    .metadata = std::move(model.metadata)
+  Model& model = placed->model;
+  ModelInterface interface;
+  interface.digest = claim->DigestFor(placed->placement);
+  interface.format = std::move(model.format);
+  interface.device = placed->placement.DeviceList();
+  interface.placement = std::make_shared<const Placement>(std::move(placed->placement));
+  interface.inputs = WithPrintableNames(std::move(model.inputs));
+  interface.outputs = WithPrintableNames(std::move(model.outputs));
+  interface.states = std::move(model.states);
+  interface.metadata = std::move(model.metadata);
+  const auto recompile =
+      [this, settled = std::move(placed->settled)](
+          const ModelFiles& same) -> absl::StatusOr<std::shared_ptr<const Executable>> {
+    NNMUX_ASSIGN_OR_RETURN(
+        PlacedModel again,
+        devices_.Compile(
+            settled, [&](ImportMode mode) { return same.Import(mode); }, nullptr));
+    return std::move(again.executable);
   };
-  auto version = std::make_shared<ModelVersion>(std::move(interface), std::move(files), backend,
-                                                std::move(compiled), *keeper_);
+  version = std::make_shared<ModelVersion>(std::move(interface), std::move(files), recompile,
+                                           std::move(placed->executable), *keeper_);
   claim->Publish(version);
   keeper_->Add(version);
   return version;
@@ -175,9 +210,9 @@ absl::StatusOr<std::shared_ptr<ModelVersion>> ModelStore::LoadVersion(
   return OverLimit("out of memory");
 }
 
-std::shared_ptr<const CompiledModel> ModelStore::Serve(std::shared_ptr<ModelVersion> version,
-                                                       std::shared_ptr<ModelHistory> history,
-                                                       std::shared_ptr<TimeAccount> payer) {
+std::shared_ptr<CompiledModel> ModelStore::Serve(std::shared_ptr<ModelVersion> version,
+                                                 std::shared_ptr<ModelHistory> history,
+                                                 std::shared_ptr<TimeAccount> payer) {
   const std::shared_ptr<ModelVersion> served = std::move(version);
   auto proxy =
       std::make_shared<ModelProxy>(served, history, std::move(payer), *keeper_, side_threads_);

@@ -4,7 +4,6 @@
 
 #include "daemon/models/model_keeper.h"
 #include "exec/spinner.h"
-#include "graph/import/import.h"
 
 namespace nnmux {
 namespace {
@@ -20,25 +19,23 @@ size_t BytesOf(const std::vector<ModelState>& states) {
 
 }  // namespace
 
-ModelVersion::ModelVersion(ModelInterface interface, ModelFiles files, const Backend& backend,
+ModelVersion::ModelVersion(ModelInterface interface, ModelFiles files, Compiler compile,
                            std::shared_ptr<const Executable> compiled, ModelKeeper& keeper)
     : interface_(std::move(interface)),
       files_(std::move(files)),
-      backend_(backend),
+      compile_(std::move(compile)),
       weight_bytes_(compiled->weight_bytes() + BytesOf(interface_.states)),
       keeper_(keeper),
       compiled_(std::move(compiled)),
       last_used_(SteadyNanoseconds()) {}
 
 ModelCondition ModelVersion::condition() const {
-  size_t file_bytes = files_.model.size();
-  for (const auto& [location, file] : files_.weights) file_bytes += file.size();
   const std::lock_guard lock(mutex_);
   return {.digest = interface_.digest,
           .suspended = compiled_ == nullptr,
           .pinned = IsPinned(),
           .resident_bytes = compiled_ != nullptr ? weight_bytes_ : 0,
-          .file_bytes = file_bytes};
+          .file_bytes = files_.size()};
 }
 
 ModelVersion::Awake ModelVersion::KeepAwake() {
@@ -67,20 +64,7 @@ absl::StatusOr<ModelVersion::Awake> ModelVersion::Wake(ModelHistory& history) {
 }
 
 absl::StatusOr<std::shared_ptr<const Executable>> ModelVersion::Recompile() const try {
-  std::map<std::string, Mapping> weights;
-  for (const auto& [location, file] : files_.weights) {
-    NNMUX_ASSIGN_OR_RETURN(Mapping mapping, file.Map());
-    weights.emplace(location, std::move(mapping));
-  }
-  std::optional<Mapping> bytes;
-  NNMUX_ASSIGN_OR_RETURN(bytes, files_.model.Map());
-  // The same bytes ask for the same files.
-  NNMUX_ASSIGN_OR_RETURN(Model model, ImportModel(bytes->bytes(), [&](const std::string& location) {
-                           return std::span<const std::byte>(weights.at(location).bytes());
-                         }));
-  bytes.reset();
-  weights.clear();
-  return backend_.Compile(std::move(model.graph));
+  return compile_(files_);
 } catch (const std::bad_alloc&) {
   return OverLimit("out of memory");
 }

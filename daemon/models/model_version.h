@@ -10,18 +10,12 @@
 #include <vector>
 
 #include "daemon/models/compiled_model.h"
+#include "daemon/models/model_files.h"
 #include "daemon/models/seat.h"
-#include "shm/sealed_file.h"
 
 namespace nnmux {
 
 class ModelKeeper;
-
-// All that a model is compiled from.
-struct ModelFiles {
-  SealedFile model;
-  std::map<std::string, SealedFile> weights;  // By the model's names for them.
-};
 
 // What a name's settings ask for the version that serves it.
 struct Retention {
@@ -43,6 +37,9 @@ class ModelVersion {
   // Keeps the version from being suspended, for a moment. The version must outlive it.
   using Awake = std::shared_ptr<const Executable>;
 
+  using Compiler =
+      std::function<absl::StatusOr<std::shared_ptr<const Executable>>(const ModelFiles& files)>;
+
   struct Usage {
     bool is_resident = false;
     bool is_kept = false;  // It is pinned, or has a realtime binding.
@@ -51,7 +48,7 @@ class ModelVersion {
     std::chrono::milliseconds idle_timeout{};
   };
 
-  ModelVersion(ModelInterface interface, ModelFiles files, const Backend& backend,
+  ModelVersion(ModelInterface interface, ModelFiles files, Compiler compile,
                std::shared_ptr<const Executable> compiled, ModelKeeper& keeper);
 
   const ModelInterface& interface() const { return interface_; }
@@ -91,7 +88,7 @@ class ModelVersion {
 
   const ModelInterface interface_;
   const ModelFiles files_;
-  const Backend& backend_;
+  const Compiler compile_;
   const size_t weight_bytes_;
   const std::shared_ptr<ModelHistory> upload_history_ = std::make_shared<ModelHistory>();
   ModelKeeper& keeper_;

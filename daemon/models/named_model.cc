@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "daemon/devices/devices.h"
 #include "daemon/log.h"
 #include "daemon/models/lock_all.h"
 #include "daemon/models/model_keeper.h"
@@ -230,10 +231,10 @@ absl::StatusOr<std::shared_ptr<ModelVersion>> NamedModel::LoadFile(const ModelFi
     }
     return absl::AbortedError(Cat(Quoted(label), " is still being written"));
   };
-  NNMUX_ASSIGN_OR_RETURN(const Backend* backend, store_.ChooseBackend(device));
+  NNMUX_ASSIGN_OR_RETURN(const DeviceChoice choice, store_.devices().Choose(device, /*owner=*/""));
   NNMUX_ASSIGN_OR_RETURN(SealedFile sealed, read(file.path, file.label,
                                                  [&] { return SealedFile::CopyFile(file.path); }));
-  auto version = store_.LoadVersion(std::move(sealed), *backend, [&](const std::string& location) {
+  auto version = store_.LoadVersion(std::move(sealed), choice, [&](const std::string& location) {
     const auto copy = [&] { return SealedFile::CopyExternalFile(file.path, location); };
     const fs::path relative = fs::path(location).lexically_normal();
     // What lies outside the model's folder is refused, and must not come to be watched.

@@ -25,6 +25,24 @@ void KeepFastest(std::vector<StepReport>& fastest, std::vector<StepReport> lates
   fastest = std::move(latest);
 }
 
+Json PlacedNodes(const Placement& placement) {
+  Json nodes = Json::array();
+  for (const Placement::Entry& node : placement.nodes) {
+    nodes.push_back({{"name", Printable(node.name)},
+                     {"op", Printable(node.op)},
+                     {"device", node.device},
+                     {"reason", Printable(node.reason)}});
+  }
+  return nodes;
+}
+
+Json NotesOf(const CompiledModel& model) {
+  Json notes = Json::array();
+  for (const std::string& note : model.device_notes) notes.push_back(Printable(note));
+  for (const std::string& note : model.placement->notes) notes.push_back(Printable(note));
+  return notes;
+}
+
 }  // namespace
 
 absl::StatusOr<std::string> ExplainReport(const Core& core, InlineRun& request, uint32_t runs,
@@ -45,7 +63,7 @@ absl::StatusOr<std::string> ExplainReport(const Core& core, InlineRun& request, 
   for (const StepReport& step : fastest) {
     steps.push_back({{"name", Printable(step.name)},
                      {"op", Printable(step.op)},
-                     {"device", model.device},
+                     {"device", step.device.empty() ? model.device : step.device},
                      {"inputs", step.input_shapes},
                      {"outputs", step.output_shapes},
                      {"tasks", step.tasks},
@@ -60,7 +78,10 @@ absl::StatusOr<std::string> ExplainReport(const Core& core, InlineRun& request, 
                        {"weight_bytes", model.executable->weight_bytes()},
                        {"arena_bytes", request.plan().arena_bytes()},
                        {"total_us", Microseconds(total_ns)},
-                       {"steps", steps}};
+                       {"steps", steps},
+                       {"partitions", model.placement->partitions},
+                       {"placement", PlacedNodes(*model.placement)},
+                       {"notes", NotesOf(model)}};
   return report.dump();
 }
 

@@ -27,7 +27,7 @@ struct Ticket;
 
 // A tenant's or a client's standing in the fair shares of one device. Its owner keeps it alive for
 // as long as it has tickets in the scheduler, and a client's keeps its tenant's alive.
-class TimeAccount {
+class TimeAccount : public std::enable_shared_from_this<TimeAccount> {
  public:
   explicit TimeAccount(std::shared_ptr<TimeAccount> tenant = nullptr)
       : tenant_(std::move(tenant)) {}

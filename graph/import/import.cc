@@ -32,7 +32,7 @@ absl::Status CheckForLookalikes(std::string_view bytes) {
 }  // namespace
 
 absl::StatusOr<Model> ImportModel(std::span<const std::byte> bytes,
-                                  const ExternalFileReader& read_external_file) {
+                                  const ExternalFileReader& read_external_file, ImportMode mode) {
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   NNMUX_RETURN_IF_ERROR(CheckForLookalikes(text));
   // Lowerings may copy a weight for each of its users.
@@ -43,8 +43,10 @@ absl::StatusOr<Model> ImportModel(std::span<const std::byte> bytes,
     return file;
   };
   try {
-    if (IsTflite(bytes)) return ImportTflite(bytes);
-    return ImportOnnx(bytes, read_external_file ? read_and_allow : nullptr);
+    if (!IsTflite(bytes))
+      return ImportOnnx(bytes, read_external_file ? read_and_allow : nullptr, mode);
+    if (mode == ImportMode::kWhole) return absl::NotFoundError("it holds no ONNX model");
+    return ImportTflite(bytes);
   } catch (const std::bad_alloc&) {
     return OverLimit("reading the model needs too much memory");
   }

@@ -6,6 +6,7 @@
 #include <new>
 
 #include "graph/import/onnx_scope.h"
+#include "graph/import/onnx_whole.h"
 #include "graph/import/ports.h"
 
 namespace nnmux {
@@ -41,20 +42,6 @@ absl::Status Parse(std::span<const std::byte> bytes, onnx::Model& file) {
   return Invalid("the ONNX model is cut short or corrupt (it has ", bytes.size(), " bytes)");
 }
 
-absl::StatusOr<Port> ReadPort(const onnx::ValueInfo& info, std::string_view role) {
-  const absl::StatusOr<ElementType> type = DeclaredType(info.type());
-  if (!type.ok()) return WithContext(type.status(), Cat(role, " ", Quoted(info.name())));
-  Port port{info.name(), *type};
-  if (!info.type().tensor_type().has_shape()) return port;
-  port.dimensions.emplace();
-  for (const onnx::Type::Dimension& dim : info.type().tensor_type().shape().dim()) {
-    // Some exporters write -1 for a dynamic dimension.
-    const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
-    port.dimensions->push_back({fixed ? dim.dim_value() : Dimension::kDynamic, dim.dim_param()});
-  }
-  return port;
-}
-
 // Frees each weight's bytes in the parsed file as soon as they are a tensor, so that the import
 // never holds the weights twice.
 absl::Status MoveWeights(onnx::Graph& graph, OnnxTensorReader& tensors) {
@@ -82,20 +69,7 @@ absl::Status ImportMainGraph(const onnx::Graph& graph, OnnxScope& scope, Model& 
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::StatusOr<Model> ImportOnnx(std::span<const std::byte> bytes,
-                                 const ExternalFileReader& read_external_file) {
-  google::protobuf::Arena arena(LimitedArena(bytes.size()));
-  onnx::Model& file = *google::protobuf::Arena::CreateMessage<onnx::Model>(&arena);
-  NNMUX_RETURN_IF_ERROR(Parse(bytes, file));
-  if (file.opset_import().empty()) {
-    return Unsupported("the model has no opset_import; it is cut short, or older than opsets");
-  }
-
-  ImportBudget budget;
-  budget.AllowFor(bytes.size());
-  OnnxImport shared{budget, OnnxTensorReader(read_external_file, budget)};
+absl::StatusOr<Model> ImportNodes(onnx::Model& file, OnnxImport& shared) {
   OnnxFrame frame;
   NNMUX_RETURN_IF_ERROR(ReadOpsets(file.opset_import(), shared.opsets));
   for (const onnx::Function& function : file.functions()) {
@@ -110,6 +84,27 @@ absl::StatusOr<Model> ImportOnnx(std::span<const std::byte> bytes,
   OnnxScope scope(shared, frame, builder);
   NNMUX_RETURN_IF_ERROR(ImportMainGraph(file.graph(), scope, model));
   model.graph.RemoveUnused();
+  return model;
+}
+
+}  // namespace
+
+absl::StatusOr<Model> ImportOnnx(std::span<const std::byte> bytes,
+                                 const ExternalFileReader& read_external_file, ImportMode mode) {
+  google::protobuf::Arena arena(LimitedArena(bytes.size()));
+  onnx::Model& file = *google::protobuf::Arena::CreateMessage<onnx::Model>(&arena);
+  NNMUX_RETURN_IF_ERROR(Parse(bytes, file));
+  if (file.opset_import().empty()) {
+    return Unsupported("the model has no opset_import; it is cut short, or older than opsets");
+  }
+
+  ImportBudget budget;
+  budget.AllowFor(bytes.size());
+  OnnxImport shared{budget, OnnxTensorReader(read_external_file, budget)};
+  shared.guesses_types = mode == ImportMode::kNodesGuessingTypes;
+  NNMUX_ASSIGN_OR_RETURN(Model model, mode == ImportMode::kWhole
+                                          ? ImportWholeOnnx(file, bytes, shared.tensors, budget)
+                                          : ImportNodes(file, shared));
   for (const onnx::Entry& entry : file.metadata_props()) {
     model.metadata.emplace_back(entry.key(), entry.value());
   }

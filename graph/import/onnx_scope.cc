@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "graph/import/onnx_whole.h"
 #include "graph/operator.h"
 
 namespace nnmux {
@@ -34,6 +35,13 @@ size_t RecordBytes(const onnx::Node& node, const std::string& name) {
     bytes += sizeof(Attribute) + attribute.name().size() + attribute.ref_attr_name().size();
   }
   return bytes + node.output_size() * ImportBudget::kValueBytes;
+}
+
+ElementType LikelyOutputType(const Values& inputs) {
+  for (const Value* input : inputs) {
+    if (input != nullptr && IsFloat(input->type)) return input->type;
+  }
+  return !inputs.empty() && inputs[0] != nullptr ? inputs[0]->type : ElementType::kFloat32;
 }
 
 }  // namespace
@@ -164,6 +172,7 @@ absl::StatusOr<Values> OnnxScope::Convert(const onnx::Node& node, NodeSpec spec,
     return Call(*function->second, node, spec.name, inputs);
   }
 
+  if (op == nullptr) NNMUX_RETURN_IF_ERROR(CheckSelfContained(node));
   NNMUX_ASSIGN_OR_RETURN(spec.version, OpsetVersion(domain));
   NNMUX_ASSIGN_OR_RETURN(spec.attributes, ReadAttributes(node));
   if (spec.op == "Gemm" && spec.version >= 29) spec.attributes.Set("any_rank", 1);
@@ -175,8 +184,12 @@ absl::StatusOr<Values> OnnxScope::Convert(const onnx::Node& node, NodeSpec spec,
                   [](const onnx::Attribute& attribute) { return attribute.has_g(); })) {
     return Unsupported("subgraphs are supported only in If, Loop and Scan");
   }
+  const ElementType guess =
+      shared_.guesses_types ? LikelyOutputType(inputs) : ElementType::kUndefined;
   const Values results = builder_.Add(std::move(spec), std::move(inputs), OutputCount(node, op));
-  if (op == nullptr) SetDeclaredTypes(node, results);
+  if (op != nullptr) return results;
+  for (Value* result : results) result->type = guess;
+  SetDeclaredTypes(node, results);
   return results;
 }
 
@@ -193,7 +206,7 @@ void OnnxScope::SetDeclaredTypes(const onnx::Node& node, const Values& results) 
     const auto declared = declared_types_.find(node.output(index));
     if (declared == declared_types_.end()) continue;
     const ElementType type = DeclaredType(*declared->second).value_or(ElementType::kUndefined);
-    if (SizeOf(type) != 0) results[index]->type = type;
+    results[index]->type = SizeOf(type) != 0 ? type : ElementType::kUndefined;
   }
 }
 

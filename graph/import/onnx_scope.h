@@ -27,6 +27,7 @@ struct OnnxImport {
   OnnxTensorReader tensors;
   Opsets opsets;
   std::map<OnnxFunctionKey, const onnx::Function*> functions;
+  bool guesses_types = false;  // See ImportMode.
 };
 
 // A call of a model-local function, which the subgraphs in its body share. The main graph's is

@@ -10,8 +10,6 @@ namespace {
 
 using enum ElementType;
 
-constexpr int kExternalLocation = 1;
-
 absl::StatusOr<ElementType> TypeFromNumber(int number, std::string_view field) {
   if (const std::optional<ElementType> type = ElementTypeFromNumber(number)) return *type;
   if (number <= 0) return Invalid(field, " is ", number, ", which names no type");
@@ -85,6 +83,20 @@ absl::StatusOr<ElementType> DeclaredType(const onnx::Type& type) {
   if (type.has_opaque_type()) return Unsupported("opaque types are not supported");
   const int number = type.tensor_type().elem_type();
   return number == 0 ? kUndefined : TypeFromNumber(number, "elem_type");
+}
+
+absl::StatusOr<Port> ReadPort(const onnx::ValueInfo& info, std::string_view role) {
+  const absl::StatusOr<ElementType> type = DeclaredType(info.type());
+  if (!type.ok()) return WithContext(type.status(), Cat(role, " ", Quoted(info.name())));
+  Port port{info.name(), *type};
+  if (!info.type().tensor_type().has_shape()) return port;
+  port.dimensions.emplace();
+  for (const onnx::Type::Dimension& dim : info.type().tensor_type().shape().dim()) {
+    // Some exporters write -1 for a dynamic dimension.
+    const bool fixed = dim.has_dim_value() && dim.dim_value() >= 0;
+    port.dimensions->push_back({fixed ? dim.dim_value() : Dimension::kDynamic, dim.dim_param()});
+  }
+  return port;
 }
 
 absl::StatusOr<Tensor> OnnxTensorReader::Read(const onnx::Tensor& message) {

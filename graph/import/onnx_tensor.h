@@ -12,6 +12,12 @@ namespace nnmux {
 // The element type of a declaration; kUndefined if it has none. Refuses all kinds but tensors.
 absl::StatusOr<ElementType> DeclaredType(const onnx::Type& type);
 
+// `role` is "input" or "output", for errors.
+absl::StatusOr<Port> ReadPort(const onnx::ValueInfo& info, std::string_view role);
+
+// The `data_location` of a tensor that lies in another file.
+inline constexpr int kExternalLocation = 1;
+
 // Decodes ONNX's tensors. A message is decoded once, however often it is read, so it must outlive
 // the reader. Errors name the tensor.
 class OnnxTensorReader {
@@ -23,6 +29,7 @@ class OnnxTensorReader {
   absl::StatusOr<Tensor> Read(const onnx::Tensor& message);
   // The dense form.
   absl::StatusOr<Tensor> Read(const onnx::SparseTensor& message);
+  absl::StatusOr<std::span<const std::byte>> ExternalFile(const std::string& location);
 
  private:
   template <typename Message>
@@ -31,7 +38,6 @@ class OnnxTensorReader {
   absl::StatusOr<Tensor> Decode(const onnx::SparseTensor& message);
   absl::StatusOr<std::span<const std::byte>> ExternalBytes(const onnx::Tensor& message,
                                                            size_t size);
-  absl::StatusOr<std::span<const std::byte>> ExternalFile(const std::string& location);
 
   ExternalFileReader read_external_file_;
   ImportBudget& budget_;

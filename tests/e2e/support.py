@@ -5,9 +5,20 @@ from pathlib import Path
 import onnx.parser
 import pytest
 
-from tests.harness.daemon import Completed
+from tests.harness.daemon import Completed, Daemon
 from tests.harness.download_models import how_to_get
-from tests.harness.paths import find_file
+from tests.harness.paths import SHAPES, find_file
+
+# The conformance suite runs on each. All but the first are in workers.
+BACKENDS = ("cpu", "cpu-worker", "opencl", "onnxruntime")
+
+
+def require_backend(daemon: Daemon, device: str) -> None:
+    """Skips the test on a machine that lacks the backend, but not if the backend is broken."""
+    result = daemon.nnmux("explain", SHAPES / "shapes.onnx", "--device", device, "--runs", "1")
+    if f"device '{device}' is not available" in result.stderr:
+        pytest.skip(result.stderr.strip())
+    assert result.returncode == 0, result.stderr
 
 
 def real_file(name: str) -> Path:

@@ -1,28 +1,22 @@
-"""ONNX's own test cases, from Debian's libonnx-testdata, through the daemon.
+"""The conformance suite's operators: ONNX's own test cases, through the daemon, on each backend.
 
-Each case passes or is refused as unsupported; those of the operators that real models use pass.
+A case passes, or is skipped with the backend's reason for refusing it. Those of the operators that
+real models use must pass on the built-in kernels.
 """
 
 import functools
 from collections.abc import Callable, Iterator
-from pathlib import Path
 
-import numpy as np
-import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper
 
+from tests.e2e.support import BACKENDS, require_backend
 from tests.harness import libnnmux
 from tests.harness.daemon import private_daemon
-from tests.harness.libnnmux import Array
+from tests.harness.onnx_cases import CONTRADICTIONS, STORED, STORED_CASES, Case, stored_case
 
-DATA = Path("/usr/share/libonnx-testdata/data")
-FOLDERS = ("node", "pytorch-converted", "pytorch-operator", "simple")
-CASES = sorted(f"{f}/{case.parent.name}" for f in FOLDERS for case in DATA.glob(f"{f}/*/*.onnx"))
+LEAST_NODE_CASES_PASSED = {"cpu": 850, "cpu-worker": 850, "opencl": 250, "onnxruntime": 800}
 
-LEAST_NODE_CASES_PASSED = 650
-
-# A node case must pass if it has only numeric tensors and operators of these families.
+# The built-in kernels must pass a node case that has only numeric tensors and these operators.
 FAMILIES = {
     "convolution": "Conv ConvTranspose ConvInteger QLinearConv",
     "matrix products": "MatMul Gemm MatMulInteger QLinearMatMul",
@@ -50,78 +44,35 @@ FAMILIES = {
 }
 REQUIRED_OPERATORS = {operator for family in FAMILIES.values() for operator in family.split()}
 
-_ALIGN_CORNERS = (
-    "Resize divides by length_resized - 1, where length_resized is the resized tensor's length; "
-    "the case uses the fractional length before rounding, so its corners do not align"
-)
-# Cases whose expected outputs contradict the specification. nnmux follows the specification.
-CONTRADICTIONS = {
-    "node/test_resize_downsample_scales_linear_align_corners": _ALIGN_CORNERS,
-    "node/test_resize_downsample_scales_cubic_align_corners": _ALIGN_CORNERS,
-    "node/test_maxunpool_export_with_output_shape": (
-        "indices are places in the output, which is 5x5; the case reads them as places in 4x4, "
-        "and later releases of ONNX correct it"
-    ),
-}
-
 # What became of a case: None if it passed.
 Outcome = libnnmux.Error | AssertionError | None
 
 
-def is_numeric(port: onnx.ValueInfoProto) -> bool:
-    return port.type.tensor_type.elem_type not in (TensorProto.UNDEFINED, TensorProto.STRING)
-
-
-def is_required(case: str) -> bool:
-    graph = onnx.load(DATA / case / "model.onnx").graph
+def is_required(case: Case, device: str) -> bool:
     return (
-        case.startswith("node/")
-        and all(map(is_numeric, [*graph.input, *graph.output]))
-        and all(node.op_type in REQUIRED_OPERATORS for node in graph.node)
+        device.startswith("cpu")
+        and case.name.startswith("node/")
+        and case.is_numeric()
+        and all(node.op_type in REQUIRED_OPERATORS for node in case.model.graph.node)
     )
 
 
-def read_tensor(path: Path, port: onnx.ValueInfoProto) -> Array:
-    array = numpy_helper.to_array(onnx.load_tensor(path))
-    if port.name == "like" and array.size == 1:
-        # Some CastLike cases break their own model's shape for this input, whose values are unused.
-        array = np.resize(array, [d.dim_value for d in port.type.tensor_type.shape.dim])
-    if port.type.tensor_type.elem_type == TensorProto.BFLOAT16:  # Stored as its bits.
-        return array.view(helper.tensor_dtype_to_np_dtype(TensorProto.BFLOAT16))
-    return array
-
-
-def assert_matches(actual: Array, expected: Array) -> None:
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    if expected.dtype.kind in "iub":
-        np.testing.assert_array_equal(actual, expected)
-    else:  # The tolerances of ONNX's own runner.
-        relative = 2**-6 if expected.dtype.name == "bfloat16" else 1e-3
-        np.testing.assert_allclose(actual.astype(float), expected.astype(float), relative, 1e-7)
-
-
-def run_case(address: str, case: str) -> None:
-    graph = onnx.load(DATA / case / "model.onnx").graph
-    weights = {tensor.name for tensor in graph.initializer}
-    inputs = [port for port in graph.input if port.name not in weights]
-    with libnnmux.load(address, DATA / case / "model.onnx") as model:
-        data_sets = sorted((DATA / case).glob("test_data_set_*"))
-        assert data_sets
-        for data in data_sets:
-            feeds = {p.name: read_tensor(data / f"input_{i}.pb", p) for i, p in enumerate(inputs)}
-            for i, (actual, port) in enumerate(zip(model.infer(feeds), graph.output, strict=True)):
-                assert_matches(actual, read_tensor(data / f"output_{i}.pb", port))
+@pytest.fixture(scope="module", params=BACKENDS)
+def device(request: pytest.FixtureRequest) -> str:
+    return str(request.param)
 
 
 @pytest.fixture(scope="module")
-def outcome_of() -> Iterator[Callable[[str], Outcome]]:
+def outcome_of(device: str) -> Iterator[Callable[[str], Outcome]]:
     """Runs each case at most once, all on one daemon."""
     with private_daemon() as daemon:
+        require_backend(daemon, device)
 
         @functools.cache
-        def run(case: str) -> Outcome:
+        def run(name: str) -> Outcome:
             try:
-                run_case(daemon.address, case)
+                with libnnmux.load(daemon.address, STORED / name / "model.onnx", device) as model:
+                    stored_case(name).check(model.infer)
             except (libnnmux.Error, AssertionError) as failure:
                 return failure
             return None
@@ -129,21 +80,23 @@ def outcome_of() -> Iterator[Callable[[str], Outcome]]:
         yield run
 
 
-@pytest.mark.parametrize("case", CASES)
-def test_case(outcome_of: Callable[[str], Outcome], case: str) -> None:
-    outcome = outcome_of(case)
+@pytest.mark.parametrize("name", STORED_CASES)
+def test_case(outcome_of: Callable[[str], Outcome], device: str, name: str) -> None:
+    outcome = outcome_of(name)
     refused = isinstance(outcome, libnnmux.Error) and outcome.code == libnnmux.UNSUPPORTED
-    if case in CONTRADICTIONS:
+    if refused and not is_required(stored_case(name), device):
+        pytest.skip(f"{device} refuses it: {outcome}")
+    if name in CONTRADICTIONS:
         assert isinstance(outcome, AssertionError), "expected an answer other than the case's"
-        pytest.xfail(CONTRADICTIONS[case])
-    if outcome is not None and (not refused or is_required(case)):
+        pytest.xfail(CONTRADICTIONS[name])
+    if outcome is not None:
         raise outcome
 
 
 def test_enough_node_cases_pass(
-    outcome_of: Callable[[str], Outcome], capsys: pytest.CaptureFixture[str]
+    outcome_of: Callable[[str], Outcome], device: str, capsys: pytest.CaptureFixture[str]
 ) -> None:
-    outcomes = [outcome_of(case) for case in CASES if case.startswith("node/")]
+    outcomes = [outcome_of(name) for name in STORED_CASES if name.startswith("node/")]
     with capsys.disabled():
-        print(f"\n{outcomes.count(None)} of ONNX's {len(outcomes)} node cases give its answers")
-    assert outcomes.count(None) >= LEAST_NODE_CASES_PASSED
+        print(f"\n{device} passes {outcomes.count(None)} of ONNX's {len(outcomes)} node cases")
+    assert outcomes.count(None) >= LEAST_NODE_CASES_PASSED[device]

@@ -48,6 +48,10 @@ class _Region(ctypes.Structure):
     _fields_ = (*_HEAD, ("buffer", c_void_p), ("offset", c_size_t), ("size", c_size_t))
 
 
+class _LoadOptions(ctypes.Structure):
+    _fields_ = (("struct_size", c_size_t), ("device", c_char_p), ("label", c_char_p))
+
+
 class _CallOptions(ctypes.Structure):
     _fields_ = (
         ("struct_size", c_size_t),
@@ -212,9 +216,10 @@ class Model:
 
 
 @contextmanager
-def load(address: str, path: Path) -> Iterator[Model]:
+def load(address: str, path: Path, device: str = "auto") -> Iterator[Model]:
     """Connects to the daemon at `address` and loads a model."""
     with ExitStack() as stack:
         client = _make(stack, "nnmux_connect", "nnmux_disconnect", address.encode())
-        model = _make(stack, "nnmux_load_file", "nnmux_unload", client, bytes(path), None)
+        options = _LoadOptions(ctypes.sizeof(_LoadOptions), device.encode())
+        model = _make(stack, "nnmux_load_file", "nnmux_unload", client, bytes(path), byref(options))
         yield Model(client, model)

@@ -10,6 +10,7 @@ BIN = Path(os.environ.get("NNMUX_BIN") or ROOT / "build" / "bin").resolve()
 SHAPES = ROOT / "examples" / "shapes"
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nnmux"
+ONNX_RUNTIME = CACHE / "onnxruntime"
 DOWNLOADS = CACHE / "models"
 # The models and pictures that users fetch themselves; docs/performance.md says from where.
 MODELS = Path(os.environ.get("NNMUX_MODELS") or ROOT.parent / "shared" / "models").resolve()

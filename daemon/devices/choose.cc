@@ -1,0 +1,72 @@
+// From the devices that a load asks for to the backends that this machine has.
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+#include "daemon/devices/device_request.h"
+#include "daemon/devices/devices.h"
+#include "daemon/workers/workers.h"
+
+namespace nnmux {
+namespace {
+
+void AddOnce(std::vector<std::string>& names, const std::string& name) {
+  if (std::ranges::count(names, name) == 0) names.push_back(name);
+}
+
+std::vector<std::string> Accelerators(Workers& workers) {
+  std::vector<std::string> names = workers.Names();
+  std::erase_if(names, [&](const std::string& name) {
+    if (!workers.MayHaveAccelerator(name)) return true;
+    const absl::StatusOr<DeviceInfo> device = workers.Probe(name);
+    return !device.ok() || device->kind == DeviceKind::kCpu;
+  });
+  return names;
+}
+
+}  // namespace
+
+std::string DeviceChoice::Key() const {
+  return Cat(absl::StrJoin(contenders, ","), "?", absl::StrJoin(backends, ","),
+             is_auto ? ",auto" : "", allow_fp16 ? ":fp16" : "",
+             intermediates ? ":intermediates" : "", " for ", owner);
+}
+
+std::string DeviceChoice::KeyOnCpu() const { return intermediates ? "cpu:intermediates" : "cpu"; }
+
+absl::StatusOr<std::vector<std::string>> Devices::Find(const std::string& device) const {
+  if (device == "cpu" || device == "auto") return std::vector<std::string>{"cpu"};
+  if (device != "gpu" && device != "npu") {
+    NNMUX_RETURN_IF_ERROR(workers_.Probe(device).status());
+    return std::vector{device};
+  }
+  const DeviceKind kind = device == "gpu" ? DeviceKind::kGpu : DeviceKind::kNpu;
+  std::vector<std::string> names = workers_.Names();
+  std::erase_if(names, [&](const std::string& name) {
+    const absl::StatusOr<DeviceInfo> found = workers_.Probe(name);
+    return !found.ok() || found->kind != kind;
+  });
+  if (names.empty()) return Unsupported("no backend has found one (see 'nnmux doctor')");
+  return names;
+}
+
+absl::StatusOr<DeviceChoice> Devices::Choose(std::string_view text, std::string owner) const {
+  NNMUX_ASSIGN_OR_RETURN(const DeviceRequest request, DeviceRequest::Parse(text, workers_.Names()));
+  DeviceChoice choice{.allow_fp16 = request.allow_fp16,
+                      .intermediates = request.intermediates,
+                      .owner = std::move(owner)};
+  for (const std::string& device : request.devices) {
+    if (device == "auto" && choice.backends.empty()) choice.contenders = Accelerators(workers_);
+    choice.is_auto |= device == "auto";
+    const absl::StatusOr<std::vector<std::string>> names = Find(device);
+    if (!names.ok()) {
+      choice.notes.push_back(
+          Cat("device ", Quoted(device), " is not available: ", names.status().message()));
+      continue;
+    }
+    for (const std::string& name : *names) AddOnce(choice.backends, name);
+  }
+  if (choice.backends.empty()) return Unsupported(absl::StrJoin(choice.notes, "; "));
+  return choice;
+}
+
+}  // namespace nnmux

@@ -1,0 +1,164 @@
+#include "graph/import/onnx_whole.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "graph/import/constants.h"
+#include "graph/import/ports.h"
+#include "graph/whole_onnx.h"
+
+namespace nnmux {
+namespace {
+
+constexpr std::string_view kCompiledOperators[] = {"EPContext", "Snpe"};
+constexpr std::string_view kWordsForPaths[] = {"path",     "filepath", "file",
+                                               "filename", "dir",      "folder"};
+// ONNX Runtime takes the offset of a tensor at such a location to be an address.
+constexpr std::string_view kAddressLocation = "_ORT_MEM_ADDR_";
+
+bool NamesPath(const onnx::Attribute& attribute) {
+  if (attribute.s().empty() && attribute.strings().empty() && !attribute.has_ref_attr_name()) {
+    return false;
+  }
+  const std::vector<std::string> words =
+      absl::StrSplit(absl::AsciiStrToLower(attribute.name()), '_');
+  return std::ranges::find_first_of(words, kWordsForPaths) != words.end();
+}
+
+absl::Status CheckInternal(const onnx::Tensor& tensor) {
+  if (tensor.data_location() != kExternalLocation) return absl::OkStatus();
+  return Unsupported("tensor ", Quoted(tensor.name()),
+                     ": only the main graph's weights may be external");
+}
+
+absl::Status CheckInternal(const onnx::SparseTensor& tensor) {
+  NNMUX_RETURN_IF_ERROR(CheckInternal(tensor.values()));
+  return CheckInternal(tensor.indices());
+}
+
+// All but its dense initializers. The parser has limited the depth.
+absl::Status CheckBody(const onnx::Graph& graph);
+
+absl::Status CheckAttribute(const onnx::Attribute& attribute) {
+  if (attribute.tensors_size() + attribute.graphs_size() + attribute.sparse_tensors_size() > 0) {
+    return Unsupported("attribute ", Quoted(attribute.name()),
+                       ": lists of tensors or graphs are not supported");
+  }
+  NNMUX_RETURN_IF_ERROR(CheckInternal(attribute.t()));
+  NNMUX_RETURN_IF_ERROR(CheckInternal(attribute.sparse_tensor()));
+  if (!attribute.has_g()) return absl::OkStatus();
+  for (const onnx::Tensor& tensor : attribute.g().initializer()) {
+    NNMUX_RETURN_IF_ERROR(CheckInternal(tensor));
+  }
+  return CheckBody(attribute.g());
+}
+
+absl::Status CheckNodes(const google::protobuf::RepeatedPtrField<onnx::Node>& nodes) {
+  for (const onnx::Node& node : nodes) {
+    absl::Status status = CheckSelfContained(node);
+    for (const onnx::Attribute& attribute : node.attribute())
+      status.Update(CheckAttribute(attribute));
+    if (!status.ok()) return WithContext(status, NodeLabel(node.name(), node.op_type()));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckBody(const onnx::Graph& graph) {
+  for (const onnx::SparseTensor& tensor : graph.sparse_initializer()) {
+    NNMUX_RETURN_IF_ERROR(CheckInternal(tensor));
+  }
+  return CheckNodes(graph.node());
+}
+
+absl::Status CheckFile(const onnx::Model& file) {
+  for (const onnx::Function& function : file.functions()) {
+    for (const onnx::Attribute& attribute : function.attribute_proto()) {
+      NNMUX_RETURN_IF_ERROR(CheckAttribute(attribute));
+    }
+    NNMUX_RETURN_IF_ERROR(CheckNodes(function.node()));
+  }
+  return CheckBody(file.graph());
+}
+
+absl::StatusOr<std::set<std::string>> ExternalLocations(const onnx::Graph& graph) {
+  std::set<std::string> locations;
+  for (const onnx::Tensor& tensor : graph.initializer()) {
+    if (tensor.data_location() != kExternalLocation) continue;
+    for (const onnx::Entry& entry : tensor.external_data()) {
+      if (entry.key() != "location") continue;
+      if (entry.value().find(kAddressLocation) != std::string::npos) {
+        return Invalid("tensor ", Quoted(tensor.name()), ": its location names memory, not a file");
+      }
+      locations.insert(entry.value());
+    }
+  }
+  return locations;
+}
+
+}  // namespace
+
+absl::Status CheckSelfContained(const onnx::Node& node) {
+  if (std::ranges::count(kCompiledOperators, node.op_type()) > 0) {
+    return Invalid("it holds or names compiled code, which is refused; load the original model");
+  }
+  const auto path = std::ranges::find_if(node.attribute(), NamesPath);
+  if (path == node.attribute().end()) return absl::OkStatus();
+  return Invalid("attribute ", Quoted(path->name()), " names a path, which is refused");
+}
+
+absl::StatusOr<Model> ImportWholeOnnx(const onnx::Model& file, std::span<const std::byte> bytes,
+                                      OnnxTensorReader& tensors, ImportBudget& budget) {
+  NNMUX_RETURN_IF_ERROR(CheckFile(file));
+  const onnx::Graph& graph = file.graph();
+  if (graph.output().empty()) return Invalid("the graph has no outputs");
+  Model model{.format = "onnx"};
+
+  std::set<std::string_view> weights;
+  for (const onnx::Tensor& tensor : graph.initializer()) weights.insert(tensor.name());
+  for (const onnx::SparseTensor& tensor : graph.sparse_initializer()) {
+    weights.insert(tensor.values().name());
+  }
+  std::vector<std::string> input_names;
+  for (const onnx::ValueInfo& input : graph.input()) {
+    if (weights.contains(input.name())) continue;
+    NNMUX_ASSIGN_OR_RETURN(Port port, ReadPort(input, "input"));
+    NNMUX_RETURN_IF_ERROR(AddModelInput(model, std::move(port)).status());
+    input_names.push_back(input.name());
+  }
+
+  Values inputs = model.graph.inputs();
+  const auto add_file = [&](std::span<const std::byte> content) -> absl::Status {
+    NNMUX_ASSIGN_OR_RETURN(
+        Tensor tensor,
+        ConstantFromBytes(ElementType::kUint8, {std::ssize(content)}, content, budget));
+    inputs.push_back(model.graph.AddConstant(std::move(tensor)));
+    return absl::OkStatus();
+  };
+  NNMUX_RETURN_IF_ERROR(add_file(bytes));
+  NNMUX_ASSIGN_OR_RETURN(const std::set<std::string> locations, ExternalLocations(graph));
+  for (const std::string& location : locations) {
+    NNMUX_ASSIGN_OR_RETURN(const std::span<const std::byte> content,
+                           tensors.ExternalFile(location));
+    NNMUX_RETURN_IF_ERROR(add_file(content));
+  }
+
+  Values outputs;
+  std::vector<std::string> output_names;
+  for (const onnx::ValueInfo& output : graph.output()) {
+    NNMUX_ASSIGN_OR_RETURN(Port port, ReadPort(output, "output"));
+    outputs.push_back(model.graph.AddValue(port.type));
+    NNMUX_RETURN_IF_ERROR(AddModelOutput(model, std::move(port), outputs.back()));
+    output_names.push_back(output.name());
+  }
+  const Attributes attributes = {
+      {"inputs", std::move(input_names)},
+      {"outputs", std::move(output_names)},
+      {"files", std::vector<std::string>(locations.begin(), locations.end())}};
+  model.graph.Insert({std::string(kWholeOnnx), attributes, "the whole model"}, std::move(inputs),
+                     std::move(outputs));
+  return model;
+}
+
+}  // namespace nnmux

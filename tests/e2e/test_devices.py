@@ -1,0 +1,137 @@
+"""Choosing devices, `explain` and `compare`, with the pretend GPU of pretend_gpu.cc."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+
+from tests.e2e.support import assert_failed, succeeded, write_model
+from tests.harness import libnnmux
+from tests.harness.daemon import Daemon, private_daemon
+from tests.harness.paths import BIN
+
+SQUARE = "float[256, 256]"
+WAVE = f"""g ({SQUARE} x) => ({SQUARE} y)
+    {{ [first] a = MatMul(x, x) [wave] b = Sin(a) [flip] c = Neg(b) [last] y = MatMul(c, x) }}"""
+# About 70 billion multiply-adds, which no CPU does in the time of a busy machine's wake-up.
+HEAVY = (
+    "g (float[512, 512] t0) => (float[512, 512] t512) {"
+    + "\n".join(f"t{i + 1} = MatMul(t{i}, t0)" for i in range(512))
+    + "}"
+)
+
+
+@contextmanager
+def with_gpu(folder: Path, *options: str | Path, **settings: str) -> Iterator[Daemon]:
+    lines = [
+        f"workers.module_folders = ['{BIN.parent / 'tests' / 'modules'}']",
+        "backends.faulty.enabled = false",
+        *(f"backends.pretend-gpu.settings.{key} = '{value}'" for key, value in settings.items()),
+    ]
+    (folder / "nnmux.toml").write_text("\n".join(lines))
+    with private_daemon("--config", folder / "nnmux.toml", "--threads", "1", *options) as daemon:
+        yield daemon
+
+
+@pytest.fixture
+def wave(tmp_path: Path) -> Path:
+    return write_model(tmp_path / "wave.onnx", WAVE)
+
+
+def explain(daemon: Daemon, model: str | Path, device: str = "auto") -> Any:
+    result = daemon.nnmux("explain", model, "--device", device, "--runs", "1", "--json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_auto_starts_no_worker_for_a_model_that_the_cpu_takes(daemon: Daemon, wave: Path) -> None:
+    plan = explain(daemon, wave)
+    assert (plan["device"], plan["placement"], plan["notes"]) == ("cpu", [], [])
+    backends = json.loads(succeeded(daemon.nnmux("status", "--json")))["backends"]
+    assert [backend["workers"] for backend in backends] == [0] * len(backends)
+
+
+def test_auto_passes_over_a_slower_accelerator(tmp_path: Path, wave: Path) -> None:
+    with with_gpu(tmp_path, dawdles="yes") as daemon:
+        plan = explain(daemon, wave)
+        assert plan["device"] == "cpu"
+        assert "ms on pretend-gpu and" in plan["notes"][0]
+        assert explain(daemon, wave, "gpu")["device"] == "pretend-gpu"
+
+
+def test_auto_picks_a_quicker_accelerator_and_wakes_the_model_there(tmp_path: Path) -> None:
+    write_model(tmp_path / "heavy.onnx", HEAVY)
+    (tmp_path / "models").mkdir()
+    (tmp_path / "heavy.onnx").rename(tmp_path / "models" / "heavy.onnx")
+    with with_gpu(tmp_path, "--models", tmp_path / "models", skips="MatMul") as daemon:
+        assert explain(daemon, "heavy")["device"] == "pretend-gpu"
+        succeeded(daemon.nnmux("model", "suspend", "heavy"))
+        assert "min 2," in succeeded(daemon.nnmux("run", "heavy", "--fill", "t0=2"))
+
+
+def test_auto_leaves_a_model_of_no_fixed_size_on_the_cpu(tmp_path: Path) -> None:
+    path = write_model(tmp_path / "m.onnx", "g (float[1, N] x) => (float[1, N] y) { y = Neg(x) }")
+    with with_gpu(tmp_path) as daemon:
+        plan = explain(daemon, path)
+    assert plan["device"] == "cpu"
+    assert "'x' has no fixed size" in plan["notes"][0]
+
+
+def test_a_named_device_takes_the_whole_model_or_the_load_fails(tmp_path: Path, wave: Path) -> None:
+    with with_gpu(tmp_path, declines="Sin") as daemon:
+        result = daemon.nnmux("explain", wave, "--device", "gpu")
+        assert_failed(result, 1, "node 'wave' (Sin): pretend-gpu: it would rather not")
+        assert_failed(daemon.nnmux("explain", wave, "--device", "npu"), 1, "'npu' is not available")
+
+
+def test_a_list_divides_the_model_and_explain_says_why(tmp_path: Path, wave: Path) -> None:
+    x = np.random.default_rng(1).standard_normal((256, 256), np.float32) / 16
+    with with_gpu(tmp_path, declines="Sin") as daemon:
+        with libnnmux.load(daemon.address, wave, "gpu,cpu") as model:
+            np.testing.assert_allclose(model.infer({"x": x})[0], -np.sin(x @ x) @ x, atol=1e-5)
+        plan = explain(daemon, wave, "gpu,cpu")
+        table = succeeded(daemon.nnmux("explain", wave, "--device", "gpu,cpu"))
+    assert (plan["device"], plan["partitions"]) == ("pretend-gpu,cpu", 3)
+    assert [(node["name"], node["reason"]) for node in plan["placement"] if node["reason"]] == [
+        ("wave", "pretend-gpu: it would rather not")
+    ]
+    assert [step["device"] for step in plan["steps"] if step["name"] == "wave"] == ["cpu"]
+    assert "pretend-gpu: it would rather not" in table
+
+
+def test_a_fall_back_is_reported(daemon: Daemon, wave: Path) -> None:
+    result = daemon.nnmux("run", wave, "--device", "npu,cpu", "--fill", "x=0")
+    assert result.returncode == 0
+    assert "running on cpu, not npu" in result.stderr
+    assert "'npu' is not available" in explain(daemon, wave, "npu,cpu")["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("device", "mention"),
+    [("tpu", "unknown device 'tpu'"), ("gpu:fp16,cpu", "after the whole list"), ("cpu,", "''")],
+)
+def test_a_misspelt_device_is_refused(
+    daemon: Daemon, wave: Path, device: str, mention: str
+) -> None:
+    assert_failed(daemon.nnmux("explain", wave, "--device", device), 1, mention)
+
+
+def test_compare_says_when_a_device_agrees(tmp_path: Path, wave: Path) -> None:
+    with with_gpu(tmp_path) as daemon:
+        assert "agree within" in succeeded(daemon.nnmux("compare", wave, "--device", "gpu"))
+        assert_failed(daemon.nnmux("compare", wave, "--device", "cpu"), 1, "nothing to compare")
+        assert_failed(daemon.nnmux("compare", wave), 2, "--device")
+
+
+def test_compare_names_the_first_node_that_differs(tmp_path: Path, wave: Path) -> None:
+    with with_gpu(tmp_path, skips="Neg") as daemon:
+        result = daemon.nnmux("compare", wave, "--device", "gpu", "--json")
+    assert result.returncode == 1
+    assert "first part at #2 node 'flip' (Neg)" in result.stderr
+    report = json.loads(result.stdout)
+    assert not report["agree"]
+    assert report["first_node"]["error"] > 1
