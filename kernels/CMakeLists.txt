@@ -15,4 +15,5 @@ endif()
 # Without errno, sqrt and the like are single instructions.
 target_compile_options(nnmux_kernels PRIVATE -fno-math-errno)
 # These hold plain loops over integers and bytes, which the compiler vectorises only from -O3 on.
-set_source_files_properties(math/cast.cc math/element_scalar.cc PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(math/cast.cc math/element_scalar.cc quantized/weights.cc
+                            PROPERTIES COMPILE_OPTIONS -O3)

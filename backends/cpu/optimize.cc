@@ -41,7 +41,8 @@ absl::Status ApplyCpuRules(Graph& graph) {
                     AddDenseLoweringRules, AddQuantizedLoweringRules, AddSpatialLoweringRules,
                     AddMathLoweringRules}),
       CollectRules({AddSimplifyingRules, AddLayoutRules, AddSpatialLayoutRules}),
-      CollectRules({AddSimplifyingRules, AddDenseFusionRules, AddDenseAlgebraRules}),
+      CollectRules({AddSimplifyingRules, AddQuantizedFusionRules, AddDenseFusionRules,
+                    AddDenseAlgebraRules}),
       CollectRules({AddSimplifyingRules, AddMovementFusionRules}),
       CollectRules({AddMathFusionRules})};
   NNMUX_RETURN_IF_ERROR(ApplyRules(graph, *kWidening, EvaluateOnCpu));

@@ -70,20 +70,21 @@ absl::Status InferConversionShape(Node& node) {
   return ShapeOfFirstInput(node);
 }
 
+// The kernel writes all three outputs.
 void LowerDynamicQuantize(Builder& builder, Draft& draft) {
-  Value* input = draft.inputs[0];
-  if (input->type != kFloat32) {
-    return builder.Fail(Invalid("input 0 is ", Name(input->type), ", expected float32"));
-  }
-  const auto number = [&](double value) { return builder.Scalar(kFloat32, value); };
-  const Attributes to_scalar{{"keepdims", 0}};
-  Value* low = builder.Op("Min", {builder.Op("ReduceMin", {input}, to_scalar), number(0)});
-  Value* high = builder.Op("Max", {builder.Op("ReduceMax", {input}, to_scalar), number(0)});
-  Value* range = builder.Op("Sub", {high, low});
-  range = builder.Op("Where", {builder.Op("Equal", {range, number(0)}), number(255), range});
-  Value* scale = builder.Op("Div", {range, number(255)});
-  Value* zero_point = builder.Op("QuantizeLinear", {builder.Op("Neg", {low}), scale});
-  draft.results = {builder.Op("QuantizeLinear", {input, scale, zero_point}), scale, zero_point};
+  if (draft.output_count < 3) draft.results = builder.Add(draft, draft.inputs, 3);
+}
+
+absl::Status InferDynamicQuantizeTypes(Node& node) {
+  node.outputs[0]->type = node.outputs[2]->type = kUint8;
+  node.outputs[1]->type = kFloat32;
+  return ExpectType(node, 0, {kFloat32});
+}
+
+absl::Status InferDynamicQuantizeShapes(Node& node) {
+  node.outputs[0]->shape = node.input_shape(0);
+  node.outputs[1]->shape = node.outputs[2]->shape = Shape{};
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -147,7 +148,9 @@ void AddQuantizedOperators(std::vector<Operator>& operators) {
   operators.push_back({.name = "DynamicQuantizeLinear",
                        .since = 11,
                        .outputs = {1, 3},
-                       .lower = LowerDynamicQuantize});
+                       .lower = LowerDynamicQuantize,
+                       .infer_types = InferDynamicQuantizeTypes,
+                       .infer_shapes = InferDynamicQuantizeShapes});
   AddFoldedQuantizedOperators(operators);
   AddIntegerProductOperators(operators);
   AddQLinearOperators(operators);

@@ -37,7 +37,7 @@ absl::Status InferFormTypes(Node& node) {
   }
   const int64_t number = node.attributes.Int("output_type");
   const ElementType type = ElementTypeFromNumber(number).value_or(kUndefined);
-  if (!Is8Bit(type) && !(kMayGiveSums && type == kInt32)) {
+  if (!Is8Bit(type) && !(kMayGiveSums && (type == kInt32 || type == kFloat32))) {
     return Invalid("attribute 'output_type' is ", number, ", expected int8 or uint8");
   }
   node.output()->type = type;
@@ -68,13 +68,30 @@ absl::Status InferProductTypes(Node& node) {
     NNMUX_RETURN_IF_ERROR(
         ExpectType(node, index, {index == kProductWeightZeroPoints ? kInt32 : kFloat32}));
   }
-  if (node.input(kProductZeroPoint) != nullptr && node.output()->type != kInt32) {
-    return Invalid("a zero point input needs an int32 output");
+  if (node.input(kProductZeroPoint) != nullptr && Is8Bit(node.output()->type)) {
+    return Invalid("a zero point input needs an int32 or float32 output");
+  }
+  for (size_t index = kProductFactors; index <= kProductResidual; ++index) {
+    NNMUX_RETURN_IF_ERROR(ExpectType(node, index, {kFloat32}));
+    if (node.input(index) != nullptr && node.output()->type != kFloat32) {
+      return Invalid("input ", index, " needs a float32 output");
+    }
+  }
+  const bool channels_first = node.op == kQuantizedConv && OrderOf(node) == ChannelOrder::kFirst;
+  if (channels_first && node.output()->type == kFloat32) {
+    return Invalid("a float32 output needs 'channels_last'");
   }
   return ExpectType(node, kProductZeroPoint, {node.inputs[0]->type});
 }
 
-absl::Status ExpectOneZeroPoint(const Node& node) {
+absl::Status CheckOptionalInputs(const Node& node) {
+  for (size_t index = kProductFactors; index <= kProductResidual; ++index) {
+    const Value* operand = node.input(index);
+    if (operand != nullptr && !SuitsProductEpilogue(*operand, index, node.output_shape())) {
+      return Invalid("input ", index, " has shape ", ToString(*operand->shape),
+                     ", which does not suit the output's ", ToString(node.output_shape()));
+    }
+  }
   const Value* zero_point = node.input(kProductZeroPoint);
   if (zero_point == nullptr || zero_point->count() == 1) return absl::OkStatus();
   return Unsupported("the input's zero point has shape ", ToString(*zero_point->shape),
@@ -84,7 +101,7 @@ absl::Status ExpectOneZeroPoint(const Node& node) {
 absl::Status InferWindowShape(Node& node) {
   NNMUX_ASSIGN_OR_RETURN(const ConvGeometry geometry, ResolveQuantizedWindow(node));
   node.output()->shape = geometry.OutputShape(OrderOf(node));
-  return ExpectOneZeroPoint(node);
+  return CheckOptionalInputs(node);
 }
 
 absl::Status InferMatMulShape(Node& node) {
@@ -92,7 +109,7 @@ absl::Status InferMatMulShape(Node& node) {
   NNMUX_ASSIGN_OR_RETURN(const MatMulGeometry product,
                          ResolveMatMul(node.input_shape(0), {weights[1], weights[0]}));
   node.output()->shape = product.output;
-  return ExpectOneZeroPoint(node);
+  return CheckOptionalInputs(node);
 }
 
 absl::Status InferBinaryTypes(Node& node) {
@@ -139,9 +156,16 @@ Tensor TransposedBytes(const Tensor& matrix) {
   const int64_t rows = matrix.shape()[0];
   const int64_t columns = matrix.shape()[1];
   std::vector<std::byte> bytes(matrix.count());
-  for (int64_t row = 0; row < rows; ++row) {
+  // A band of rows fills one cache line of each column.
+  constexpr int64_t kBand = 64;
+  const std::byte* from = matrix.data();
+  std::byte* to = bytes.data();
+  for (int64_t first = 0; first < rows; first += kBand) {
+    const int64_t end = std::min(first + kBand, rows);
     for (int64_t column = 0; column < columns; ++column) {
-      bytes[column * rows + row] = matrix.data()[row * columns + column];
+      for (int64_t row = first; row < end; ++row) {
+        to[column * rows + row] = from[row * columns + column];
+      }
     }
   }
   return Tensor::Copy(matrix.type(), {columns, rows}, bytes.data());
@@ -202,6 +226,12 @@ bool SuitsQuantizedProduct(const Value& weights, size_t channel_axis) {
          weights.count() / (*weights.shape)[channel_axis] <= kMostQuantizedTerms;
 }
 
+bool SuitsProductEpilogue(const Value& operand, size_t index, const Shape& output) {
+  if (index == kProductResidual) return operand.shape == output;
+  return operand.count() == 1 || (!output.empty() && operand.count() == output.back() &&
+                                  operand.shape->back() == output.back());
+}
+
 std::vector<float> ConstantPerChannel(const Value* values, int64_t count) {
   if (values == nullptr) return std::vector<float>(count);
   if (!values->constant || (values->count() != 1 && values->count() != count)) return {};
@@ -217,15 +247,17 @@ absl::StatusOr<ConvGeometry> ResolveQuantizedWindow(const Node& node) {
 }
 
 void AddFoldedQuantizedOperators(std::vector<Operator>& operators) {
-  operators.push_back(
-      {.name = kQuantizedConv,
-       .inputs = {5, 6},
-       .attributes = FormAttributes(WindowAttributes({{"group", kInt}, {"channels_last", kInt}})),
-       .infer_types = InferProductTypes,
-       .infer_shapes = InferWindowShape});
+  const Operator::AttributeSpec activation{"activation", kInt};
+  const Operator::AttributeSpec parameters{"activation_parameters", AttributeKind::kFloats};
+  operators.push_back({.name = kQuantizedConv,
+                       .inputs = {5, 9},
+                       .attributes = FormAttributes(WindowAttributes(
+                           {{"group", kInt}, {"channels_last", kInt}, activation, parameters})),
+                       .infer_types = InferProductTypes,
+                       .infer_shapes = InferWindowShape});
   operators.push_back({.name = kQuantizedMatMul,
-                       .inputs = {5, 6},
-                       .attributes = FormAttributes({}),
+                       .inputs = {5, 9},
+                       .attributes = FormAttributes({activation, parameters}),
                        .infer_types = InferProductTypes,
                        .infer_shapes = InferMatMulShape});
   operators.push_back({.name = kQuantizedBinary,

@@ -34,8 +34,13 @@ enum ProductInput : size_t {
   kProductWeightScales,
   kProductWeightZeroPoints,  // int32.
   kProductBias,              // float32, in real units.
-  // Optional: one element that replaces the input's zero point when the output is int32.
+  // Optional: one element that replaces the input's zero point when the output is not levels.
   kProductZeroPoint,
+  // Optional, for a float32 output, which is an Activation of sums * factors + addends + residual.
+  // The first two have one element, or one for each index of the last axis.
+  kProductFactors,
+  kProductAddends,
+  kProductResidual,
 };
 
 constexpr bool Is8Bit(ElementType type) {
@@ -63,7 +68,8 @@ struct QuantizedForm {
 
   // For input 0, and input 1 of a binary operator.
   std::vector<Quantization> inputs;
-  // A product whose output is int32 gives its exact sums, and ignores scales, bias and limits.
+  // A product whose output is int32 or float32 starts from its exact sums, and ignores the
+  // weights' scales, the bias and these limits.
   Quantization output;
   // Output levels are raised to `least` and then lowered to `most`.
   int32_t least = 0;
@@ -85,6 +91,9 @@ struct ProductWeights {
 // Whether `weights` is an 8-bit constant of a size that a product takes. Its output channels are
 // on `channel_axis`.
 bool SuitsQuantizedProduct(const Value& weights, size_t channel_axis);
+
+// Whether `operand` can be input `index`, from kProductFactors on, of a product of that shape.
+bool SuitsProductEpilogue(const Value& operand, size_t index, const Shape& output);
 
 // The elements of `values`, or its one element `count` times, or zeros if it is null. Empty if it
 // is not constant or has another size.

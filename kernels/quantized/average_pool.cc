@@ -15,8 +15,8 @@ namespace nnmux::quantized::HWY_NAMESPACE {
 namespace {
 
 // The part of one axis of a window that is inside the image, and the extent that it averages over.
-struct Reach {
-  Reach(const WindowAxis& axis, int64_t output, bool count_padding) {
+struct Cover {
+  Cover(const WindowAxis& axis, int64_t output, bool count_padding) {
     const int64_t start = output * axis.stride - axis.pad_begin;
     begin = std::clamp<int64_t>(start, 0, axis.input);
     end = std::clamp(start + axis.kernel, begin, axis.input);
@@ -46,8 +46,8 @@ class Averager {
     while (begin < end) {
       const int64_t pixel = begin / pixel_units();
       const int64_t line = pixel / x.output;
-      const Reach rows(y, line % y.output, count_padding_);
-      const Reach columns(x, pixel % x.output, count_padding_);
+      const Cover rows(y, line % y.output, count_padding_);
+      const Cover columns(x, pixel % x.output, count_padding_);
       const int64_t image = line / y.output * y.input * image_.row_bytes();
       for (int64_t channel = begin % pixel_units() * kVectorBytes;
            channel < channels && begin < end; channel += kVectorBytes, ++begin) {
@@ -58,8 +58,8 @@ class Averager {
   }
 
  private:
-  HWY_INLINE ByteVector Average(const uint8_t* input, int64_t first, const Reach& rows,
-                                const Reach& columns) const {
+  HWY_INLINE ByteVector Average(const uint8_t* input, int64_t first, const Cover& rows,
+                                const Cover& columns) const {
     const auto inside =
         static_cast<int32_t>((rows.end - rows.begin) * (columns.end - columns.begin));
     const IntVector start = hn::Set(kInts, -inside * input_.zero);

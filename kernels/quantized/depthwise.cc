@@ -19,13 +19,16 @@ absl::Status CheckDepthwise(const Node& node) {
 }
 
 bool Suits3x3(const Node& node) {
-  const auto vertical = [&](std::string_view name) {
+  const auto along = [&](size_t axis, std::string_view name) {
     const Ints values = node.attributes.IntList(name);
-    return values.empty() ? 1 : values[0];
+    return values.size() == 2 ? values[axis] : 1;
   };
+  // The kernel copies a few rows from the first window to the last, so those must lie close.
+  constexpr int64_t kMostSpacing = 8;
   const Shape& weights = node.input_shape(kProductWeights);
-  return weights == Shape{weights[0], 1, 3, 3} && vertical("strides") <= 2 &&
-         vertical("dilations") == 1;
+  return weights == Shape{weights[0], 1, 3, 3} && along(0, "strides") <= 2 &&
+         along(0, "dilations") == 1 && along(1, "strides") <= kMostSpacing &&
+         along(1, "dilations") <= kMostSpacing;
 }
 
 class DepthwiseKernel final : public PackedKernel {

@@ -54,8 +54,27 @@ constexpr int64_t PanelVectors(LaneForm form) {
   return kLanes == 16 || (HWY_ARCH_ARM && form == LaneForm::kQuads) ? 4 : 2;
 }
 
-// A vector of running sums. Add() takes lanes of that form: levels, which may be one SharedLane for
-// all, and signed weights.
+// NEON's dot product can take one element of a register. Loading just that needs no vector unit, as
+// a broadcast would. As a float, it goes straight to such a register.
+struct SharedLane {
+  float bits;
+};
+
+// The lane at `from`, for all lanes of Sums<kForm>.
+template <LaneForm kForm>
+HWY_INLINE auto LoadSharedLane(const void* from) {
+  if constexpr (HWY_ARCH_ARM && kForm == LaneForm::kQuads) {
+    SharedLane lane;
+    std::memcpy(&lane.bits, from, sizeof(lane.bits));
+    return lane;
+  } else {
+    int32_t lane;
+    std::memcpy(&lane, from, sizeof(lane));
+    return hn::Set(kInts, lane);
+  }
+}
+
+// A vector of running sums. Add() takes lanes of that form: levels and signed weights.
 template <LaneForm kForm>
 class Sums;
 
@@ -65,14 +84,6 @@ class Sums;
 // in two registers, one for each lane size, and spills.
 using NativeInts [[gnu::vector_size(kVectorBytes)]] = int32_t;
 using RawInts = decltype(IntVector::raw);
-
-using SharedLane = IntVector;
-
-HWY_INLINE SharedLane LoadSharedLane(const void* from) {
-  int32_t lane;
-  std::memcpy(&lane, from, sizeof(lane));
-  return hn::Set(kInts, lane);
-}
 
 template <>
 class Sums<LaneForm::kPairs> {
@@ -99,18 +110,6 @@ HWY_INLINE ByteVector NarrowBlocks(IntVector a, IntVector b, IntVector c, IntVec
 
 #else  // NEON.
 
-// NEON multiplies by one element of a register. Loading just that takes no vector unit, as a
-// broadcast would. As a float, it goes straight to such a register.
-struct SharedLane {
-  float bits;
-};
-
-HWY_INLINE SharedLane LoadSharedLane(const void* from) {
-  SharedLane lane;
-  std::memcpy(&lane.bits, from, sizeof(lane.bits));
-  return lane;
-}
-
 // Each term has a lane of its own until the end.
 template <>
 class Sums<LaneForm::kPairs> {
@@ -124,9 +123,6 @@ class Sums<LaneForm::kPairs> {
     const int16x8_t b = vreinterpretq_s16_s32(weights.raw);
     low_ = vmlal_s16(low_, vget_low_s16(a), vget_low_s16(b));
     high_ = vmlal_high_s16(high_, a, b);
-  }
-  HWY_INLINE void Add(SharedLane levels, IntVector weights) {
-    Add(IntVector(vreinterpretq_s32_f32(vdupq_n_f32(levels.bits))), weights);
   }
   HWY_INLINE IntVector Total() const { return IntVector(vpaddq_s32(low_, high_)); }
 

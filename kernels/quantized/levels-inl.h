@@ -8,6 +8,7 @@
 #endif
 
 #include <array>
+#include <type_traits>
 
 #include "kernels/quantized/dot-inl.h"
 #include "kernels/quantized/levels.h"
@@ -19,6 +20,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace nnmux::quantized::HWY_NAMESPACE {
 
+using nnmux::HWY_NAMESPACE::ForEachVector;
 using nnmux::HWY_NAMESPACE::kHasMaskedMemory;
 using nnmux::HWY_NAMESPACE::LoadUpTo;
 using nnmux::HWY_NAMESPACE::StoreFirst;
@@ -83,6 +85,20 @@ class Scaling {
   FloatVector multiplier_;
   FloatVector offset_;
 };
+
+// The rounded quotient, as QuantizeLinear takes it. It is bounded, so that a zero point can be
+// added before saturation, and NaN counts as zero.
+template <class Vector>
+HWY_INLINE auto NearestSteps(Vector real, Vector scale) {
+  const Vector bound = hn::Set(hn::DFromV<Vector>(), 1 << 20);
+  Vector steps = hn::Div(real, scale);
+  steps = hn::IfThenElseZero(hn::Eq(steps, steps), hn::Clamp(steps, hn::Neg(bound), bound));
+  if constexpr (std::is_same_v<Vector, FloatVector>) {
+    return RoundInRange(steps);
+  } else {
+    return hn::NearestInt(steps);
+  }
+}
 
 // Keeps a value that may be huge within what Narrow() takes.
 HWY_INLINE FloatVector Bounded(FloatVector level) {

@@ -37,6 +37,11 @@ struct OutputLevels {
   uint8_t most;
 };
 
+// The extent of the padded input under the first `outputs` windows.
+inline int64_t Reach(const WindowAxis& axis, int64_t outputs) {
+  return (outputs - 1) * axis.stride + axis.span();
+}
+
 // A channels-last image and the window that slides over it. One dimension is an image of one row.
 struct Image {
   explicit Image(const ConvGeometry& geometry)

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/checked.h"
+#include "kernels/quantized/product_reals.h"
 #include "kernels/quantized/quantized.h"
 
 namespace nnmux::quantized {
@@ -19,6 +20,20 @@ absl::StatusOr<ConvGeometry> GeometryOf(const Node& node) {
                       .window = {{.input = rows, .output = rows}}};
 }
 
+template <LaneForm kForm>
+void PackLanes(const int16_t* weights, std::span<const int32_t> sources, int32_t* to,
+               int64_t stride) {
+  constexpr int64_t kTerms = TermsOf(kForm);
+  for (size_t at = 0; at < sources.size(); at += kTerms, to += stride) {
+    int32_t lane = 0;
+#pragma GCC unroll 4
+    for (int64_t term = 0; term < kTerms; ++term) {
+      PackWeight(kForm, term, weights[sources[at + term]], lane);
+    }
+    *to = lane;
+  }
+}
+
 class ProductKernel final : public PackedKernel {
  public:
   static absl::StatusOr<std::shared_ptr<const Kernel>> Prepare(const Node& node) {
@@ -31,15 +46,23 @@ class ProductKernel final : public PackedKernel {
     NNMUX_ASSIGN_OR_RETURN(const ConvGeometry conv, GeometryOf(node));
     const QuantizedForm form = QuantizedForm::Of(node);
     const int64_t rows = conv.batch * conv.output_pixels();
-    const int64_t tasks = environment.TaskCount(static_cast<double>(rows) * RowNanoseconds());
-    Plan plan{.layout = LayOutBlocks(conv, format_, tasks),
+    // An activation such as GELU takes about 3 ns a vector.
+    const double activating =
+        node.attributes.Has("activation") ? 3.0 * groups_ * padded_columns_ / format_.lanes : 0;
+    const int64_t tasks =
+        environment.TaskCount(static_cast<double>(rows) * (RowNanoseconds() + activating));
+    Plan plan{.layout = LayOutBlocks(conv, format_, tasks, environment.threads),
               .gather = FindGatherRoutine(format_.form),
               .multiply = FindMultiplyRoutine(format_.form),
               .input = InputLevels(form.inputs[0], format_.signed_levels),
-              .output = {nullptr, conv.output_channels, form.output.type == ElementType::kInt32,
-                         OutputLevels(form)}};
+              .output = {nullptr, conv.output_channels, form.output.type, OutputLevels(form)}};
     plan.segment_blocks = DivideRoundingUp(plan.layout.segment_rows, plan.layout.block_rows);
-    plan.levels_offset = RoundUp(plan.layout.row_offsets.size() * sizeof(int32_t), kAlignment);
+    plan.reals_offset = RoundUp(plan.layout.row_offsets.size() * sizeof(int32_t), kAlignment);
+    plan.levels_offset = plan.reals_offset;
+    if (form.output.type == ElementType::kFloat32) {
+      plan.reals.emplace(node, format_);
+      plan.levels_offset += plan.reals->LocalBytes(plan.layout.block_rows);
+    }
     const int64_t units = rows / plan.layout.segment_rows * plan.segment_blocks * groups_ * panels_;
     plan.split = {units, std::min(tasks, units)};
 
@@ -58,7 +81,9 @@ class ProductKernel final : public PackedKernel {
     InputLevels input;
     BlockOutput output;
     int64_t segment_blocks;
-    // A task's memory holds the row terms and then the levels.
+    std::optional<RealEpilogue> reals;
+    // A task's memory holds the row terms, what `reals` needs, and the levels.
+    int64_t reals_offset;
     int64_t levels_offset;
     // Of panels, by block and then by group.
     TaskSplit split;
@@ -85,25 +110,28 @@ class ProductKernel final : public PackedKernel {
     column_lanes_ = kChannelTerms + runs * DivideRoundingUp(weights.depth() / runs, terms);
     NNMUX_ASSIGN_OR_RETURN(packed_, AllocateLanes(groups_ * padded_columns_, column_lanes_));
 
+    // Where each term of each lane is among a channel's weights. Each run starts a lane, and its
+    // last is filled from one place past the weights.
+    std::vector<int32_t> sources;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      for (int64_t index = tap; index < weights.depth(); index += taps) {
+        sources.push_back(static_cast<int32_t>(index));
+      }
+      if ((tap + 1) % (taps / runs) == 0) {
+        sources.resize(RoundUp(std::ssize(sources), terms), static_cast<int32_t>(weights.depth()));
+      }
+    }
+    std::vector<int16_t> row(weights.depth() + 1);
     for (int64_t channel = 0; channel < weights.channels(); ++channel) {
       const int64_t column = channel % group_columns_;
       const int64_t first_column = column - column % panel_width_;
       const int64_t width = std::min(panel_width_, padded_columns_ - first_column);
       int32_t* lanes = PanelAt(channel / group_columns_, first_column) + column - first_column;
       weights.PackTerms(channel, lanes, width);
-      int64_t step = kChannelTerms - 1;
-      int64_t term = 0;
-      for (int64_t tap = 0; tap < taps; ++tap) {
-        if (tap % (taps / runs) == 0) term = terms;  // Each run starts a lane.
-        for (int64_t index = tap; index < weights.depth(); index += taps, ++term) {
-          if (term == terms) {
-            term = 0;
-            ++step;
-          }
-          PackWeight(format_.form, term, weights.At(channel, index) - weight_shift_,
-                     lanes[step * width]);
-        }
-      }
+      weights.Copy(channel, weight_shift_, row.data());
+      const auto pack = format_.form == LaneForm::kQuads ? PackLanes<LaneForm::kQuads>
+                                                         : PackLanes<LaneForm::kPairs>;
+      pack(row.data(), sources, lanes + kChannelTerms * width, width);
     }
     return absl::OkStatus();
   }
@@ -124,7 +152,7 @@ class ProductKernel final : public PackedKernel {
       block.input.zero = *zero_point ^ block.input.flip;
     }
     BlockOutput output = plan.output;
-    const int64_t element_bytes = output.raw_sums ? sizeof(int32_t) : 1;
+    const int64_t element_bytes = Is8Bit(output.type) ? 1 : sizeof(int32_t);
     const int64_t end = plan.split.end(task.index);
     for (int64_t unit = plan.split.begin(task.index); unit < end;) {
       const int64_t index = unit / panels_ / groups_;
@@ -140,7 +168,15 @@ class ProductKernel final : public PackedKernel {
         const WeightPanel panel{PanelAt(block.group, column),
                                 std::min(panel_width_, group_columns_ - column)};
         output.first = task.output<std::byte>() + (first + column) * element_bytes;
-        plan.multiply(layout, block, panel, output);
+        if (!plan.reals) {
+          plan.multiply(layout, block, panel, output);
+          continue;
+        }
+        const RealEpilogue::Part part{block.first_row, block.rows,
+                                      block.group * group_columns_ + column, panel.columns};
+        auto* memory = task.local<std::byte>() + plan.reals_offset;
+        plan.multiply(layout, block, panel, plan.reals->Begin(task, part, memory, output));
+        plan.reals->End(task, part, memory);
       }
     }
   }

@@ -15,15 +15,10 @@ namespace nnmux::quantized {
 template <LaneForm kForm>
 using LevelOf = std::conditional_t<kForm == LaneForm::kQuads, uint8_t, int16_t>;
 
-// Tiles have up to this many rows. They may read, and ignore, rows up to the next multiple.
+// The rows of most tiles. A tile may read, and ignore, one row past a block's.
 inline constexpr int64_t kTileRows = 6;
 // Gathering may write this far past a block's last level, and tiles may read as far.
 inline constexpr int64_t kBlockSlackBytes = 64;
-
-// The extent of the padded input under the first `outputs` windows.
-inline int64_t Reach(const WindowAxis& axis, int64_t outputs) {
-  return (outputs - 1) * axis.stride + axis.span();
-}
 
 // How the rows of the product are cut into blocks, and how those lie in a task's memory.
 struct BlockLayout {
@@ -50,7 +45,7 @@ struct BlockLayout {
 };
 
 // For a convolution whose work is to be cut into `tasks`.
-BlockLayout LayOutBlocks(const ConvGeometry& conv, LaneFormat format, int64_t tasks);
+BlockLayout LayOutBlocks(const ConvGeometry& conv, LaneFormat format, int64_t tasks, int threads);
 
 // Rows of one group of channels.
 struct Block {
@@ -74,8 +69,10 @@ struct WeightPanel {
 struct BlockOutput {
   void* first;
   int64_t stride;  // In elements.
-  bool raw_sums;   // int32 in place of levels.
+  ElementType type;
   OutputLevels levels;
+  // For float32: the panel's multipliers and offsets, placed like its ChannelTerms.
+  const int32_t* terms = nullptr;
 };
 
 using GatherRoutine = void (*)(const BlockLayout& layout, const uint8_t* input, const Block& block);

@@ -17,6 +17,13 @@ constexpr int64_t kMostBlockBytes = 256 << 10;
 // A patch is used if this holds the windows of an output row.
 constexpr int64_t kMostPatchBytes = 48 << 10;
 
+// A thread with fewer rows than this would spend more on reading all the weights than on using
+// them.
+constexpr int64_t kFewestThreadRows = 12;
+// With this many weights for each level of a pixel, in and out, moving the levels between cores
+// adds 4% to the time at most.
+constexpr int64_t kWeightsPerMovedLevel = 1000;
+
 bool IsPointwise(const ConvGeometry& conv) {
   return conv.groups == 1 && std::ranges::all_of(conv.window, [](const WindowAxis& axis) {
            return axis.kernel == 1 && axis.stride == 1 && axis.input == axis.output;
@@ -38,7 +45,7 @@ BlockLayout::Kind ChooseKind(const ConvGeometry& conv, const BlockLayout& layout
 
 }  // namespace
 
-BlockLayout LayOutBlocks(const ConvGeometry& conv, LaneFormat format, int64_t tasks) {
+BlockLayout LayOutBlocks(const ConvGeometry& conv, LaneFormat format, int64_t tasks, int threads) {
   const Image image(conv);
   const auto& [batch, y, x, channels] = image;
   const int64_t level_bytes = sizeof(int32_t) / TermsOf(format.form);
@@ -55,14 +62,20 @@ BlockLayout LayOutBlocks(const ConvGeometry& conv, LaneFormat format, int64_t ta
   const int64_t most_rows =
       std::min(std::max(kCachedBytes / (row_levels * level_bytes + columns), kFewestBlockRows),
                kMostBlockBytes / (depth * level_bytes));
-  const int64_t granule = is_patch ? x.output : kTileRows;
+  const int64_t sharers = std::min<int64_t>(tasks, threads);
+  // Whole tiles waste least, but a few rows more make one thread wait for another.
+  const int64_t granule = is_patch ? x.output : sharers > 1 ? 2 : kTileRows;
   const int64_t granules = DivideRoundingUp(layout.segment_rows, granule);
   int64_t blocks = DivideRoundingUp(granules, std::max<int64_t>(most_rows / granule, 1));
   // Tasks that share out rows find their input in their own cache, but each reads all the weights.
-  // Where those are the larger, tasks share out panels instead.
+  // Where those are far the larger, tasks share out panels instead.
+  const int64_t segments = rows / layout.segment_rows;
   const int64_t panels = DivideRoundingUp(columns, format.panel_vectors * format.lanes);
   if (depth * columns <= rows * (depth + columns) || blocks * conv.groups * panels < tasks) {
-    blocks = RoundUp(blocks, DivideRoundingUp(tasks, rows / layout.segment_rows));
+    blocks = RoundUp(blocks, DivideRoundingUp(tasks, segments));
+  } else if (rows >= sharers * kFewestThreadRows &&
+             depth * columns < kWeightsPerMovedLevel * (group_channels + columns)) {
+    blocks = RoundUp(blocks, DivideRoundingUp(sharers, segments));
   }
   layout.block_rows = DivideRoundingUp(granules, blocks) * granule;
 
@@ -70,7 +83,7 @@ BlockLayout LayOutBlocks(const ConvGeometry& conv, LaneFormat format, int64_t ta
   layout.run_pitch = is_patch ? y.dilation * patch_pitch : layout.run_levels;
   layout.block_levels =
       is_patch ? Reach(y, layout.block_rows / x.output) * patch_pitch : layout.block_rows * depth;
-  layout.row_offsets.resize(RoundUp(layout.block_rows, kTileRows));
+  layout.row_offsets.resize(layout.block_rows + 1);
   for (int64_t row = 0; row < layout.block_rows; ++row) {
     layout.row_offsets[row] = static_cast<int32_t>(
         is_patch ? row / x.output * y.stride * patch_pitch + row % x.output * x.stride * channels

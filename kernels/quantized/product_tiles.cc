@@ -25,7 +25,9 @@ class PanelProduct {
         runs_end_(layout.runs * layout.run_pitch),
         block_(block),
         panel_(panel),
-        output_(output) {
+        output_(output),
+        joins_rows_(output.stride == panel.columns &&
+                    (kClosesGaps ? panel.columns % 4 == 0 : panel.columns == kWidth)) {
     NNMUX_UNROLLED
     for (int64_t v = 0; v < kVectors; ++v) {
       const int32_t* weight_sums = panel.packed + kWeightSums * kWidth + v * kLanes;
@@ -35,13 +37,22 @@ class PanelProduct {
 
   HWY_INLINE void Run() const {
     int64_t row = 0;
-    for (; block_.rows - row > 4; row += kTileRows) Tile<kTileRows>(row);
-    if (block_.rows - row > 2) return Tile<4>(row);
-    if (block_.rows - row > 0) return Tile<2>(row);
+    // Two tiles of four are faster than one of six and one of two, which waits on its own sums.
+    const int64_t rest = block_.rows % kTallRows;
+    const bool ends_in_fours = kTallRows == 6 && (rest == 1 || rest == 2);
+    for (; block_.rows - row >= (ends_in_fours ? 9 : kTallRows - 1); row += kTallRows) {
+      Tile<kTallRows>(row);
+    }
+    for (; block_.rows - row > 2; row += 4) Tile<4>(row);
+    if (block_.rows - row > 0) Tile<2>(row);
   }
 
  private:
   static constexpr int64_t kWidth = kVectors * kLanes;
+  // AVX-512 can drop the unused lanes between the rows of a vector.
+  static constexpr bool kClosesGaps = kLanes == 16;
+  // Eight sums keep two units busy, and fill two vectors of levels.
+  static constexpr int64_t kTallRows = kVectors == 1 ? 8 : kTileRows;
 
   // Its last row may be past the block's.
   template <int64_t kRows>
@@ -49,7 +60,7 @@ class PanelProduct {
     IntVector totals[kRows][kVectors];
     SumTile(first_row, totals);
     const bool has_last_row = first_row + kRows <= block_.rows;
-    if (HWY_UNLIKELY(output_.raw_sums)) {
+    if (HWY_UNLIKELY(!Is8Bit(output_.type))) {
       NNMUX_UNROLLED
       for (int64_t r = 0; r < kRows; ++r) {
         if (r + 1 < kRows || has_last_row) StoreSums(totals[r], first_row + r);
@@ -70,6 +81,12 @@ class PanelProduct {
                                         : levels[i % kVectors];
       }
       const ByteVector bytes = Narrow(levels, output_.levels);
+      if (kRowsAtOnce > 1 && rows == kRowsAtOnce && joins_rows_ &&
+          (first + rows < kRows || has_last_row)) {
+        StoreJoinedRows(bytes, to);
+        to += kRowsAtOnce * output_.stride;
+        continue;
+      }
       NNMUX_UNROLLED
       for (int64_t r = 0; r < rows; ++r, to += output_.stride) {
         if (first + r + 1 < kRows || has_last_row) StoreLevels(bytes, r * kWidth, to);
@@ -107,7 +124,7 @@ class PanelProduct {
         for (int64_t v = 0; v < kVectors; ++v) weights[v] = hn::Load(kInts, packed + v * kLanes);
         NNMUX_UNROLLED
         for (int64_t r = 0; r < kRows; ++r) {
-          const SharedLane lane = LoadSharedLane(levels[r] + at);
+          const auto lane = LoadSharedLane<kForm>(levels[r] + at);
           NNMUX_UNROLLED
           for (int64_t v = 0; v < kVectors; ++v) sums[r][v].Add(lane, weights[v]);
         }
@@ -122,13 +139,31 @@ class PanelProduct {
     }
   }
 
+  // As int32, or scaled to float32.
   HWY_INLINE void StoreSums(const IntVector (&sums)[kVectors], int64_t row) const {
     int32_t* to = static_cast<int32_t*>(output_.first) + row * output_.stride;
     NNMUX_UNROLLED
     for (int64_t v = 0; v < kVectors; ++v) {
-      StoreUpTo(sums[v], kInts, to + v * kLanes,
+      IntVector bits = sums[v];
+      if (output_.terms != nullptr) {
+        bits = hn::BitCast(kInts, Scaling(output_.terms + v * kLanes, kWidth).Apply(bits));
+      }
+      StoreUpTo(bits, kInts, to + v * kLanes,
                 v + 1 < kVectors ? kLanes : panel_.columns - v * kLanes);
     }
+  }
+
+  // Stores all the vector's rows at once.
+  HWY_INLINE void StoreJoinedRows(ByteVector bytes, uint8_t* to) const {
+    if constexpr (kClosesGaps) {
+      if (panel_.columns < kWidth) {
+        const IntVector place = hn::And(hn::Iota(kInts, 0), hn::Set(kInts, kWidth / 4 - 1));
+        const auto used = hn::Lt(place, hn::Set(kInts, static_cast<int32_t>(panel_.columns / 4)));
+        return StoreFirst(hn::BitCast(kBytes, hn::Compress(hn::BitCast(kInts, bytes), used)),
+                          kBytes, to, 4 / kVectors * panel_.columns);
+      }
+    }
+    hn::StoreU(bytes, kBytes, to);
   }
 
   // Stores a row that starts at byte `first` of the vector.
@@ -163,6 +198,8 @@ class PanelProduct {
   const Block block_;
   const WeightPanel panel_;
   const BlockOutput output_;
+  // Whether the output's rows follow each other, so that several can be stored as one vector.
+  const bool joins_rows_;
   IntVector starts_[kVectors];
 };
 

@@ -9,6 +9,7 @@
 #define HWY_TARGET_INCLUDE "kernels/quantized/quantize.cc"
 #include "hwy/foreach_target.h"
 #include "hwy/highway.h"
+#include "kernels/quantized/levels-inl.h"
 
 #ifndef NNMUX_QUANTIZE_RUN
 #define NNMUX_QUANTIZE_RUN
@@ -33,10 +34,8 @@ HWY_BEFORE_NAMESPACE();
 namespace nnmux::quantized::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 template <typename D, typename T>
-HWY_INLINE auto LoadWidened(D /*floats*/, const T* from) {
+HWY_INLINE auto LoadAsInts(D /*floats*/, const T* from) {
   const hn::RebindToSigned<D> ints;
   if constexpr (sizeof(T) == 4) {
     return hn::LoadU(ints, from);
@@ -58,20 +57,17 @@ HWY_INLINE int64_t ConvertVectors(D floats, const Task& task, const Run run, int
   for (const int64_t lanes = hn::Lanes(floats); at + lanes <= run.count; at += lanes) {
     if (run.varies) {
       scale = hn::LoadU(floats, scales + at);
-      if (zero_points != nullptr) zero_point = LoadWidened(floats, zero_points + at);
+      if (zero_points != nullptr) zero_point = LoadAsInts(floats, zero_points + at);
     }
     if constexpr (kQuantize) {
-      // Keeps the sum within int32 and leaves saturation to what follows. NaN counts as zero.
-      const auto bound = hn::Set(floats, 1 << 20);
-      auto steps = hn::Div(hn::LoadU(floats, input + at), scale);
-      steps = hn::IfThenElseZero(hn::Eq(steps, steps), hn::Clamp(steps, hn::Neg(bound), bound));
-      const auto level = hn::Clamp(hn::Add(hn::NearestInt(steps), zero_point),
-                                   hn::Set(ints, std::numeric_limits<T>::min()),
-                                   hn::Set(ints, std::numeric_limits<T>::max()));
+      const auto steps = NearestSteps(hn::LoadU(floats, input + at), scale);
+      const auto level =
+          hn::Clamp(hn::Add(steps, zero_point), hn::Set(ints, std::numeric_limits<T>::min()),
+                    hn::Set(ints, std::numeric_limits<T>::max()));
       const hn::Rebind<T, D> narrow;
       hn::StoreU(hn::DemoteTo(narrow, level), narrow, output + at);
     } else {
-      const auto steps = hn::Sub(LoadWidened(floats, input + at), zero_point);
+      const auto steps = hn::Sub(LoadAsInts(floats, input + at), zero_point);
       hn::StoreU(hn::Mul(hn::ConvertTo(floats, steps), scale), floats, output + at);
     }
   }

@@ -9,6 +9,7 @@ void AddAveragePoolKernel(Registry& registry);
 void AddBinaryKernel(Registry& registry);
 void AddConvIntegerKernel(Registry& registry);
 void AddDepthwiseKernel(Registry& registry);
+void AddDynamicQuantizeKernel(Registry& registry);
 void AddLookupKernel(Registry& registry);
 // Convolutions and matrix products.
 void AddProductKernels(Registry& registry);

@@ -7,6 +7,7 @@ void AddQuantizedKernels(Registry& registry) {
   quantized::AddBinaryKernel(registry);
   quantized::AddConvIntegerKernel(registry);
   quantized::AddDepthwiseKernel(registry);  // Before the product, which takes any convolution.
+  quantized::AddDynamicQuantizeKernel(registry);
   quantized::AddLookupKernel(registry);
   quantized::AddProductKernels(registry);
   quantized::AddQuantizeKernels(registry);

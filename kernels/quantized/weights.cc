@@ -16,10 +16,20 @@ CenteredWeights::CenteredWeights(const Node& node)
       channels_(node.input_shape(kProductWeights)[0]),
       depth_(node.inputs[kProductWeights]->count() / channels_) {
   for (int64_t channel = 0; channel < channels_; ++channel) {
+    int32_t least = 0;
+    int32_t most = 0;
     for (int64_t index = 0; index < depth_; ++index) {
-      least_ = std::min(least_, At(channel, index));
-      most_ = std::max(most_, At(channel, index));
+      least = std::min(least, At(channel, index));
+      most = std::max(most, At(channel, index));
     }
+    least_ = std::min(least_, least);
+    most_ = std::max(most_, most);
+  }
+}
+
+void CenteredWeights::Copy(int64_t channel, int32_t shift, int16_t* to) const {
+  for (int64_t index = 0; index < depth_; ++index) {
+    to[index] = static_cast<int16_t>(At(channel, index) - shift);
   }
 }
 

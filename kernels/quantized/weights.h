@@ -43,6 +43,9 @@ class CenteredWeights {
     return (levels_[channel * depth_ + index] ^ flip_) - flip_ - zero_points_[channel];
   }
 
+  // All of a channel's, less `shift`.
+  void Copy(int64_t channel, int32_t shift, int16_t* to) const;
+
   // These count zero as a weight.
   int32_t least() const { return least_; }
   int32_t most() const { return most_; }

@@ -107,6 +107,51 @@ TEST(DynamicQuantizeLinear, TakesATensorOfZeros) {
             {Tensor::Vector<uint8_t>({0, 0}), Tensor::Scalar(1.0F), Tensor::Scalar<uint8_t>(0)}));
 }
 
+// DynamicQuantizeLinear as ONNX defines it.
+Tensors QuantizeDynamically(const Tensor& input) {
+  float low = 0;
+  float high = 0;
+  for (const float x : input.values<float>()) {
+    low = std::min(low, x);
+    high = std::max(high, x);
+  }
+  const float scale = high == low ? 1 : (high - low) / 255;
+  const float zero = std::nearbyint(std::min(-low / scale, 255.0F));
+  std::vector<uint8_t> levels;
+  levels.reserve(input.count());
+  for (const float x : input.values<float>()) {
+    levels.push_back(
+        static_cast<uint8_t>(std::clamp<float>(std::nearbyint(x / scale) + zero, 0, 255)));
+  }
+  return {Tensor::Of(input.shape(), levels), Tensor::Scalar(scale),
+          Tensor::Scalar(static_cast<uint8_t>(zero))};
+}
+
+TEST(DynamicQuantizeLinear, IsExactAtAnySizeAndSign) {
+  Dice dice(20);
+  for (const int64_t count : {0, 1, 5, 16, 47, 64, 65, 1000, 300'001}) {
+    const Tensor input = RandomTensor(dice.engine, kFloat32, {count}, dice.Pick({-7.0, -1.0, 0.5}),
+                                      dice.Pick({1.0, 30.0}));
+    const Tensors expected = QuantizeDynamically(input);
+    ForEachSimdTarget([&] {
+      EXPECT_TRUE(Gives(RunNode({"DynamicQuantizeLinear"}, {input}, 3), expected, 0)) << count;
+    });
+    EXPECT_TRUE(Gives(RunNode({"DynamicQuantizeLinear"}, {input}, 1), {expected[0]}, 0));
+  }
+}
+
+TEST(DynamicQuantizeLinear, ShowsANanInItsScale) {
+  for (const size_t place : {0, 70, 99'999}) {
+    std::vector<float> input(100'000, 1);
+    input[place] = NAN;
+    ForEachSimdTarget([&] {
+      const Tensors outputs =
+          RunNode({"DynamicQuantizeLinear"}, {Tensor::Vector(input)}, 3).value();
+      EXPECT_TRUE(std::isnan(outputs[1].DoubleAt(0)));
+    });
+  }
+}
+
 TEST(QuantizedBinary, BroadcastsEitherOperand) {
   Dice dice(2);
   for (int round = 0; round < 120; ++round) {

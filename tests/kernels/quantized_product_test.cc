@@ -159,8 +159,8 @@ Geometry RandomGeometry(Dice& dice, int64_t groups, int64_t group_inputs, int64_
 
 TEST(QuantizedConv, MeetsEveryEdgeOfATile) {
   Dice dice(1);
-  for (const int64_t columns : {1, 3, 4, 8, 15, 16, 17, 32, 33, 48, 63, 64, 65, 150}) {
-    for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 13}) {
+  for (const int64_t columns : {1, 3, 4, 8, 15, 16, 17, 24, 32, 33, 48, 63, 64, 65, 150}) {
+    for (const int64_t rows : {1, 2, 3, 4, 5, 6, 7, 8, 13, 16}) {
       ExpectConv(dice, {1, dice.Pick({1, 2, 3, 4, 5, 31, 64, 65, 130}), columns, {1, rows}});
     }
   }
@@ -225,6 +225,16 @@ TEST(QuantizedDepthwise, TakesAny3x3Window) {
     for (int64_t& pad : g.window.pads) pad = dice.Between(0, 4);
     g.batch = dice.Between(1, 2);
     ExpectConv(dice, g);
+  }
+}
+
+TEST(QuantizedDepthwise, SharesOutRowsAndWideImages) {
+  Dice dice(15);
+  for (const int64_t stride : {1, 2}) {
+    const reference::QuantizedWindow window{{3, 3}, {stride, stride}, {1, 1}, Ints(4, 1)};
+    ExpectConv(dice, {384, 1, 1, {14, 14}, window});
+    ExpectConv(dice, {96, 1, 1, {5, 200}, window});
+    ExpectConv(dice, {2, 1, 1, {700, 1}, window, 3});
   }
 }
 
@@ -325,6 +335,91 @@ TEST(MatMulInteger, IsExactWithConstantAndWithGivenWeights) {
       EXPECT_EQ(run.Ran(kQuantizedMatMul), constant);
       EXPECT_EQ(run.output, c.Int32Sums().Reshaped({rows, c.channels}));
     }
+  }
+}
+
+// Random parts of what follows an integer product in a dynamically quantised model.
+struct Epilogue {
+  Epilogue(Dice& dice, const Shape& output, const Shape& per_channel) {
+    const auto operand = [&](const Shape& shape, double size) {
+      operands.push_back(RandomTensor(dice.engine, kFloat32, shape, -size, size));
+    };
+    if (!dice.OneIn(5)) {
+      ops.emplace_back("Mul");
+      operand(dice.OneIn(2) ? Shape{} : per_channel, 1e-4);
+    }
+    for (const Shape& shape : {per_channel, output}) {
+      if (dice.OneIn(3)) continue;
+      ops.emplace_back("Add");
+      operand(shape, 1);
+    }
+    if (dice.OneIn(2)) ops.emplace_back(dice.Pick({"Relu", "Gelu"}));
+  }
+
+  // `in` ends with the operands.
+  Value* Build(Builder& builder, Value* sums, const Values& in) const {
+    Value* value = builder.Op("Cast", {sums}, {{"to", static_cast<int64_t>(kFloat32)}});
+    for (size_t i = 0; i < ops.size(); ++i) {
+      Values inputs = {value};
+      if (i < operands.size()) inputs.push_back(in[in.size() - operands.size() + i]);
+      if (i % 2 == 1) std::ranges::reverse(inputs);
+      value = builder.Op(ops[i], inputs);
+    }
+    return value;
+  }
+
+  QuantizedRun Run(Tensors inputs,
+                   const std::function<Value*(Builder&, const Values&)>& sums) const {
+    inputs.insert(inputs.end(), operands.begin(), operands.end());
+    return RunPattern([&](Builder& b, const Values& in) { return Build(b, sums(b, in), in); },
+                      inputs);
+  }
+  Tensor Of(const Tensor& sums) const {
+    return Run({sums}, [](Builder& /*builder*/, const Values& in) { return in[0]; }).output;
+  }
+
+  std::vector<std::string> ops;
+  Tensors operands;
+};
+
+TEST(MatMulInteger, TakesOverWhatFollowsItsCast) {
+  Dice dice(13);
+  for (int i = 0; i < 40; ++i) {
+    const int64_t rows = dice.Pick({1, 2, 7, 20, 130});
+    const int64_t depth = dice.Pick({1, 77, 400});
+    const Case c(dice, {1, depth, dice.Pick({1, 5, 16, 40, 64, 150}), {1, 1}, {}, rows});
+    const Epilogue epilogue(dice, {rows, c.channels}, {c.channels});
+    const Tensor expected = epilogue.Of(c.Int32Sums().Reshaped({rows, c.channels}));
+    const Tensor columns =
+        RunNode({"Transpose"}, {c.weights.Reshaped({c.channels, depth})}).value()[0];
+    ForEachSimdTarget([&] {
+      const QuantizedRun run = epilogue.Run(
+          {c.input.Reshaped({rows, depth}), Tensor::Scalar(c.in.type, c.in.zero_point)},
+          [&](Builder& b, const Values& in) {
+            return b.Op("MatMulInteger",
+                        {in[0], b.Constant(columns), in[1], b.Constant(c.WeightZeros())});
+          });
+      // With one row or column, a second addend can pass for a residual, and leave no place.
+      if (rows > 1) {
+        EXPECT_EQ(run.steps.size(), 1U);
+      }
+      EXPECT_EQ(Difference(run.output, expected), "");
+    });
+  }
+}
+
+TEST(ConvInteger, IsRightWithWhatFollowsItsCast) {
+  Dice dice(14);
+  for (int i = 0; i < 20; ++i) {
+    const Case c(dice, RandomGeometry(dice, dice.Pick({1, 3}), 4, dice.Pick({1, 5, 18})));
+    const Epilogue epilogue(dice, c.sums.shape(), {c.channels, 1, 1});
+    const QuantizedRun run = epilogue.Run(
+        {c.input, Tensor::Scalar(c.in.type, c.in.zero_point)}, [&](Builder& b, const Values& in) {
+          return b.Op("ConvInteger",
+                      {in[0], b.Constant(c.weights), in[1], b.Constant(c.WeightZeros())},
+                      c.geometry.ConvAttributes());
+        });
+    EXPECT_EQ(Difference(run.output, epilogue.Of(c.Int32Sums())), "");
   }
 }
 

@@ -27,6 +27,7 @@ void AddLayoutRules(Rules& rules);
 void AddSpatialLayoutRules(Rules& rules);
 
 // Phase 3: convolutions and matrix products absorb their neighbours.
+void AddQuantizedFusionRules(Rules& rules);
 void AddDenseFusionRules(Rules& rules);
 // With them: rewrites that suit only the CPU's kernels.
 void AddDenseAlgebraRules(Rules& rules);
