@@ -88,30 +88,37 @@ class RowReader {
       inside_[i] = hn::AndNot(before(-left), before(image.row_bytes() - left));
       offsets_[i] = std::clamp(left - rows.first, -kVectorBytes, rows.bytes);
     }
+    Load();
   }
 
+  // Each row is loaded one call ahead. See ConvolveStrip().
   HWY_INLINE void Next(typename Filter<kForm, kParts>::Row& row) {
-    const uint8_t* from = *row_++;
-    // Adding flips the top bit too, and AVX-512 can mask an addition by bytes.
-    ByteVector columns[3];
-    NNMUX_UNROLLED
-    for (int64_t i = 0; i < 3; ++i) {
-      columns[i] = TransposeLanes<4>(
-          hn::IfThenElse(inside_[i], hn::Add(hn::LoadU(kBytes, from + offsets_[i]), flip_), zero_));
-    }
+    const auto& [left, middle, right] = columns_;
     const ByteVector none = hn::Zero(kBytes);
     if constexpr (kForm == LaneForm::kQuads) {
-      Interleave(columns[0], columns[1], columns[2], columns[2], row[0]);
-      if constexpr (kParts == 2) Interleave(columns[0], columns[1], columns[2], columns[2], row[1]);
+      Interleave(left, middle, right, right, row[0]);
+      if constexpr (kParts == 2) Interleave(left, middle, right, right, row[1]);
     } else {
-      Interleave(columns[0], none, columns[1], none, row[0]);
-      Interleave(columns[2], none, columns[1], none, row[1]);  // Its second weights are zero.
+      Interleave(left, none, middle, none, row[0]);
+      Interleave(right, none, middle, none, row[1]);  // Its second weights are zero.
     }
+    Load();
   }
 
  private:
+  HWY_INLINE void Load() {
+    const uint8_t* from = *row_++;
+    // Adding flips the top bit too, and AVX-512 can mask an addition by bytes.
+    NNMUX_UNROLLED
+    for (int64_t i = 0; i < 3; ++i) {
+      columns_[i] = TransposeLanes<4>(
+          hn::IfThenElse(inside_[i], hn::Add(hn::LoadU(kBytes, from + offsets_[i]), flip_), zero_));
+    }
+  }
+
   ByteVector flip_;
   ByteVector zero_;
+  ByteVector columns_[3];
   hn::Mask<hn::ScalableTag<uint8_t>> inside_[3];
   int64_t offsets_[3];
   const uint8_t* const* row_;
@@ -125,6 +132,8 @@ struct StripOutput {
   OutputLevels levels;
 };
 
+// From its loads to its store a row is one chain of some 50 cycles, of which a core's queues hold
+// only two or three. So each turn of the loop loads one row, sums another and stores a third.
 template <LaneForm kForm, int64_t kParts, int64_t kStride>
 HWY_INLINE void ConvolveStrip(const Filter<kForm, kParts>& filter, RowReader<kForm, kParts> reader,
                               StripOutput output) {
@@ -146,21 +155,27 @@ HWY_INLINE void ConvolveStrip(const Filter<kForm, kParts>& filter, RowReader<kFo
     reader.Next(row);
     advance(true);
   }
-  for (; output.rows > 0; --output.rows, output.first += output.pitch) {
+  FloatVector levels[4];
+  const auto sum_next_row = [&]() NNMUX_SIMD_LAMBDA {
     if constexpr (kStride == 2) {
       reader.Next(row);
       advance(false);
     }
     reader.Next(row);
-    FloatVector levels[4];
     NNMUX_UNROLLED
     for (int64_t v = 0; v < 4; ++v) {
       levels[v] = filter.Bottom(due[v], row, v);
       if constexpr (kStride == 1) due[v] = filter.Middle(begun[v], row, v);
       begun[v] = filter.Top(row, v);
     }
-    StoreUpTo(Narrow(levels, output.levels), kBytes, output.first, output.bytes);
+  };
+  sum_next_row();
+  for (; output.rows > 1; --output.rows, output.first += output.pitch) {
+    const ByteVector blocks = RoundToBlocks(levels);
+    sum_next_row();
+    StoreUpTo(ToOutputBytes(blocks, output.levels), kBytes, output.first, output.bytes);
   }
+  StoreUpTo(Narrow(levels, output.levels), kBytes, output.first, output.bytes);
 }
 
 template <LaneForm kForm, int64_t kParts, int64_t kStride>

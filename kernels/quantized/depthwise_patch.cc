@@ -53,6 +53,7 @@ PatchRows::PatchRows(const DepthwiseLayer& layer, const Patch& patch, const uint
       starts[index] = input + offset;
     }
   }
+  starts[count] = starts[count - 1];
 }
 
 }  // namespace nnmux::quantized

@@ -37,7 +37,8 @@ struct PatchRows {
   // The part of the image's rows that they stand for.
   int64_t first;
   int64_t bytes;
-  const uint8_t* starts[kMostRows];
+  // The last comes twice, for a reader that loads ahead.
+  const uint8_t* starts[kMostRows + 1];
 };
 
 }  // namespace nnmux::quantized

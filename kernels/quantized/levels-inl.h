@@ -105,12 +105,24 @@ HWY_INLINE FloatVector Bounded(FloatVector level) {
   return hn::Clamp(level, hn::Zero(kFloats), hn::Set(kFloats, 255));
 }
 
+// The first half of Narrow().
+HWY_INLINE ByteVector RoundToBlocks(const FloatVector (&levels)[4]) {
+  return NarrowBlocks(RoundInRange(levels[0]), RoundInRange(levels[1]), RoundInRange(levels[2]),
+                      RoundInRange(levels[3]));
+}
+
+// The second half.
+HWY_INLINE ByteVector ToOutputBytes(ByteVector bytes, const OutputLevels& output) {
+  // Most quantisers choose the range so that saturation is the whole activation.
+  if (HWY_UNLIKELY(output.clamps)) {
+    bytes = hn::Min(hn::Max(bytes, hn::Set(kBytes, output.least)), hn::Set(kBytes, output.most));
+  }
+  return TransposeLanes<kLanes / 4>(hn::Xor(bytes, hn::Set(kBytes, output.flip)));
+}
+
 // Rounds and clamps unsigned levels, which must be within int32, to the output's bytes.
 HWY_INLINE ByteVector Narrow(const FloatVector (&levels)[4], const OutputLevels& output) {
-  ByteVector bytes = NarrowBlocks(RoundInRange(levels[0]), RoundInRange(levels[1]),
-                                  RoundInRange(levels[2]), RoundInRange(levels[3]));
-  bytes = hn::Min(hn::Max(bytes, hn::Set(kBytes, output.least)), hn::Set(kBytes, output.most));
-  return TransposeLanes<kLanes / 4>(hn::Xor(bytes, hn::Set(kBytes, output.flip)));
+  return ToOutputBytes(RoundToBlocks(levels), output);
 }
 
 }  // namespace nnmux::quantized::HWY_NAMESPACE

@@ -29,12 +29,14 @@ struct OutputLevels {
       : flip(FlipOf(form.output.type)),
         zero(form.output.zero_point + flip),
         least(form.least + flip),
-        most(form.most + flip) {}
+        most(form.most + flip),
+        clamps(least != 0 || most != 255) {}
 
   uint8_t flip;
   uint8_t zero;
   uint8_t least;
   uint8_t most;
+  bool clamps;
 };
 
 // The extent of the padded input under the first `outputs` windows.

@@ -20,6 +20,45 @@ absl::StatusOr<ConvGeometry> GeometryOf(const Node& node) {
                       .window = {{.input = rows, .output = rows}}};
 }
 
+// A convolution with few output channels leaves most of each vector idle. Two neighbouring pixels
+// are then computed as one with twice the channels, from a window that covers both of theirs.
+// Returns how far apart their windows are, or 0 if that does not pay.
+int64_t PairSpacing(const Node& node, const CenteredWeights& weights, LaneFormat format) {
+  if (node.op != kQuantizedConv || !Is8Bit(node.output()->type) ||
+      node.attributes.Int("group", 1) != 1 || 2 * weights.channels() > format.lanes) {
+    return 0;
+  }
+  const auto across = [&](std::string_view name) {
+    const Ints values = node.attributes.IntList(name);
+    return values.empty() ? 1 : values.back();
+  };
+  const int64_t stride = across("strides");
+  // Windows that do not overlap would take as many products as before.
+  const bool overlap = stride > 0 && stride < node.input_shape(kProductWeights).back();
+  return overlap && across("dilations") == 1 ? stride : 0;
+}
+
+// Where each term of each lane is among a channel's weights, for a window with `before` and `after`
+// more columns. Those are at the first place past the weights. Each run starts a lane, and its last
+// is filled from the second.
+std::vector<int32_t> LaneSources(const Shape& shape, int64_t before, int64_t after, int64_t terms) {
+  const int64_t runs = shape.size() == 4 ? shape[2] : 1;
+  const int64_t width = shape.size() > 2 ? shape.back() : 1;
+  const auto depth = static_cast<int32_t>(shape[1] * runs * width);
+  std::vector<int32_t> sources;
+  for (int64_t run = 0; run < runs; ++run) {
+    sources.insert(sources.end(), before * shape[1], depth);
+    for (int64_t tap = run * width; tap < (run + 1) * width; ++tap) {
+      for (int64_t index = tap; index < depth; index += runs * width) {
+        sources.push_back(static_cast<int32_t>(index));
+      }
+    }
+    sources.insert(sources.end(), after * shape[1], depth);
+    sources.resize(RoundUp(std::ssize(sources), terms), depth + 1);
+  }
+  return sources;
+}
+
 template <LaneForm kForm>
 void PackLanes(const int16_t* weights, std::span<const int32_t> sources, int32_t* to,
                int64_t stride) {
@@ -38,12 +77,47 @@ class ProductKernel final : public PackedKernel {
  public:
   static absl::StatusOr<std::shared_ptr<const Kernel>> Prepare(const Node& node) {
     auto kernel = std::make_shared<ProductKernel>();
-    NNMUX_RETURN_IF_ERROR(kernel->Pack(node));
+    const CenteredWeights weights(node);
+    NNMUX_RETURN_IF_ERROR(kernel->Pack(node, weights, /*spacing=*/0));
+    if (const int64_t spacing = PairSpacing(node, weights, kernel->format_); spacing > 0) {
+      kernel->paired_ = std::make_unique<ProductKernel>();
+      NNMUX_RETURN_IF_ERROR(kernel->paired_->Pack(node, weights, spacing));
+    }
     return kernel;
   }
 
   absl::StatusOr<Work> Resize(const Node& node, const Environment& environment) const override {
-    NNMUX_ASSIGN_OR_RETURN(const ConvGeometry conv, GeometryOf(node));
+    NNMUX_ASSIGN_OR_RETURN(ConvGeometry conv, GeometryOf(node));
+    WindowAxis& x = conv.window.back();
+    if (paired_ == nullptr || x.output % 2 != 0) return WorkFor(node, conv, environment);
+    x.kernel += x.stride;
+    x.stride *= 2;
+    x.output /= 2;
+    conv.output_channels *= 2;
+    return paired_->WorkFor(node, conv, environment);
+  }
+
+  size_t packed_bytes() const override {
+    return packed_.size() + (paired_ != nullptr ? paired_->packed_bytes() : 0);
+  }
+
+ private:
+  struct Plan {
+    BlockLayout layout;
+    GatherRoutine gather;
+    MultiplyRoutine multiply;
+    InputLevels input;
+    BlockOutput output;
+    int64_t segment_blocks;
+    std::optional<RealEpilogue> reals;
+    // A task's memory holds the row terms, what `reals` needs, and the levels.
+    int64_t reals_offset;
+    int64_t levels_offset;
+    // Of panels, by block and then by group.
+    TaskSplit split;
+  };
+
+  Work WorkFor(const Node& node, const ConvGeometry& conv, const Environment& environment) const {
     const QuantizedForm form = QuantizedForm::Of(node);
     const int64_t rows = conv.batch * conv.output_pixels();
     // An activation such as GELU takes about 3 ns a vector.
@@ -73,65 +147,41 @@ class ProductKernel final : public PackedKernel {
     return work;
   }
 
- private:
-  struct Plan {
-    BlockLayout layout;
-    GatherRoutine gather;
-    MultiplyRoutine multiply;
-    InputLevels input;
-    BlockOutput output;
-    int64_t segment_blocks;
-    std::optional<RealEpilogue> reals;
-    // A task's memory holds the row terms, what `reals` needs, and the levels.
-    int64_t reals_offset;
-    int64_t levels_offset;
-    // Of panels, by block and then by group.
-    TaskSplit split;
-  };
-
   int32_t* PanelAt(int64_t group, int64_t first_column) const {
     return packed_.data<int32_t>() + (group * padded_columns_ + first_column) * column_lanes_;
   }
 
-  absl::Status Pack(const Node& node) {
-    const CenteredWeights weights(node);
-    const Shape& shape = node.input_shape(kProductWeights);
-    const int64_t taps = weights.depth() / shape[1];
-    const int64_t runs = shape.size() == 4 ? shape[2] : 1;
+  // With a `spacing`, for two pixels whose windows are that far apart.
+  absl::Status Pack(const Node& node, const CenteredWeights& weights, int64_t spacing) {
     const std::optional<int32_t> shift = weights.ShiftIntoBytes();
     format_ = ChooseLaneFormat(shift.has_value());
     weight_shift_ = format_.form == LaneForm::kQuads ? *shift : 0;
     const int64_t terms = TermsOf(format_.form);
+    const Shape& shape = node.input_shape(kProductWeights);
+    std::vector<std::vector<int32_t>> sources = {LaneSources(shape, 0, spacing, terms)};
+    if (spacing > 0) sources.push_back(LaneSources(shape, spacing, 0, terms));
+    const int64_t columns = std::ssize(sources) * weights.channels();
     groups_ = node.attributes.Int("group", 1);
-    group_columns_ = weights.channels() / groups_;
+    group_columns_ = columns / groups_;
     padded_columns_ = RoundUp(group_columns_, format_.lanes);
     panel_width_ = format_.panel_vectors * format_.lanes;
     panels_ = DivideRoundingUp(group_columns_, panel_width_);
-    column_lanes_ = kChannelTerms + runs * DivideRoundingUp(weights.depth() / runs, terms);
+    column_lanes_ = kChannelTerms + std::ssize(sources[0]) / terms;
     NNMUX_ASSIGN_OR_RETURN(packed_, AllocateLanes(groups_ * padded_columns_, column_lanes_));
 
-    // Where each term of each lane is among a channel's weights. Each run starts a lane, and its
-    // last is filled from one place past the weights.
-    std::vector<int32_t> sources;
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      for (int64_t index = tap; index < weights.depth(); index += taps) {
-        sources.push_back(static_cast<int32_t>(index));
-      }
-      if ((tap + 1) % (taps / runs) == 0) {
-        sources.resize(RoundUp(std::ssize(sources), terms), static_cast<int32_t>(weights.depth()));
-      }
-    }
-    std::vector<int16_t> row(weights.depth() + 1);
-    for (int64_t channel = 0; channel < weights.channels(); ++channel) {
-      const int64_t column = channel % group_columns_;
+    const auto pack = format_.form == LaneForm::kQuads ? PackLanes<LaneForm::kQuads>
+                                                       : PackLanes<LaneForm::kPairs>;
+    std::vector<int16_t> row(weights.depth() + 2);
+    row[weights.depth()] = static_cast<int16_t>(-weight_shift_);
+    for (int64_t index = 0; index < columns; ++index) {
+      const int64_t channel = index % weights.channels();
+      const int64_t column = index % group_columns_;
       const int64_t first_column = column - column % panel_width_;
       const int64_t width = std::min(panel_width_, padded_columns_ - first_column);
-      int32_t* lanes = PanelAt(channel / group_columns_, first_column) + column - first_column;
+      int32_t* lanes = PanelAt(index / group_columns_, first_column) + column - first_column;
       weights.PackTerms(channel, lanes, width);
       weights.Copy(channel, weight_shift_, row.data());
-      const auto pack = format_.form == LaneForm::kQuads ? PackLanes<LaneForm::kQuads>
-                                                         : PackLanes<LaneForm::kPairs>;
-      pack(row.data(), sources, lanes + kChannelTerms * width, width);
+      pack(row.data(), sources[index / weights.channels()], lanes + kChannelTerms * width, width);
     }
     return absl::OkStatus();
   }
@@ -181,6 +231,8 @@ class ProductKernel final : public PackedKernel {
     }
   }
 
+  // The same convolution for two pixels at once, if that is faster.
+  std::unique_ptr<ProductKernel> paired_;
   LaneFormat format_{};
   int32_t weight_shift_ = 0;
   int64_t groups_ = 0;

@@ -174,6 +174,14 @@ TEST(QuantizedConv, TakesRandomGeometry) {
   }
 }
 
+TEST(QuantizedConv, PairsThePixelsOfFewChannels) {
+  Dice dice(16);
+  ExpectConv(dice, {1, 3, 8, {12, 16}, {{3, 3}, {2, 2}, {1, 1}, {0, 0, 1, 1}}});
+  for (int i = 0; i < 60; ++i) {
+    ExpectConv(dice, RandomGeometry(dice, 1, dice.Pick({1, 3}), dice.Pick({1, 2, 3, 8})));
+  }
+}
+
 TEST(QuantizedConv, SharesOutBlocksAndPanels) {
   Dice dice(3);
   ExpectConv(dice, {1, 24, 40, {50, 50}});
