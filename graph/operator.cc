@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "graph/ops/families.h"
+#include "graph/ops/random.h"
 
 namespace nnmux {
 
@@ -16,6 +17,7 @@ const std::vector<Operator>& AllOperators() {
     AddMovementOperators(*operators);
     AddPortOperators(*operators);
     AddQuantizedOperators(*operators);
+    AddRandomOperators(*operators);
     AddRecurrentOperators(*operators);
     AddSpatialOperators(*operators);
     return operators;

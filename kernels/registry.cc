@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/ops/random.h"
 #include "kernels/frames/frame.h"
 
 namespace nnmux {
@@ -102,6 +103,7 @@ absl::StatusOr<std::shared_ptr<const Kernel>> Registry::Prepare(const Node& node
 }
 
 absl::StatusOr<std::vector<Tensor>> Registry::Evaluate(const Node& node) const {
+  if (node.op == kRandom) return Unsupported("random numbers are drawn in each run");
   NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<const Kernel> kernel, Prepare(node));
   std::vector<Tensor> results;
   for (const Value* output : node.outputs) {

@@ -1,4 +1,5 @@
 #include "kernels/movement/movement.h"
+#include "kernels/movement/random.h"
 
 namespace nnmux {
 
@@ -7,6 +8,7 @@ void AddMovementKernels(Registry& registry) {
   AddGatherKernels(registry);
   AddScatterKernels(registry);
   AddGeneratorKernels(registry);
+  AddRandomKernel(registry);
   AddTopKKernel(registry);
   AddSuppressionKernel(registry);
   AddPositionKernels(registry);

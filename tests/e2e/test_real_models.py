@@ -48,8 +48,6 @@ def assert_agrees(daemon: Daemon, name: str, *all_feeds: Feeds) -> None:
 @pytest.mark.parametrize("threads", ["1", "3"])
 @pytest.mark.parametrize("name", [name for name in FEEDS if name not in QUANTISED])
 def test_float_model(name: str, threads: str) -> None:
-    if name == "piper_voice.onnx":
-        pytest.xfail("RandomNormalLike is not supported")
     with private_daemon("--threads", threads) as daemon:
         assert_agrees(daemon, name, FEEDS[name]())
 
