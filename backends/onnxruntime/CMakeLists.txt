@@ -4,7 +4,7 @@ if(NOT cache)
   set(cache $ENV{HOME}/.cache)
 endif()
 find_path(ONNXRUNTIME_HEADERS onnxruntime_cxx_api.h PATHS ${cache}/nnmux/onnxruntime/include
-          PATH_SUFFIXES onnxruntime onnxruntime/core/session NO_CACHE)
+          PATH_SUFFIXES onnxruntime onnxruntime/core/session NO_CACHE NO_CMAKE_FIND_ROOT_PATH)
 if(NOT ONNXRUNTIME_HEADERS)
   message(STATUS "ONNX Runtime's headers were not found, so its backend is left out")
   return()

@@ -145,7 +145,7 @@ OnnxFile Unwrap(const Node& node) {
                 .outputs = node.attributes.StringList("outputs")};
   size_t place = file.inputs.size();
   file.bytes = *node.constant(place);
-  for (const std::string& name : node.attributes.StringList("files")) {
+  for (const std::string& name : node.attributes.StringList("locations")) {
     file.external_files.emplace_back(name, *node.constant(++place));
   }
   return file;

@@ -1,44 +1,13 @@
 #include "daemon/workers/remote_backend.h"
 
-#include <set>
-
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
 #include "daemon/workers/remote_model.h"
+#include "graph/self_contained.h"
 
 namespace nnmux {
 namespace {
 
 // Beside those in use, for calls that make a plan for one run.
 constexpr size_t kRecentPlans = 8;
-
-bool NamesAFile(const Attribute& attribute) {
-  if (attribute.kind() != AttributeKind::kString && attribute.kind() != AttributeKind::kStrings)
-    return false;
-  static const std::set<std::string> kWords = {"path", "paths", "file",    "files",   "filename",
-                                               "dir",  "uri",   "library", "filepath"};
-  const std::vector<std::string> words = absl::StrSplit(absl::AsciiStrToLower(attribute.name), '_');
-  return std::any_of(words.begin(), words.end(),
-                     [](const std::string& word) { return kWords.contains(word); });
-}
-
-// Either would have a runtime load code or data that the daemon has not seen.
-absl::Status RefuseFilesAndContexts(const Graph& graph, std::set<const Graph*>& seen) {
-  if (!seen.insert(&graph).second) return absl::OkStatus();
-  for (const Node* node : graph.Nodes()) {
-    if (node->op.ends_with("EPContext") || node->attributes.Has("ep_cache_context"))
-      return Unsupported(node->Label(), " embeds a compiled context; load the original model");
-    for (const Attribute& attribute : node->attributes.all()) {
-      if (NamesAFile(attribute)) {
-        return Unsupported(node->Label(), " names a file in its attribute ", Quoted(attribute.name),
-                           "; a model must hold all that it needs");
-      }
-      if (const auto* subgraph = std::get_if<std::shared_ptr<const Graph>>(&attribute.data))
-        NNMUX_RETURN_IF_ERROR(RefuseFilesAndContexts(**subgraph, seen));
-    }
-  }
-  return absl::OkStatus();
-}
 
 class RemoteExecutable final : public Executable {
  public:
@@ -98,8 +67,7 @@ class RemoteBackend final : public Backend {
 
  private:
   absl::StatusOr<std::shared_ptr<RemoteModel>> Admit(const Graph& graph) const {
-    std::set<const Graph*> seen;
-    NNMUX_RETURN_IF_ERROR(RefuseFilesAndContexts(graph, seen));
+    NNMUX_RETURN_IF_ERROR(CheckSelfContained(graph));
     return RemoteModel::Create(host_, graph);
   }
 

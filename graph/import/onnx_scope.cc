@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <climits>
 
-#include "graph/import/onnx_whole.h"
 #include "graph/operator.h"
 
 namespace nnmux {
@@ -172,7 +171,6 @@ absl::StatusOr<Values> OnnxScope::Convert(const onnx::Node& node, NodeSpec spec,
     return Call(*function->second, node, spec.name, inputs);
   }
 
-  if (op == nullptr) NNMUX_RETURN_IF_ERROR(CheckSelfContained(node));
   NNMUX_ASSIGN_OR_RETURN(spec.version, OpsetVersion(domain));
   NNMUX_ASSIGN_OR_RETURN(spec.attributes, ReadAttributes(node));
   if (spec.op == "Gemm" && spec.version >= 29) spec.attributes.Set("any_rank", 1);

@@ -1,31 +1,17 @@
 #include "graph/import/onnx_whole.h"
 
-#include <algorithm>
 #include <set>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/str_split.h"
 #include "graph/import/constants.h"
 #include "graph/import/ports.h"
+#include "graph/self_contained.h"
 #include "graph/whole_onnx.h"
 
 namespace nnmux {
 namespace {
 
-constexpr std::string_view kCompiledOperators[] = {"EPContext", "Snpe"};
-constexpr std::string_view kWordsForPaths[] = {"path",     "filepath", "file",
-                                               "filename", "dir",      "folder"};
 // ONNX Runtime takes the offset of a tensor at such a location to be an address.
 constexpr std::string_view kAddressLocation = "_ORT_MEM_ADDR_";
-
-bool NamesPath(const onnx::Attribute& attribute) {
-  if (attribute.s().empty() && attribute.strings().empty() && !attribute.has_ref_attr_name()) {
-    return false;
-  }
-  const std::vector<std::string> words =
-      absl::StrSplit(absl::AsciiStrToLower(attribute.name()), '_');
-  return std::ranges::find_first_of(words, kWordsForPaths) != words.end();
-}
 
 absl::Status CheckInternal(const onnx::Tensor& tensor) {
   if (tensor.data_location() != kExternalLocation) return absl::OkStatus();
@@ -46,6 +32,9 @@ absl::Status CheckAttribute(const onnx::Attribute& attribute) {
     return Unsupported("attribute ", Quoted(attribute.name()),
                        ": lists of tensors or graphs are not supported");
   }
+  if (attribute.has_s() || attribute.strings_size() > 0 || attribute.has_ref_attr_name()) {
+    NNMUX_RETURN_IF_ERROR(RefuseTextAttribute(attribute.name()));
+  }
   NNMUX_RETURN_IF_ERROR(CheckInternal(attribute.t()));
   NNMUX_RETURN_IF_ERROR(CheckInternal(attribute.sparse_tensor()));
   if (!attribute.has_g()) return absl::OkStatus();
@@ -57,7 +46,7 @@ absl::Status CheckAttribute(const onnx::Attribute& attribute) {
 
 absl::Status CheckNodes(const google::protobuf::RepeatedPtrField<onnx::Node>& nodes) {
   for (const onnx::Node& node : nodes) {
-    absl::Status status = CheckSelfContained(node);
+    absl::Status status = RefuseCompiledContext(node.op_type());
     for (const onnx::Attribute& attribute : node.attribute())
       status.Update(CheckAttribute(attribute));
     if (!status.ok()) return WithContext(status, NodeLabel(node.name(), node.op_type()));
@@ -98,15 +87,6 @@ absl::StatusOr<std::set<std::string>> ExternalLocations(const onnx::Graph& graph
 }
 
 }  // namespace
-
-absl::Status CheckSelfContained(const onnx::Node& node) {
-  if (std::ranges::count(kCompiledOperators, node.op_type()) > 0) {
-    return Invalid("it holds or names compiled code, which is refused; load the original model");
-  }
-  const auto path = std::ranges::find_if(node.attribute(), NamesPath);
-  if (path == node.attribute().end()) return absl::OkStatus();
-  return Invalid("attribute ", Quoted(path->name()), " names a path, which is refused");
-}
 
 absl::StatusOr<Model> ImportWholeOnnx(const onnx::Model& file, std::span<const std::byte> bytes,
                                       OnnxTensorReader& tensors, ImportBudget& budget) {
@@ -155,7 +135,7 @@ absl::StatusOr<Model> ImportWholeOnnx(const onnx::Model& file, std::span<const s
   const Attributes attributes = {
       {"inputs", std::move(input_names)},
       {"outputs", std::move(output_names)},
-      {"files", std::vector<std::string>(locations.begin(), locations.end())}};
+      {"locations", std::vector<std::string>(locations.begin(), locations.end())}};
   model.graph.Insert({std::string(kWholeOnnx), attributes, "the whole model"}, std::move(inputs),
                      std::move(outputs));
   return model;

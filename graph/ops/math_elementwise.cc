@@ -236,8 +236,13 @@ void AddUnary(std::vector<Operator>& operators) {
   clip.lower = LowerClip;
   clip.infer_shapes = ClipShapes;
 
-  Operator& cast = Define(operators, "Cast", {1}, CastTypes,
-                          {{"to", kInt, true}, {"saturate", kInt}, {"round_mode", kString}});
+  Operator& cast =
+      Define(operators, "Cast", {1}, CastTypes,
+             {{"to", kInt, true},
+              {"saturate", kInt},
+              {"round_mode", kString},
+              // Our own: the model did not ask for this rounding, so a reader may skip it.
+              {"incidental", kInt}});
   cast.since = 6;
   cast.lower = LowerCast;
   Define(operators, "CastLike", {2}, nullptr, {{"saturate", kInt}, {"round_mode", kString}}).lower =

@@ -76,7 +76,7 @@ def test_nnmux_passes_every_recent_operator_test_that_onnx_runtime_does(
             f"\nnnmux passes {len(names) - len(failures)} of the {len(names)} operator tests of "
             f"onnx {onnx.__version__} that ONNX Runtime {version} passes"
         )
-    assert failures == {}
+    assert not failures, "\n".join(f"{name}: {why}" for name, why in failures.items())
 
 
 def test_only_a_contrib_operator_leaves_the_built_in_kernels(
@@ -114,8 +114,8 @@ def test_a_model_with_sequences_inside_goes_whole_with_its_external_weights(
 @pytest.mark.parametrize(
     ("node", "mention"),
     [
-        ('com.microsoft.EPContext<ep_cache_context = "x">(x)', "compiled code"),
-        ('com.microsoft.Tokenizer<vocab_file = "words.txt">(x)', "names a path"),
+        ('com.microsoft.EPContext<ep_cache_context = "x">(x)', "compiled context"),
+        ('com.microsoft.Tokenizer<vocab_file = "words.txt">(x)', "names a file"),
     ],
 )
 def test_nodes_that_lead_elsewhere_are_refused_even_in_a_branch(
