@@ -44,6 +44,16 @@ FAMILIES = {
 }
 REQUIRED_OPERATORS = {operator for family in FAMILIES.values() for operator in family.split()}
 
+_ONE_DRAW = "the case expects one particular draw of random numbers"
+_EXACT_ZEROS = "the case allows 1e-7 beside terms of 100 that cancel, which float32 cannot meet"
+# Cases that a right answer may fail, by the start of their names.
+UNCHECKABLE = {
+    "node/test_bernoulli": _ONE_DRAW,
+    "node/test_training_dropout": _ONE_DRAW,
+    "node/test_dft": _EXACT_ZEROS,
+    "node/test_stft": _EXACT_ZEROS,
+}
+
 # What became of a case: None if it passed.
 Outcome = libnnmux.Error | AssertionError | None
 
@@ -86,6 +96,10 @@ def test_case(outcome_of: Callable[[str], Outcome], device: str, name: str) -> N
     refused = isinstance(outcome, libnnmux.Error) and outcome.code == libnnmux.UNSUPPORTED
     if refused and not is_required(stored_case(name), device):
         pytest.skip(f"{device} refuses it: {outcome}")
+    if isinstance(outcome, AssertionError):
+        for prefix, reason in UNCHECKABLE.items():
+            if name.startswith(prefix):
+                pytest.skip(reason)
     if name in CONTRADICTIONS:
         assert isinstance(outcome, AssertionError), "expected an answer other than the case's"
         pytest.xfail(CONTRADICTIONS[name])
