@@ -14,6 +14,7 @@ absl::StatusOr<std::unique_ptr<Method>> MatMulMethod(const Node& node, bool cons
 std::unique_ptr<Method> DirectConvMethod(const Node& node);
 std::unique_ptr<Method> DepthwiseMethod(const Node& node);
 std::unique_ptr<Method> FirstLayerMethod(const Node& node);
+std::unique_ptr<Method> StridedWinogradMethod(const Node& node);
 std::unique_ptr<Method> WinogradMethod(const Node& node);
 
 inline bool NoneAbove(const Ints& values, int64_t most) {

@@ -9,6 +9,7 @@ absl::StatusOr<std::unique_ptr<Method>> ConvMethod(const Node& node, bool consta
   std::unique_ptr<Method> method = DepthwiseMethod(node);
   if (method == nullptr) method = FirstLayerMethod(node);
   if (method == nullptr && constant_weights) method = WinogradMethod(node);
+  if (method == nullptr && constant_weights) method = StridedWinogradMethod(node);
   if (method == nullptr) method = DirectConvMethod(node);
   return method;
 }

@@ -59,17 +59,18 @@ class Tile {
   // Adds the residual, activates and stores.
   HWY_INLINE void Store(const Product& product, int64_t first_row, Range columns) {
     const size_t last_lanes = columns.size() - (kVectors - 1) * kLanes;
-    int64_t starts[kRows];
-    Locate(product.output, first_row, columns.begin, starts);
-    if (const float* residual = product.residual) {
+    if (product.residual != nullptr) {
+      const float* residuals[kRows];
+      Locate(product.output, first_row, product.residual + columns.begin, residuals);
       ForEachSum(last_lanes, [&](Floats& sum, int r, int at, size_t lanes) NNMUX_SIMD_LAMBDA {
-        sum += LoadUpTo(kFloats, residual + starts[r] + at, lanes);
+        sum += LoadUpTo(kFloats, residuals[r] + at, lanes);
       });
     }
     Activate(product.activation, sums_);
-    float* output = product.output.data;
+    float* outputs[kRows];
+    Locate(product.output, first_row, product.output.data + columns.begin, outputs);
     ForEachSum(last_lanes, [&](Floats& sum, int r, int at, size_t lanes) NNMUX_SIMD_LAMBDA {
-      StoreUpTo(sum, kFloats, output + starts[r] + at, lanes);
+      StoreUpTo(sum, kFloats, outputs[r] + at, lanes);
     });
   }
 
@@ -80,8 +81,8 @@ class Tile {
     if (matrix.offsets != nullptr) {
       NNMUX_UNROLL for (int r = 0; r < kRows; ++r) starts[r] = base + matrix.offsets[first_row + r];
     } else {
-      NNMUX_UNROLL for (int r = 0; r < kRows; ++r) starts[r] =
-          base + (first_row + r) * matrix.stride;
+      starts[0] = base + first_row * matrix.stride;
+      NNMUX_UNROLL for (int r = 1; r < kRows; ++r) starts[r] = starts[r - 1] + matrix.stride;
     }
   }
 

@@ -15,6 +15,8 @@ struct TiledAxis {
     return window.output / period * window.dilation +
            std::min(window.output % period, window.dilation);
   }
+  // Under one tile.
+  int inputs() const { return (tile.outputs - 1) * static_cast<int>(window.stride) + tile.kernel; }
   int64_t FirstOutput(int64_t index) const {
     if (window.dilation == 1) return index * tile.outputs;
     return index / window.dilation * tile.outputs * window.dilation + index % window.dilation;
@@ -75,15 +77,15 @@ class WinogradTiling {
   };
 
   TilePixels Inputs(const Place& place) const {
-    const int64_t top = place.top - y_.window.pad_begin;
-    const int64_t left = place.left - x_.window.pad_begin;
+    const int64_t top = place.top * y_.window.stride - y_.window.pad_begin;
+    const int64_t left = place.left * x_.window.stride - x_.window.pad_begin;
     const int64_t image = place.image * y_.window.input * x_.window.input;
     const int64_t channels = conv_.input_channels;
     return {(image + top * y_.input_step + left * x_.input_step) * channels,
             y_.window.dilation * y_.input_step * channels,
             x_.window.dilation * x_.input_step * channels,
-            y_.Inside(top, y_.tile.points(), y_.window.input),
-            x_.Inside(left, x_.tile.points(), x_.window.input)};
+            y_.Inside(top, y_.inputs(), y_.window.input),
+            x_.Inside(left, x_.inputs(), x_.window.input)};
   }
 
   TilePixels Outputs(const Place& place) const {

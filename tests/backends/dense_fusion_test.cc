@@ -109,6 +109,19 @@ TEST_F(DenseFusionTest, EveryMethodTakesAResidualAndEveryActivation) {
   }
 }
 
+TEST_F(DenseFusionTest, StridedAndWidelyDilatedLayersTakeAResidualAndAnActivation) {
+  for (const int64_t stride : {1, 2}) {
+    const Ints reach(4, stride == 1 ? 9 : 1);
+    const auto build = [&](Builder& b, const Values& in) {
+      Value* y =
+          b.Op("Conv", {in[0], Weights(b, {35, 33, 3, 3}), Weights(b, {35})},
+               {{"strides", Ints(2, stride)}, {"dilations", Ints(2, reach[0])}, {"pads", reach}});
+      return b.Op("Swish", {b.Op("Add", {y, in[1]})});
+    };
+    EXPECT_EQ(Check({{2, 33, 13 * stride, 14 * stride}, {2, 35, 13, 14}}, build), "nnmux::Conv");
+  }
+}
+
 TEST_F(DenseFusionTest, AFusedSiluIsRightOverTheWholeRange) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   std::vector<float> values = {-kInfinity, -3e38f, 3e38f, kInfinity, std::nanf("")};

@@ -194,6 +194,16 @@ TEST(ConvTest, WinogradMatchesReference) {
   }
 }
 
+TEST(ConvTest, StridedWinogradMatchesReference) {
+  Dice dice(12);
+  for (int round = 0; round < 10; ++round) {
+    const int64_t channels = dice.Pick({32, 37});
+    Check(dice, "Conv", {dice.Between(1, 2), channels, dice.Between(12, 30), dice.Between(12, 30)},
+          {dice.Pick({32, 43, 80}), channels, 3, 3},
+          {{"strides", Ints{2, 2}}, {"pads", RandomPads(dice, 4, 3)}});
+  }
+}
+
 // These take the paths for weights that outgrow the cache.
 TEST(ConvTest, LargeLayersMatchReference) {
   Dice dice(4);
