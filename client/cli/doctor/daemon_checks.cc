@@ -120,7 +120,7 @@ Finding JudgeBackend(const Json& backend, const std::optional<Error>& failure) {
   if (sandbox == "none") {
     finding.verdict = Verdict::kNote;
     finding.fix =
-        "its driver can reach the daemon's files: turn the sandbox on in the daemon's "
+        "its driver can reach the daemon's files: set workers.sandbox to auto in the daemon's "
         "configuration, on a kernel with Landlock or user namespaces";
   }
   return finding;
