@@ -48,6 +48,9 @@ class Checker {
                      (IsArithmetic(node->op) &&
                       std::all_of(node->inputs.begin(), node->inputs.end(), is_known)));
       answers.push_back(facts.folds ? absl::OkStatus() : CheckNode(*node, is_known));
+      if (facts.must_not_fold && !answers.back().ok()) {
+        answers.back() = Unsupported("its result is needed outside its partition");
+      }
       facts.declined = !answers.back().ok();
       const std::optional<int> era = facts.declined ? std::nullopt : CommonEra(*node);
       facts.era = era ? *era : ++eras;

@@ -87,6 +87,9 @@ absl::Status CheckConv(const Node& node) {
 }  // namespace
 
 absl::Status CheckNode(const Node& node, absl::FunctionRef<bool(const Value*)> will_be_constant) {
+  if (node.definition != nullptr && node.definition->elementwise) {
+    NNMUX_RETURN_IF_ERROR(CheckValues(node, will_be_constant));  // The likelier reason.
+  }
   if (!HasKernel(node)) return Unsupported("there is no OpenCL kernel for it");
   NNMUX_RETURN_IF_ERROR(CheckValues(node, will_be_constant));
   if (IsAnyOf(node.op, {"Conv", "ConvTranspose"})) return CheckConv(node);
