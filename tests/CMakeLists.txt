@@ -65,6 +65,11 @@ target_compile_options(c_client PRIVATE -std=c99 -pedantic-errors)
 target_link_libraries(c_client PRIVATE nnmux_client)
 set_target_properties(c_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
+# For tests/vm/test_service.py, where it uses the installed library.
+add_executable(steady_client vm/steady_client.c)
+target_link_libraries(steady_client PRIVATE nnmux_client)
+set_target_properties(steady_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
 find_package(nlohmann_json REQUIRED)
 add_library(nnmux_test_fixture STATIC daemon/configured.cc daemon/fixture.cc)
 target_compile_options(nnmux_test_fixture PRIVATE -O0)

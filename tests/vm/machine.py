@@ -23,7 +23,7 @@ KERNEL_OPTIONS = [
 # Generous, for emulation on a busy machine: these only bound a hang.
 BOOT_SECONDS = 600
 COMMAND_SECONDS = 600
-LOG_LINES = 80
+LOG_LINES = 50
 
 
 @dataclass(frozen=True)
