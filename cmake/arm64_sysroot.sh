@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # usage: arm64_sysroot.sh PACKAGE...
-# Unpacks the arm64 builds of the libraries (*-dev) among the packages, from this machine's own apt
-# sources, into the folder that arm64.cmake uses, and prints that folder. It installs nothing, and
+# Unpacks the arm64 builds of the libraries (*-dev, *-headers) among the packages, from this machine's
+# own apt sources, into the folder that arm64.cmake uses, and prints that folder. It installs nothing, and
 # does nothing if the folder has the same packages already.
 set -euo pipefail
 
 sysroot=${XDG_CACHE_HOME:-$HOME/.cache}/nnmux/arm64-sysroot
-wanted=$(printf '%s\n' libc6-dev libstdc++6 "$@" | grep -x -e '.*-dev' -e libstdc++6 | sort -u | paste -sd,)
+wanted=$(printf '%s\n' libc6-dev libstdc++6 "$@" | grep -xE '.*-(dev|headers)|libstdc\+\+6' |
+  sort -u | paste -sd,)
 
 mkdir -p "${sysroot%/*}"
 exec 9>"$sysroot.lock"
