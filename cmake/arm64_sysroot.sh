@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # usage: arm64_sysroot.sh PACKAGE...
-# Unpacks the arm64 builds of the libraries (*-dev, *-headers) among the packages, from this machine's
-# own apt sources, into the folder that arm64.cmake uses, and prints that folder. It installs nothing, and
-# does nothing if the folder has the same packages already.
+# Unpacks the arm64 builds of the libraries (*-dev, *-headers) among the packages, from this
+# machine's own apt sources, into the folder that arm64.cmake uses, and prints that folder. It
+# installs nothing, and does nothing if the folder has the same packages already.
 set -euo pipefail
 
 sysroot=${XDG_CACHE_HOME:-$HOME/.cache}/nnmux/arm64-sysroot
