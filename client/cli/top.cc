@@ -41,7 +41,10 @@ void AddChanges(const Json& before, Json& after) {
   std::map<std::string, double> cores;
   double all_cores = 0;
   for (const Json& device : after.at("devices")) {
-    all_cores += cores[device.at("name")] = device.at("cores");
+    const std::string name = device.at("name");
+    cores[name] = device.at("cores");
+    // A list, for models that are split, has the cores of its members over again.
+    if (name.find(',') == std::string::npos) all_cores += cores[name];
   }
 
   for (const auto& [list, key] : std::map<std::string, std::string>{

@@ -165,6 +165,13 @@ void AddMachine(const Core& core, Families& all) {
       .Add(cpu, core.cpu_admission.Reserved());
   all.Gauge("device_fifo", "1 if realtime work runs under SCHED_FIFO.")
       .Add(cpu, core.pool->has_fifo());
+  Family& workers = all.Gauge("workers", "How many workers a backend has running.");
+  Family& faults =
+      all.Counter("worker_faults_total", "Workers lost to a crash, hang or bad reply.");
+  for (const BackendReport& report : core.workers.Survey(/*probe=*/false)) {
+    workers.Add({{"backend", report.name}}, report.workers);
+    faults.Add({{"backend", report.name}}, report.restarts);
+  }
   all.Gauge("uptime_seconds", "Time since the daemon started.")
       .Add({}, Seconds(SteadyNanoseconds() - core.started_ns));
   all.Gauge("build_info", "Always 1.").Add({{"version", NNMUX_VERSION}}, 1);

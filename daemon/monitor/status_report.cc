@@ -1,7 +1,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
+#include "absl/strings/str_split.h"
 #include "backends/cpu/cpu_backend.h"
 #include "daemon/monitor/census.h"
 #include "daemon/monitor/json.h"
@@ -95,8 +97,9 @@ Json TenantRows(Census& census, int64_t now) {
   return rows;
 }
 
-Json Cpu(const Core& core, const Peer& caller, const Census& census, int64_t now) {
-  const std::string name(core.cpu->name());
+// `row` has the device's name.
+Json WithClasses(Json row, const Census& census, int64_t now) {
+  const std::string name = row["name"];
   PerPriority<Usage> by_class;
   for (const auto& [tenant, book] : census.books) {
     for (const auto& [series, usage] : book.series) {
@@ -109,15 +112,52 @@ Json Cpu(const Core& core, const Peer& caller, const Census& census, int64_t now
     all.Add(by_class[priority]);
     classes[std::string(Name(priority))] = WithUsage(Json::object(), by_class[priority], now);
   }
-  Json row =
-      WithUsage({{"name", name},
-                 {"cores", core.pool->threads()},
-                 {"reserved", caller.is_admin ? Json(core.cpu_admission.Reserved()) : Json()},
-                 {"fifo", core.pool->has_fifo()},
-                 {"fifo_error", std::string(core.pool->fifo_status().message())}},
-                all, now);
+  row = WithUsage(std::move(row), all, now);
   row["classes"] = std::move(classes);
   return row;
+}
+
+// The CPU, and then each other device, or list of them, that a model is or has been on.
+Json DeviceRows(const Core& core, const Peer& caller, const Census& census, int64_t now) {
+  const std::string cpu(core.cpu->name());
+  std::set<std::string> others;
+  for (const auto& each : census.models) others.insert(each.model->device);
+  for (const auto& [tenant, book] : census.books) {
+    for (const auto& [series, usage] : book.series) others.insert(series.device);
+  }
+  others.erase(cpu);
+  Json rows = Json::array();
+  const auto add = [&](const std::string& name, double reserved) {
+    int cores = 0;
+    for (const absl::string_view part : absl::StrSplit(name, ','))
+      cores += part == cpu ? core.pool->threads() : 1;
+    rows.push_back(WithClasses({{"name", name},
+                                {"cores", cores},
+                                {"reserved", caller.is_admin ? Json(reserved) : Json()},
+                                {"fifo", core.pool->has_fifo()},
+                                {"fifo_error", std::string(core.pool->fifo_status().message())}},
+                               census, now));
+  };
+  add(cpu, core.cpu_admission.Reserved());
+  for (const std::string& name : others) add(name, 0);
+  return rows;
+}
+
+Json BackendRows(const Workers& workers) {
+  Json rows = Json::array();
+  for (const BackendReport& report : workers.Survey(/*probe=*/false)) {
+    const absl::StatusOr<DeviceInfo>& device = report.device;
+    rows.push_back(
+        {{"name", report.name},
+         {"state", report.state},
+         {"device", device.ok() ? Cat(device->name, " (", device->runtime_version, ")") : ""},
+         {"reason", std::string(device.status().message())},
+         {"sandbox", report.sandbox},
+         {"workers", report.workers},
+         {"restarts", report.restarts},
+         {"last_fault", report.last_fault}});
+  }
+  return rows;
 }
 
 Json AllocatorRows(const Allocators& allocators) {
@@ -143,7 +183,8 @@ std::string StatusReport(const Core& core, const Peer& caller) {
                  {"uptime_us", (now - core.started_ns) / 1000},
                  {"only_tenant", only_tenant ? Json(*only_tenant) : Json()},
                  {"named_models", census.model_names}};
-  status["devices"].push_back(Cpu(core, caller, census, now));
+  status["devices"] = DeviceRows(core, caller, census, now);
+  status["backends"] = BackendRows(core.workers);
   status["allocators"] = AllocatorRows(core.allocators);
   status["tenants"] = TenantRows(census, now);
   status["clients"] = Clients(census, now);

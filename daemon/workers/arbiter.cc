@@ -11,6 +11,8 @@ using worker::Gate;
 
 // A run keeps the device until another client is this far behind, so short runs go to their end.
 constexpr int64_t kToStay = -8'000'000;
+// A run's ticks end its turn sooner, but none come while its lane waits for a buffer to be mapped.
+constexpr int64_t kLongestTurn = 50'000'000;
 // An account that has been idle for this long has nothing to its credit or debit worth keeping.
 constexpr int64_t kAccountsLast = 10'000'000'000;
 
@@ -57,6 +59,7 @@ void Arbiter::Tick(DeviceRun& run, bool is_silent) {
   const std::lock_guard lock(mutex_);
   const int64_t now = SteadyNanoseconds();
   Charge(run, now);
+  run.ticked_at_ = now;
   run.is_silent_ = is_silent;
   Decide(now);
 }
@@ -132,12 +135,14 @@ void Arbiter::Remove(DeviceRun& run, int64_t now) {
 
 int64_t Arbiter::Decide(int64_t now) {
   if (holder_ != nullptr) Charge(*holder_, now);
+  for (DeviceRun* run : begun_) run->is_silent_ |= now - run->ticked_at_ > kSilentAfter;
   const auto reluctance = [&](const Ticket& ticket) -> std::optional<int64_t> {
     DeviceRun& run = RunOf(ticket);
     if (ticket.started ? run.is_silent_ : !run.CanBegin()) return std::nullopt;
     return &run == holder_ ? kToStay : 0;
   };
   int64_t wake_at = scheduler_.NextDeadline();
+  if (runs_.size() > 1) wake_at = std::min(wake_at, now + kLongestTurn);
   Scheduler::Choice choice;
   for (const Priority priority : kPriorities) {
     choice = scheduler_.Pick(priority, now, reluctance);
@@ -147,7 +152,10 @@ int64_t Arbiter::Decide(int64_t now) {
   holder_ = choice.ticket != nullptr ? &RunOf(*choice.ticket) : nullptr;
   const bool begins =
       holder_ != nullptr && std::find(begun_.begin(), begun_.end(), holder_) == begun_.end();
-  if (begins) begun_.push_back(holder_);
+  if (begins) {
+    begun_.push_back(holder_);
+    holder_->ticked_at_ = now;
+  }
 
   for (DeviceRun* run : begun_) {
     const bool goes = run == holder_ || run->is_silent_;

@@ -36,6 +36,7 @@ class DeviceRun {
   worker::Gate gate_ = worker::Gate::kOpen;
   absl::Status stop_reason_;
   int64_t has_device_since_ = 0;  // 0 while it has not.
+  int64_t ticked_at_ = 0;
   bool is_silent_ = false;
 };
 
@@ -44,6 +45,9 @@ class DeviceRun {
 // that does not stop there, or hangs, delays nobody beyond its turn. Thread-safe; nothing blocks.
 class Arbiter {
  public:
+  // A run with no slice's end, or no Tick(), for this long no longer holds up other workers' runs.
+  static constexpr int64_t kSilentAfter = 1'000'000'000;
+
   Arbiter(ThreadStarter& threads, int fifo_priority);
   ~Arbiter();
 

@@ -2,10 +2,13 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include <csignal>
 #include <filesystem>
+#include <mutex>
 #include <thread>
 
 #include "absl/strings/str_join.h"
@@ -20,6 +23,9 @@ namespace {
 constexpr int64_t kLineCost = 1'000'000'000;
 constexpr int64_t kBurstLines = 100;
 constexpr size_t kLongestLine = 500;
+
+constexpr std::string_view kScratchPrefix = "nnmux-scratch-";
+constexpr int kFolderFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
 
 // Nothing of the daemon's is passed on.
 std::vector<std::string> EnvironmentOf(const BackendConfig& config, const std::string& scratch) {
@@ -71,6 +77,23 @@ void RemoveFolder(const std::string& folder) {
   if (!folder.empty()) std::filesystem::remove_all(folder, ignored);
 }
 
+// A daemon that is killed leaves its scratch folders behind. Those in use are locked.
+void RemoveAbandoned(const std::filesystem::path& temporary) {
+  constexpr time_t kSecondsToLock = 60;
+  std::error_code error;
+  for (std::filesystem::directory_iterator at(temporary, error), end; !error && at != end;
+       at.increment(error)) {
+    if (!at->path().filename().string().starts_with(kScratchPrefix)) continue;
+    const UniqueFd fd(open(at->path().c_str(), kFolderFlags));
+    struct stat folder = {};
+    if (fstat(fd.get(), &folder) == 0 && folder.st_uid == geteuid() &&
+        time(nullptr) - folder.st_mtime > kSecondsToLock &&
+        flock(fd.get(), LOCK_EX | LOCK_NB) == 0) {
+      RemoveFolder(at->path());
+    }
+  }
+}
+
 }  // namespace
 
 ChildProcess::ChildProcess(std::string name)
@@ -81,11 +104,16 @@ absl::StatusOr<std::unique_ptr<ChildProcess>> ChildProcess::Spawn(const ModuleSp
   std::unique_ptr<ChildProcess> child(new ChildProcess(spec.name));
   std::error_code error;
   const std::filesystem::path temporary = std::filesystem::temp_directory_path(error);
-  std::string scratch = std::filesystem::canonical(temporary, error) / "nnmux-worker-XXXXXX";
+  std::string scratch =
+      std::filesystem::canonical(temporary, error) / Cat(kScratchPrefix, "XXXXXX");
   if (error || mkdtemp(scratch.data()) == nullptr) {
     return ErrnoStatus("making a scratch folder in $TMPDIR or /tmp");
   }
   child->scratch_ = scratch;
+  child->scratch_lock_.Reset(open(scratch.c_str(), kFolderFlags));
+  if (flock(child->scratch_lock_.get(), LOCK_SH) != 0) return ErrnoStatus(Quoted(scratch));
+  static std::once_flag swept;
+  std::call_once(swept, RemoveAbandoned, temporary);
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return ErrnoStatus("creating a pipe");
   child->output_.Reset(ends[0]);

@@ -38,6 +38,7 @@ class ChildProcess {
   const std::string name_;
   pid_t pid_ = 0;
   std::string scratch_;
+  UniqueFd scratch_lock_;
   UniqueFd output_;
   std::string unfinished_line_;
   Budget lines_;

@@ -11,8 +11,6 @@ using worker::Gate;
 // How often a run is looked at: the turn of clients that share a device, and the time that it takes
 // to notice a lost worker.
 constexpr std::chrono::milliseconds kTick(5);
-// A run with no slice's end for this long no longer holds up the runs of other workers.
-constexpr int64_t kSilentAfter = 1'000'000'000;
 // Under SCHED_IDLE, a run that is merely starved looks like one that hangs.
 constexpr int64_t kPatienceWithBackground = 10;
 // A realtime run goes on as an ordinary thread after this long, in case its library spins.
@@ -206,11 +204,11 @@ void RunLane::Check(RemoteExecution& run, WorkerProcess& process, Watch& watch) 
     watch.silence = 0;
   } else if (!is_held) {
     // If this thread was itself stopped or starved, so may the worker have been.
-    watch.silence += std::min(now - watch.checked, kSilentAfter);
+    watch.silence += std::min(now - watch.checked, Arbiter::kSilentAfter);
   }
   watch.slices = slices;
   watch.checked = now;
-  host_.arbiter().Tick(run, watch.silence > kSilentAfter);
+  host_.arbiter().Tick(run, watch.silence > Arbiter::kSilentAfter);
 
   if (priority_ == Priority::kRealtime && now - watch.began > kLongestUnderFifo &&
       !std::exchange(is_demoted_, true)) {

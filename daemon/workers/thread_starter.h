@@ -16,6 +16,7 @@ class ThreadStarter {
   ThreadStarter();
   ~ThreadStarter();
 
+  // Throws as std::thread does.
   std::thread Start(std::function<void()> body);
 
  private:

@@ -56,11 +56,19 @@ absl::StatusOr<std::shared_ptr<WorkerChannel>> WorkerChannel::Start(const Module
     channel->pid_ = (*child)->pid();
     channel->scratch_ = (*child)->scratch();
     spawned->set_value(absl::OkStatus());
-    channel->Serve(**child);
+    try {
+      channel->Serve(**child);
+    } catch (const std::bad_alloc&) {
+      channel->Stop();
+    }
     channel->End((*child)->Kill(), on_end);
   };
   // Detached, since a worker that is stuck in a driver may never be reaped.
-  threads.Start(supervise).detach();
+  try {
+    threads.Start(supervise).detach();
+  } catch (const std::system_error& error) {
+    return OverLimit("no thread: ", error.what());
+  }
   NNMUX_RETURN_IF_ERROR(status.get());
   return channel;
 }

@@ -55,7 +55,7 @@ class Workers::State final : public Host::Keeper {
       return device.report.device;
     lock.unlock();
 
-    const std::shared_ptr<Host> host = HostOf(name, {});
+    NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<Host> host, HostOf(name, {}));
     host->AddUse();
     const absl::StatusOr<std::shared_ptr<WorkerProcess>> process = host->Acquire();
     host->RemoveUse();
@@ -78,8 +78,9 @@ class Workers::State final : public Host::Keeper {
     return device.report.device;
   }
 
-  std::shared_ptr<const Backend> Open(const std::string& name, const Options& options) {
-    const std::shared_ptr<Host> host = HostOf(name, options);
+  absl::StatusOr<std::shared_ptr<const Backend>> Open(const std::string& name,
+                                                      const Options& options) {
+    NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<Host> host, HostOf(name, options));
     const std::lock_guard lock(mutex_);
     std::weak_ptr<const Backend>& known =
         places_.at({name, options.owner, options.allow_fp16}).backend;
@@ -127,7 +128,8 @@ class Workers::State final : public Host::Keeper {
     return hosts;
   }
 
-  std::shared_ptr<Host> HostOf(const std::string& name, const Options& options) {
+  absl::StatusOr<std::shared_ptr<Host>> HostOf(const std::string& name,
+                                               const Options& options) try {
     std::vector<std::shared_ptr<Host>> unused;  // Their threads are joined without the lock.
     const std::lock_guard lock(mutex_);
     const std::tuple key(name, options.owner, options.allow_fp16);
@@ -147,6 +149,8 @@ class Workers::State final : public Host::Keeper {
     const WorkerProcess::Options worker{options.owner, options.allow_fp16, cores_, fifo_priority_};
     const auto host = std::make_shared<Host>(name, worker, *this, threads_, *arbiter);
     return places_[key].host = host;
+  } catch (const std::system_error& error) {
+    return OverLimit("backend ", Quoted(name), ": no thread: ", error.what());
   }
 
   absl::StatusOr<ModuleSpec> Admit(const Host& host) override {
@@ -228,7 +232,7 @@ absl::StatusOr<std::shared_ptr<const Backend>> Workers::Open(const std::string& 
   return state_->Open(name, options);
 }
 
-std::vector<BackendReport> Workers::Survey(bool probe) {
+std::vector<BackendReport> Workers::Survey(bool probe) const {
   std::vector<BackendReport> reports;
   for (const std::string& name : Names()) {
     if (probe) state_->Probe(name, /*retry_failure=*/true).IgnoreError();

@@ -62,7 +62,7 @@ class Workers {
 
   // Every module. With `probe` it can take long, and asks again those that had failed. Without, it
   // does not block, and a backend that has not been probed has the error UNKNOWN.
-  std::vector<BackendReport> Survey(bool probe);
+  std::vector<BackendReport> Survey(bool probe) const;
 
   // Backend::Review() for all of them. Never blocks.
   void Review();

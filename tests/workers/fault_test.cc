@@ -188,6 +188,18 @@ TEST_F(FaultTest, AHungRunHoldsUpNoOtherWorkerAndIsNotFailedWhileItCouldWrite) {
   EXPECT_FALSE(std::filesystem::exists("/proc/" + pid));
 }
 
+TEST_F(FaultTest, AWorkerThatCannotMapABufferHoldsUpNoOther) {
+  const auto stuck = Bind({}, "alice", kRealtime);
+  const auto other = Bind({}, "bob");
+  const pid_t worker = std::stoi(Ask("pid"));
+  ASSERT_EQ(kill(worker, SIGSTOP), 0);
+  stuck->Start(1);
+  EXPECT_EQ(other->RunWell(), absl::OkStatus());
+  EXPECT_FALSE(stuck->IsDone());
+  ASSERT_EQ(kill(worker, SIGCONT), 0);
+  EXPECT_EQ(stuck->Wait(), absl::OkStatus());
+}
+
 TEST_F(FaultTest, ALongRunThatEndsSlicesIsNotHung) {
   faulty().run_timeout = 300ms;
   Configure();
