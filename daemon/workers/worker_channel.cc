@@ -24,11 +24,13 @@ constexpr int kMostUnsentReplies = 64;
 }  // namespace
 
 absl::Status StatusFromWorker(int32_t code, std::string_view text) {
-  using absl::StatusCode;
-  auto known = static_cast<StatusCode>(code);
-  // ABORTED would say that a stream has dropped the frame.
-  if (code < 0 || known > StatusCode::kUnauthenticated || known == StatusCode::kAborted)
-    known = StatusCode::kInternal;
+  using enum absl::StatusCode;
+  // Clients take the others for word of a lost session, a dropped frame or a missed deadline.
+  constexpr std::array kPassedOn = {
+      kOk,         kUnknown,       kInvalidArgument, kResourceExhausted, kFailedPrecondition,
+      kOutOfRange, kUnimplemented, kUnavailable};
+  auto known = static_cast<absl::StatusCode>(code);
+  if (std::find(kPassedOn.begin(), kPassedOn.end(), known) == kPassedOn.end()) known = kInternal;
   return {known, Printable(text.substr(0, sizeof(Message::text)))};
 }
 

@@ -149,6 +149,7 @@ TEST_F(FaultTest, AWorkersWordsAndFiguresAreMadeSafe) {
   EXPECT_THAT(Open()->Supports(ModelOf({{"supports", "refuse"}}))->at(0),
               Fails(kUnimplemented, "\\x1b"));
   EXPECT_THAT(Bind({{"run", "false-out-of-range"}})->Run(-1), Fails(kInvalidArgument, "no room"));
+  EXPECT_THAT(Bind({{"run", "not-found"}})->Run(-1), Fails(kInternal, "no such thing"));
   EXPECT_LT(Compile({{"weight_bytes", -1}}).value()->weight_bytes(), size_t{1} << 30);
   EXPECT_EQ(Report().restarts, 0);
 

@@ -79,6 +79,7 @@ absl::Status Act(std::string_view action) {
     return Act("hang");
   }
   if (verb == "refuse") return Unsupported("not \x1b[31mhere");
+  if (verb == "not-found") return absl::NotFoundError("no such thing");
   if (verb == "sleep") return Outcome(usleep(1000 * std::stoi(words[1])));
   if (verb == "shout") {
     for (int line = 0; line < 1000; ++line) std::fputs("\x1b[2Jnoise\n", stderr);
