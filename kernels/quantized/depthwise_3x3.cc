@@ -24,37 +24,37 @@ constexpr int64_t kMostPatchRowBytes = 8 << 10;
 // Products for each row of the window, with weights that are not split.
 constexpr int64_t PartsOf(LaneForm form) { return DivideRoundingUp(3, TermsOf(form)); }
 
-// The weights and terms of the channels of one vector. Each row of the window takes `kParts`
-// products: two of pairs, one of quads, or two of quads with split weights.
+// The weights of the channels of one vector. Each row of the window takes `kParts` products: two of
+// pairs, one of quads, or two of quads with split weights.
 template <LaneForm kForm, int64_t kParts>
-class Filter {
+class Weights {
  public:
+  // The levels under one row of the window.
   using Row = IntVector[kParts][4];
 
-  HWY_INLINE Filter(const DepthwiseLayer& layer, int64_t channel) {
+  static HWY_INLINE void Arrange(const ByteVector (&columns)[3], Row& row) {
+    const auto& [left, middle, right] = columns;
+    const ByteVector none = hn::Zero(kBytes);
+    if constexpr (kForm == LaneForm::kQuads) {
+      Interleave(left, middle, right, right, row[0]);
+      if constexpr (kParts == 2) Interleave(left, middle, right, right, row[1]);
+    } else {
+      Interleave(left, none, middle, none, row[0]);
+      Interleave(right, none, middle, none, row[1]);  // Its second weights are zero.
+    }
+  }
+
+  HWY_INLINE Weights(const int32_t* packed, int64_t stride) {
     NNMUX_UNROLLED
-    for (int64_t v = 0; v < 4; ++v) {
-      const int32_t* packed = layer.packed + channel + v * kLanes;
-      starts_[v] = hn::Mul(hn::LoadU(kInts, packed + kWeightSums * layer.packed_stride),
-                           hn::Set(kInts, -layer.input.zero_value()));
-      scalings_[v] = Scaling(packed, layer.packed_stride);
+    for (int64_t array = 0; array < 3 * kParts; ++array) {
       NNMUX_UNROLLED
-      for (int64_t array = 0; array < 3 * kParts; ++array) {
-        weights_[array][v] =
-            hn::LoadU(kInts, packed + (kChannelTerms + array) * layer.packed_stride);
+      for (int64_t v = 0; v < 4; ++v) {
+        weights_[array][v] = hn::LoadU(kInts, packed + array * stride + v * kLanes);
       }
     }
   }
 
-  HWY_INLINE IntVector Top(const Row& row, int64_t v) const { return Add(starts_[v], 0, row, v); }
-  HWY_INLINE IntVector Middle(IntVector sums, const Row& row, int64_t v) const {
-    return Add(sums, 1, row, v);
-  }
-  HWY_INLINE FloatVector Bottom(IntVector sums, const Row& row, int64_t v) const {
-    return scalings_[v].Apply(Add(sums, 2, row, v));
-  }
-
- private:
+  // Adds the products of the window's row `tap` to vector `v` of the sums.
   HWY_INLINE IntVector Add(IntVector start, int64_t tap, const Row& row, int64_t v) const {
     Sums<kForm> sums;
     sums.Start(start);
@@ -65,7 +65,86 @@ class Filter {
     return sums.Total();
   }
 
+ private:
   IntVector weights_[3 * kParts][4];
+};
+
+#if HWY_ARCH_ARM
+// NEON widens single products as it adds them, which takes half the instructions that pairs do.
+template <>
+class Weights<LaneForm::kPairs, 2> {
+ public:
+  using Row = int16x8_t[3][2];
+
+  static HWY_INLINE void Arrange(const ByteVector (&columns)[3], Row& row) {
+    NNMUX_UNROLLED
+    for (int64_t i = 0; i < 3; ++i) {
+      row[i][0] = vreinterpretq_s16_u16(vmovl_u8(vget_low_u8(columns[i].raw)));
+      row[i][1] = vreinterpretq_s16_u16(vmovl_high_u8(columns[i].raw));
+    }
+  }
+
+  HWY_INLINE Weights(const int32_t* packed, int64_t stride) {
+    NNMUX_UNROLLED
+    for (int64_t tap = 0; tap < 3; ++tap) {
+      NNMUX_UNROLLED
+      for (int64_t i = 0; i < 6; ++i) {
+        const int64_t column = i / 2;
+        const int32_t* pairs = packed + (2 * tap + column / 2) * stride + i % 2 * 2 * kLanes;
+        const int16x8_t low = vreinterpretq_s16_s32(vld1q_s32(pairs));
+        const int16x8_t high = vreinterpretq_s16_s32(vld1q_s32(pairs + kLanes));
+        weights_[tap][column][i % 2] = column == 1 ? vuzp2q_s16(low, high) : vuzp1q_s16(low, high);
+      }
+    }
+  }
+
+  HWY_INLINE IntVector Add(IntVector start, int64_t tap, const Row& row, int64_t v) const {
+    int32x4_t sums = start.raw;
+    NNMUX_UNROLLED
+    for (int64_t i = 0; i < 3; ++i) {
+      const int16x8_t levels = row[i][v / 2];
+      const int16x8_t weights = weights_[tap][i][v / 2];
+      sums = v % 2 == 0 ? vmlal_s16(sums, vget_low_s16(levels), vget_low_s16(weights))
+                        : vmlal_high_s16(sums, levels, weights);
+    }
+    return IntVector(sums);
+  }
+
+ private:
+  Row weights_[3];
+};
+#endif
+
+// Those weights, with the terms of their channels.
+template <LaneForm kForm, int64_t kParts>
+class Filter {
+ public:
+  using Row = typename Weights<kForm, kParts>::Row;
+
+  HWY_INLINE Filter(const DepthwiseLayer& layer, int64_t channel)
+      : weights_(layer.packed + kChannelTerms * layer.packed_stride + channel,
+                 layer.packed_stride) {
+    NNMUX_UNROLLED
+    for (int64_t v = 0; v < 4; ++v) {
+      const int32_t* packed = layer.packed + channel + v * kLanes;
+      starts_[v] = hn::Mul(hn::LoadU(kInts, packed + kWeightSums * layer.packed_stride),
+                           hn::Set(kInts, -layer.input.zero_value()));
+      scalings_[v] = Scaling(packed, layer.packed_stride);
+    }
+  }
+
+  HWY_INLINE IntVector Top(const Row& row, int64_t v) const {
+    return weights_.Add(starts_[v], 0, row, v);
+  }
+  HWY_INLINE IntVector Middle(IntVector sums, const Row& row, int64_t v) const {
+    return weights_.Add(sums, 1, row, v);
+  }
+  HWY_INLINE FloatVector Bottom(IntVector sums, const Row& row, int64_t v) const {
+    return scalings_[v].Apply(weights_.Add(sums, 2, row, v));
+  }
+
+ private:
+  Weights<kForm, kParts> weights_;
   IntVector starts_[4];
   Scaling scalings_[4];
 };
@@ -93,15 +172,7 @@ class RowReader {
 
   // Each row is loaded one call ahead. See ConvolveStrip().
   HWY_INLINE void Next(typename Filter<kForm, kParts>::Row& row) {
-    const auto& [left, middle, right] = columns_;
-    const ByteVector none = hn::Zero(kBytes);
-    if constexpr (kForm == LaneForm::kQuads) {
-      Interleave(left, middle, right, right, row[0]);
-      if constexpr (kParts == 2) Interleave(left, middle, right, right, row[1]);
-    } else {
-      Interleave(left, none, middle, none, row[0]);
-      Interleave(right, none, middle, none, row[1]);  // Its second weights are zero.
-    }
+    Weights<kForm, kParts>::Arrange(columns_, row);
     Load();
   }
 
