@@ -35,9 +35,12 @@ int64_t SteadyNanoseconds() {
 bool Spinner::Wait(Expecting expecting) {
   if (expecting == Expecting::kNothing) return false;
   const int64_t now = SteadyNanoseconds();
-  if (idle_since_ == 0 || expecting != expecting_) idle_since_ = now;
+  if (idle_since_ == 0 || expecting != expecting_) expecting_since_ = now;
+  if (idle_since_ == 0) idle_since_ = now;
   expecting_ = expecting;
-  const int64_t waited = now - idle_since_;
+  // Whole requests come and go with nothing for this thread, as those of a tiny model do.
+  if (now - idle_since_ > kLongestWaitForStep + kLongestWaitForRequest) return false;
+  const int64_t waited = now - expecting_since_;
   const bool for_step = expecting == Expecting::kStep;
   if (for_step && waited < kStepWithoutYielding) {
     Relax();

@@ -25,6 +25,7 @@ class Spinner {
  private:
   int64_t idle_since_ = 0;
   Expecting expecting_ = Expecting::kNothing;
+  int64_t expecting_since_ = 0;
   int64_t crowded_until_ = 0;
 };
 

@@ -19,8 +19,8 @@ struct Spin {
 };
 
 inline Spin PlanSpin(const LastRun& last, bool daemon_was_awake, int own_cpu) {
-  // A run this short is over before a second thread could be woken to help with it.
-  constexpr int64_t kShortRun = 25'000;
+  // A run this short is planned for one thread, or gains less from another than a sleep costs.
+  constexpr int64_t kShortRun = 40'000;
   // Past this, a wake-up is a few per cent of the call, and not worth a core's power.
   constexpr int64_t kLongestRun = 1'500'000;
   // Allows for the daemon being in the middle of something else.
