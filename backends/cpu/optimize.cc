@@ -38,11 +38,11 @@ absl::Status ApplyCpuRules(Graph& graph) {
   static const auto* const kPhases = new std::vector<Rules>{
       // Widens again, for the branches that have been inlined since.
       CollectRules({AddSimplifyingRules, AddWideningRules, AddAttentionExpandingRules,
-                    AddDenseLoweringRules, AddQuantizedLoweringRules, AddSpatialLoweringRules,
-                    AddMathLoweringRules}),
+                    AddLineLoweringRules, AddDenseLoweringRules, AddQuantizedLoweringRules,
+                    AddSpatialLoweringRules, AddMathLoweringRules}),
       CollectRules({AddSimplifyingRules, AddLayoutRules, AddSpatialLayoutRules}),
       CollectRules({AddSimplifyingRules, AddQuantizedFusionRules, AddDenseFusionRules,
-                    AddDenseAlgebraRules}),
+                    AddDenseAlgebraRules, AddLineFusionRules}),
       CollectRules({AddSimplifyingRules, AddMovementFusionRules}),
       CollectRules({AddMathFusionRules})};
   NNMUX_RETURN_IF_ERROR(ApplyRules(graph, *kWidening, EvaluateOnCpu));

@@ -180,8 +180,11 @@ void AddFusedDenseOperators(std::vector<Operator>& operators) {
   const Operator::AttributeSpec parameters{"activation_parameters", kFloats};
   operators.push_back({.name = kFusedConv,
                        .inputs = {2, 4},
-                       .attributes = WindowAttributes(
-                           {activation, parameters, {"group", kInt}, {"planar_input", kInt}}),
+                       .attributes = WindowAttributes({activation,
+                                                       parameters,
+                                                       {"group", kInt},
+                                                       {"planar_input", kInt},
+                                                       {"input_leak", kFloat}}),
                        .infer_types = SameTypes,
                        .infer_shapes = FusedConvShape});
   Operator pooled = operators.back();

@@ -17,6 +17,12 @@ std::unique_ptr<Method> FirstLayerMethod(const Node& node);
 std::unique_ptr<Method> StridedWinogradMethod(const Node& node);
 std::unique_ptr<Method> WinogradMethod(const Node& node);
 
+// Whether a 1-D convolution with such weights gets Winograd tiles of ten points, and whether `conv`
+// will use them. Only then may it have an "input_leak" in (0, 1), the slope of a LeakyRelu that is
+// applied to its input.
+bool SuitsLongTiles(const Shape& weights);
+bool RunsInLongTiles(const Node& conv);
+
 inline bool NoneAbove(const Ints& values, int64_t most) {
   return std::all_of(values.begin(), values.end(), [&](int64_t value) { return value <= most; });
 }

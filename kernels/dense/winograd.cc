@@ -51,6 +51,7 @@ class WinogradPlan {
         panels_(panels),
         weights_(weights),
         activation_(Activation::Read(node.attributes)),
+        leak_(node.attributes.Float("input_leak", 1)),
         tiling_(conv, shape_),
         split_(panels, 1, tiling_.tiles(), Cost(), environment),
         shares_inputs_(split_.splits_columns()),
@@ -94,19 +95,25 @@ class WinogradPlan {
                                      : task.local<float>();
       if (!shares_inputs_) Input(task, block.rows, inputs);
       Multiply(block, inputs, task.local<float>());
-      const Range columns = panels_.ColumnsOf(block.panels);
-      tiling_.ForEach(block.rows, [&](int64_t tile, const WinogradTiling::Place& place) {
-        Output(task, tile, tiling_.Outputs(place), columns);
-      });
+      Output(task, block.rows, panels_.ColumnsOf(block.panels));
     });
   }
 
   void Input(const Task& task, Range tiles, float* inputs) const {
-    tiling_.ForEach(tiles, [&](int64_t tile, const WinogradTiling::Place& place) {
-      functions_.transform_input(
-          task.input<float>(kDataInput), tiling_.Inputs(place),
-          {inputs_.At(inputs, 0, tile), inputs_.point_step, panels_.depth()});
-    });
+    const auto* image = task.input<float>(kDataInput);
+    const auto points = [&](int64_t tile) {
+      return TilePoints{inputs_.At(inputs, 0, tile), inputs_.point_step, panels_.depth()};
+    };
+    tiling_.ForEachRun(
+        tiles,
+        [&](int64_t tile, const WinogradTiling::Place& place) {
+          functions_.transform_input(image, leak_, tiling_.Inputs(place), points(tile));
+        },
+        [&](int64_t tile, const WinogradTiling::Place& place, TileRun run) {
+          run.pixel_step = panels_.depth();
+          run.tile_step = inputs_.tile_step;
+          functions_.transform_inputs(image, leak_, tiling_.Inputs(place), points(tile), run);
+        });
   }
 
   void Multiply(const ProductSplit::Block& block, float* inputs, float* local) const {
@@ -123,14 +130,29 @@ class WinogradPlan {
     }
   }
 
-  void Output(const Task& task, int64_t tile, TilePixels pixels, Range columns) const {
-    const TilePoints points{outputs_.At(task.local<float>(), 0, tile) + columns.begin,
-                            outputs_.point_step, columns.size()};
-    const float* bias = OffsetIfPresent(task.input<float>(kBiasInput), columns.begin);
-    const auto* residual = task.input<float>(kResidualInput);
-    pixels.origin += columns.begin;
-    functions_.transform_output(points, pixels,
-                                {task.output<float>(), bias, residual, activation_});
+  void Output(const Task& task, Range tiles, Range columns) const {
+    const TileOutput output{task.output<float>(),
+                            OffsetIfPresent(task.input<float>(kBiasInput), columns.begin),
+                            task.input<float>(kResidualInput), activation_};
+    const auto points = [&](int64_t tile) {
+      return TilePoints{outputs_.At(task.local<float>(), 0, tile) + columns.begin,
+                        outputs_.point_step, columns.size()};
+    };
+    const auto pixels = [&](const WinogradTiling::Place& place) {
+      TilePixels of_tile = tiling_.Outputs(place);
+      of_tile.origin += columns.begin;
+      return of_tile;
+    };
+    tiling_.ForEachRun(
+        tiles,
+        [&](int64_t tile, const WinogradTiling::Place& place) {
+          functions_.transform_output(points(tile), pixels(place), output);
+        },
+        [&](int64_t tile, const WinogradTiling::Place& place, TileRun run) {
+          run.pixel_step = panels_.columns();
+          run.tile_step = outputs_.tile_step;
+          functions_.transform_outputs(points(tile), pixels(place), output, run);
+        });
   }
 
   WinogradShape shape_;
@@ -138,6 +160,7 @@ class WinogradPlan {
   Panels panels_;
   const float* weights_;
   Activation activation_;
+  float leak_;
   WinogradTiling tiling_;
   ProductSplit split_;
   bool shares_inputs_;
@@ -196,11 +219,15 @@ double TimeWith(const ConvGeometry& conv, WinogradShape shape) {
   return computing + fetching - kOverlap * std::min(computing, fetching);
 }
 
+// The index in kWinogradShapes of the tile of ten points for a 1-D kernel of 3, 5 or 7.
+int LongShapeFor(const Shape& weights) { return 2 + static_cast<int>(weights[2] / 2); }
+
 // An index of kWinogradShapes.
 std::optional<int> ShapeFor(const Node& node) {
   const Shape& weights = node.input_shape(kWeightsInput);
   const Ints kernel(weights.begin() + 2, weights.end());
   if (kernel == Ints{5} || kernel == Ints{5, 1} || kernel == Ints{1, 5}) return 2;
+  if (kernel == Ints{7}) return LongShapeFor(weights);
   if (kernel != Ints{3, 3}) return std::nullopt;
   if (node.HasShapes()) {
     const ConvGeometry conv = *ResolveFusedConv(node);
@@ -221,17 +248,70 @@ bool IsLikelyFaster(const Node& node, WinogradShape shape) {
          3 * tiles * shape.points() <= 2 * conv.batch * conv.output_pixels() * conv.taps();
 }
 
+// With fewer input channels the transforms cost more than they save.
+constexpr int64_t kLeastChannels = 8;
+static_assert(kLeastChannels > kMostPlanarChannels);
+
+bool IsDenseWithUnitStrides(const Node& node) {
+  const Shape& weights = node.input_shape(kWeightsInput);
+  return weights[1] >= kLeastChannels && weights[0] > 0 && node.attributes.Int("group", 1) == 1 &&
+         NoneAbove(node.attributes.IntList("strides"), 1);
+}
+
+// For a line whose length is not known yet. It may be a whole utterance or, in a streaming model, a
+// few samples, so the weights are packed both ways.
+class LongOrShortLine final : public Method {
+ public:
+  explicit LongOrShortLine(const Node& node)
+      : long_(LongShapeFor(node.input_shape(kWeightsInput)), node.input_shape(kWeightsInput)),
+        short_(DirectConvMethod(node)) {}
+
+  int64_t packed_size() const override { return long_.packed_size() + short_->packed_size(); }
+  int64_t parts() const override { return long_.parts() + short_->parts(); }
+
+  void Pack(const float* weights, int64_t part, float* packed) const override {
+    if (part < long_.parts()) return long_.Pack(weights, part, packed);
+    short_->Pack(weights, part - long_.parts(), packed + long_.packed_size());
+  }
+
+  absl::StatusOr<Work> Plan(const Node& node, const Environment& environment,
+                            PackedWeights weights) const override {
+    if (RunsInLongTiles(node)) return long_.Plan(node, environment, weights);
+    return short_->Plan(node, environment, {true, weights.data + long_.packed_size()});
+  }
+
+ private:
+  Winograd long_;
+  std::unique_ptr<Method> short_;
+};
+
 }  // namespace
 
-std::unique_ptr<Method> WinogradMethod(const Node& node) {
-  const Shape& weights = node.input_shape(kWeightsInput);
-  // With fewer input channels the transforms cost more than they save.
-  constexpr int64_t kLeastChannels = 8;
-  static_assert(kLeastChannels > kMostPlanarChannels);
-  if (weights[1] < kLeastChannels || weights[0] == 0 || node.attributes.Int("group", 1) != 1 ||
-      !NoneAbove(node.attributes.IntList("strides"), 1)) {
-    return nullptr;
+bool SuitsLongTiles(const Shape& weights) {
+  // Wider layers see short lines, and would wait on memory for weights up to three times as large.
+  constexpr int64_t kMostChannelPairs = 256 * 256;
+  return weights.size() == 3 && (weights[2] == 3 || weights[2] == 5 || weights[2] == 7) &&
+         weights[1] >= kLeastChannels && weights[0] * weights[1] <= kMostChannelPairs;
+}
+
+bool RunsInLongTiles(const Node& conv) {
+  // Fewer rows than a register tile has leave each product waiting for its weights.
+  constexpr int64_t kLeastTiles = 6;
+  const Value& weights = *conv.inputs[kWeightsInput];
+  if (!conv.HasShapes() || !(weights.constant || weights.packed) ||
+      !SuitsLongTiles(*weights.shape) || !IsDenseWithUnitStrides(conv)) {
+    return false;
   }
+  const WinogradShape shape = kWinogradShapes[LongShapeFor(*weights.shape)];
+  return WinogradTiling(*ResolveFusedConv(conv), shape).tiles() >= kLeastTiles &&
+         IsLikelyFaster(conv, shape);
+}
+
+std::unique_ptr<Method> WinogradMethod(const Node& node) {
+  if (!IsDenseWithUnitStrides(node)) return nullptr;
+  const Shape& weights = node.input_shape(kWeightsInput);
+  if (SuitsLongTiles(weights) && !node.HasShapes()) return std::make_unique<LongOrShortLine>(node);
+  if (RunsInLongTiles(node)) return std::make_unique<Winograd>(LongShapeFor(weights), weights);
   const std::optional<int> shape = ShapeFor(node);
   if (!shape || !IsLikelyFaster(node, kWinogradShapes[*shape])) return nullptr;
   return std::make_unique<Winograd>(*shape, weights);

@@ -21,6 +21,14 @@ struct TiledAxis {
     if (window.dilation == 1) return index * tile.outputs;
     return index / window.dilation * tile.outputs * window.dilation + index % window.dilation;
   }
+  // The tiles whose inputs and outputs are all inside, for a stride of 1.
+  Range Interior() const {
+    const int64_t period = tile.outputs * window.dilation;
+    const int64_t end =
+        std::min(window.output, window.input + window.pad_begin - window.span() + 1);
+    return {(window.pad_begin + period - 1) / period * window.dilation,
+            end / period * window.dilation};
+  }
   // A bit for each of `count` pixels from `first` on that lies in [0, extent).
   uint32_t Inside(int64_t first, int count, int64_t extent) const {
     if (first >= 0 && first + (count - 1) * window.dilation < extent) return ~0u;
@@ -66,6 +74,26 @@ class WinogradTiling {
       for (; tile < std::min(tiles.end, (line + 1) * across_); ++tile) {
         body(tile - tiles.begin, Place{line / down_, top, x_.FirstOutput(tile - line * across_)});
       }
+    }
+  }
+
+  // As ForEach, but calls whole(index, place, run) for runs of tiles inside a 1-D image. It is
+  // for the caller to set their steps.
+  template <typename Single, typename Whole>
+  void ForEachRun(Range tiles, const Single& single, const Whole& whole) const {
+    if (conv_.window.size() != 1) return ForEach(tiles, single);
+    const Range interior = x_.Interior();
+    const int64_t dilation = x_.window.dilation;
+    for (int64_t tile = tiles.begin; tile < tiles.end;) {
+      const int64_t at = tile % across_;
+      const Place place{tile / across_, 0, x_.FirstOutput(at)};
+      if (at < interior.begin || at >= interior.end) {
+        single(tile++ - tiles.begin, place);
+        continue;
+      }
+      const TileRun run{std::min(interior.end - at, tiles.end - tile), at % dilation, dilation};
+      whole(tile - tiles.begin, place, run);
+      tile += run.tiles;
     }
   }
 

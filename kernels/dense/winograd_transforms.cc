@@ -15,15 +15,16 @@ namespace {
 
 // What the transforms multiply by, worked out while compiling.
 struct Coefficients {
-  static constexpr int kMostPairs = 3;
+  static constexpr int kMostPairs = 4;
+  static constexpr int kMostOutputs = 8;
 
   constexpr explicit Coefficients(WinogradAxis axis) {
     for (int left_out = 0; left_out <= axis.pairs(); ++left_out) {
-      float* polynomial = roots_polynomial[left_out];
+      double* polynomial = roots_polynomial[left_out];
       polynomial[0] = 1;
       for (int pair = 0; pair < axis.pairs(); ++pair) {
         if (pair == left_out) continue;
-        const auto square = static_cast<float>(axis.Pair(pair) * axis.Pair(pair));
+        const double square = axis.Pair(pair) * axis.Pair(pair);
         for (int i = kMostPairs; i >= 0; --i) {
           polynomial[i] = (i > 0 ? polynomial[i - 1] : 0) - square * polynomial[i];
         }
@@ -31,27 +32,27 @@ struct Coefficients {
     }
     for (int pair = 0; pair < axis.pairs(); ++pair) {
       powers[pair][0] = 1;
-      for (int i = 1; i < 4; ++i) {
-        powers[pair][i] = powers[pair][i - 1] * static_cast<float>(axis.Pair(pair));
+      for (int i = 1; i < kMostOutputs; ++i) {
+        powers[pair][i] = powers[pair][i - 1] * axis.Pair(pair);
       }
     }
   }
 
   // The product of (x^2 - p^2) over all pairs but one, or last over all, in rising powers of x^2.
-  float roots_polynomial[kMostPairs + 1][kMostPairs + 1] = {};
-  float powers[kMostPairs][4] = {};
+  double roots_polynomial[kMostPairs + 1][kMostPairs + 1] = {};
+  double powers[kMostPairs][kMostOutputs] = {};
 };
 
 // sum + factor * x, for a factor that is known while compiling.
-HWY_INLINE Floats AddScaled(Floats sum, float factor, Floats x) {
+HWY_INLINE Floats AddScaled(Floats sum, double factor, Floats x) {
   if (factor == 1) return sum + x;
   if (factor == -1) return sum - x;
-  return hn::MulAdd(hn::Set(kFloats, factor), x, sum);
+  return hn::MulAdd(hn::Set(kFloats, static_cast<float>(factor)), x, sum);
 }
 
 // The sum of polynomial[i] * values[2 * i], where polynomial[kDegree] is 1.
 template <int kDegree>
-HWY_INLINE Floats EveryOther(const float* polynomial, const Floats* values) {
+HWY_INLINE Floats EveryOther(const double* polynomial, const Floats* values) {
   Floats sum = values[2 * kDegree];
   NNMUX_UNROLL for (int i = 0; i < kDegree; ++i) sum = AddScaled(sum, polynomial[i], values[2 * i]);
   return sum;
@@ -87,7 +88,7 @@ HWY_INLINE void PointsToOutputs(const Floats* points, Floats* outputs) {
     const Floats odd = points[2 * pair + 1] - points[2 * pair + 2];
     NNMUX_UNROLL for (int i = 0; i <= kLast; ++i) {
       const Floats part = i % 2 == 0 ? even : odd;
-      const float power = kTable.powers[pair][i];
+      const auto power = static_cast<float>(kTable.powers[pair][i]);
       const bool first = pair == 0 && i > 0 && i < kLast;
       outputs[i] = first ? part * hn::Set(kFloats, power) : AddScaled(outputs[i], power, part);
     }
@@ -136,7 +137,8 @@ void TransformKernel(float* runs, int64_t count, int64_t step) {
 HWY_INLINE bool HasBit(uint32_t bits, int index) { return (bits >> index & 1) != 0; }
 
 template <WinogradShape kShape>
-void TransformInput(const float* image, const TilePixels& tile, const TilePoints& values) {
+void TransformInput(const float* image, float leak, const TilePixels& tile,
+                    const TilePoints& values) {
   constexpr int kHeight = kShape.y.points();
   constexpr int kWidth = kShape.x.points();
   const TilePixels pixels = tile;
@@ -150,6 +152,10 @@ void TransformInput(const float* image, const TilePixels& tile, const TilePoints
       NNMUX_UNROLL for (int x = 0; x < kWidth; ++x, from += pixels.column_step) {
         inputs[x] = HWY_LIKELY(HasBit(inside, x)) ? LoadUpTo(kFloats, image + from, lanes)
                                                   : hn::Zero(kFloats);
+      }
+      if (kHeight == 1 && leak != 1) {
+        NNMUX_UNROLL for (Floats& input : inputs) input =
+            hn::Max(input, input * hn::Set(kFloats, leak));
       }
       InputsToPoints<kShape.x>(inputs, rows[y]);
     }
@@ -213,13 +219,50 @@ void TransformOutput(const TilePoints& values, const TilePixels& tile, const Til
   });
 }
 
+// Calls `body` with `pixels` and `points` set to each tile of the run.
+template <WinogradShape kShape, typename Body>
+HWY_INLINE void ForEachTile(TileRun run, TilePixels& pixels, TilePoints& points, const Body& body) {
+  pixels.rows = pixels.columns = ~0u;
+  for (int64_t tile = 0; tile < run.tiles; ++tile) {
+    body();
+    points.data += run.tile_step;
+    pixels.origin += run.pixel_step;
+    if (++run.phase < run.dilation) continue;
+    run.phase = 0;
+    pixels.origin += (kShape.x.outputs - 1) * pixels.column_step;
+  }
+}
+
+template <WinogradShape kShape>
+HWY_FLATTEN void TransformInputs(const float* image, float leak, TilePixels pixels,
+                                 TilePoints points, TileRun run) {
+  ForEachTile<kShape>(run, pixels, points, [&]() NNMUX_SIMD_LAMBDA {
+    TransformInput<kShape>(image, leak, pixels, points);
+  });
+}
+
+template <WinogradShape kShape>
+HWY_FLATTEN void TransformOutputs(TilePoints points, TilePixels pixels, TileOutput output,
+                                  TileRun run) {
+  ForEachTile<kShape>(run, pixels, points,
+                      [&]() NNMUX_SIMD_LAMBDA { TransformOutput<kShape>(points, pixels, output); });
+}
+
 template <int kIndex>
-constexpr WinogradFunctions kFunctions = {TransformKernel<kWinogradShapes[kIndex]>,
-                                          TransformInput<kWinogradShapes[kIndex]>,
-                                          TransformOutput<kWinogradShapes[kIndex]>};
+constexpr WinogradFunctions kFunctions = [] {
+  constexpr WinogradShape kShape = kWinogradShapes[kIndex];
+  WinogradFunctions functions{TransformKernel<kShape>, TransformInput<kShape>,
+                              TransformOutput<kShape>};
+  if constexpr (kShape.y.points() == 1) {
+    functions.transform_inputs = TransformInputs<kShape>;
+    functions.transform_outputs = TransformOutputs<kShape>;
+  }
+  return functions;
+}();
 
 WinogradFunctions GetWinogradFunctions(int shape) {
-  return std::array{kFunctions<0>, kFunctions<1>, kFunctions<2>}[shape];
+  return std::array{kFunctions<0>, kFunctions<1>, kFunctions<2>,
+                    kFunctions<3>, kFunctions<4>, kFunctions<5>}[shape];
 }
 
 }  // namespace

@@ -15,6 +15,7 @@ struct WinogradAxis {
   constexpr int pairs() const { return (points() - 1) / 2; }
   // Points near 1, in pairs of near reciprocals, keep the rounding errors small.
   constexpr double Pair(int index) const {
+    if (points() == 10) return std::array{0.4375, 0.8125, 1.25, 2.25}[index];
     return points() == 6 ? std::array{0.625, 1.5}[index] : std::array{1.0, 2.0, 0.5}[index];
   }
   // What tap `tap` of the kernel weighs at point `point`, in the order 0, +p, -p, ..., infinity.
@@ -32,8 +33,9 @@ struct WinogradShape {
   WinogradAxis x;
 };
 
-inline constexpr WinogradShape kWinogradShapes[] = {
-    {{4, 3}, {4, 3}}, {{2, 3}, {2, 3}}, {{1, 1}, {4, 5}}};
+inline constexpr WinogradShape kWinogradShapes[] = {{{4, 3}, {4, 3}}, {{2, 3}, {2, 3}},
+                                                    {{1, 1}, {4, 5}}, {{1, 1}, {8, 3}},
+                                                    {{1, 1}, {6, 5}}, {{1, 1}, {4, 7}}};
 
 // Where a tile's pixels lie in an image, in floats.
 struct TilePixels {
@@ -61,13 +63,33 @@ struct TileOutput {
   Activation activation;
 };
 
+// Successive tiles of a line that lie wholly inside it. They are a pixel apart, but for a leap
+// after every `dilation` of them. Steps are in floats.
+struct TileRun {
+  int64_t tiles = 0;
+  // Of the first tile, below `dilation`.
+  int64_t phase = 0;
+  int64_t dilation = 1;
+  int64_t pixel_step = 0;
+  // From one tile's transformed values to the next's.
+  int64_t tile_step = 0;
+};
+
 struct WinogradFunctions {
   // In place, from a run of `count` floats for each tap to one for each point, `step` apart. They
   // are aligned whole vectors.
   void (*transform_kernel)(float* runs, int64_t count, int64_t step);
-  void (*transform_input)(const float* image, const TilePixels& pixels, const TilePoints& points);
+  // Tiles of one row first multiply negative inputs by `leak`, which is in (0, 1].
+  void (*transform_input)(const float* image, float leak, const TilePixels& pixels,
+                          const TilePoints& points);
   void (*transform_output)(const TilePoints& points, const TilePixels& pixels,
                            const TileOutput& output);
+  // Null unless tiles have one row. These start from the first tile's arguments, and save the
+  // setting up, which for a narrow layer costs as much as a tile.
+  void (*transform_inputs)(const float* image, float leak, TilePixels pixels, TilePoints points,
+                           TileRun run) = nullptr;
+  void (*transform_outputs)(TilePoints points, TilePixels pixels, TileOutput output,
+                            TileRun run) = nullptr;
 };
 
 // For kWinogradShapes[shape].

@@ -324,5 +324,23 @@ TEST_F(DenseFusionTest, AttentionReadsItsHeadsInPlace) {
   }
 }
 
+TEST_F(DenseFusionTest, LongLinesApplyTheLeakyReluBeforeThem) {
+  const auto runs_apart = [&](int64_t length, float slope, bool static_shapes) {
+    const Build build = [&](Builder& builder, const Values& inputs) {
+      Value* x = builder.Transpose(inputs[0], {0, 2, 1});
+      Value* leaky = builder.Op("LeakyRelu", {x}, {{"alpha", slope}});
+      Value* conv = builder.Op("Conv", {leaky, Weights(builder, {16, 16, 7})},
+                               {{"pads", Ints{9, 9}}, {"dilations", Ints{3}}});
+      return builder.Op("Add", {conv, x});
+    };
+    return Check({{2, length, 16}}, build, static_shapes).find("LeakyRelu") != std::string::npos;
+  };
+  for (const bool static_shapes : {false, true}) {
+    EXPECT_FALSE(runs_apart(200, 0.1f, static_shapes));
+    EXPECT_TRUE(runs_apart(2, 0.1f, static_shapes));
+    EXPECT_TRUE(runs_apart(200, 2, static_shapes));
+  }
+}
+
 }  // namespace
 }  // namespace nnmux::testing

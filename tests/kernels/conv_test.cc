@@ -204,6 +204,32 @@ TEST(ConvTest, StridedWinogradMatchesReference) {
   }
 }
 
+TEST(ConvTest, LongLinesMatchReference) {
+  Dice dice(21);
+  for (int round = 0; round < 36; ++round) {
+    const int64_t kernel = 3 + round % 3 * 2;
+    const int64_t dilation = dice.Pick({1, 1, 2, 3, 12});
+    const int64_t channels = dice.Pick({8, 19, 32});
+    // The shortest are left to the direct method.
+    const int64_t length = (kernel - 1) * dilation + dice.Pick({1, 50, 97, 300});
+    Check(dice, "Conv", {dice.Between(1, 2), channels, length},
+          {dice.Pick({1, 16, 37, 70}), channels, kernel},
+          {{"pads", RandomPads(dice, 2, kernel * dilation)}, {"dilations", Ints{dilation}}});
+  }
+}
+
+TEST(ConvTest, UpsamplingLinesMatchReference) {
+  Dice dice(22);
+  for (int round = 0; round < 16; ++round) {
+    const int64_t stride = dice.Pick({1, 2, 3, 8});
+    const int64_t before = dice.Between(0, stride);
+    const int64_t after = dice.Between(stride - before, stride);
+    Check(dice, "ConvTranspose", {dice.Between(0, 2), 9, dice.Pick({1, 5, 70})},
+          {9, dice.Pick({1, 6}), stride + before + after},
+          {{"strides", Ints{stride}}, {"pads", Ints{before, after}}});
+  }
+}
+
 // These take the paths for weights that outgrow the cache.
 TEST(ConvTest, LargeLayersMatchReference) {
   Dice dice(4);

@@ -18,6 +18,8 @@ void AddWideningRules(Rules& rules);
 // channels-last operators between two Transposes. Weights are packed after the last phase at load,
 // so a node with weights must be lowered even while its input shapes are unknown.
 void AddDenseLoweringRules(Rules& rules);
+// Ahead of those, for the CPU alone.
+void AddLineLoweringRules(Rules& rules);
 void AddMathLoweringRules(Rules& rules);
 void AddQuantizedLoweringRules(Rules& rules);
 void AddSpatialLoweringRules(Rules& rules);
@@ -31,6 +33,7 @@ void AddQuantizedFusionRules(Rules& rules);
 void AddDenseFusionRules(Rules& rules);
 // With them: rewrites that suit only the CPU's kernels.
 void AddDenseAlgebraRules(Rules& rules);
+void AddLineFusionRules(Rules& rules);
 
 // Phase 4: the data movement that is left is composed into as few copies as can be.
 void AddMovementFusionRules(Rules& rules);
