@@ -149,8 +149,9 @@ class Filter {
   Scaling scalings_[4];
 };
 
-// Reads the rows of a strip, from the top.
-template <LaneForm kForm, int64_t kParts>
+// Reads the rows of a strip, from the top. With two `kLoads`, a vector is made of every other pixel
+// of two, which takes out a stride of 2. A pixel must then be a power of two of lanes.
+template <LaneForm kForm, int64_t kParts, int64_t kLoads>
 class RowReader {
  public:
   // `left` is the offset within a row of the vector under the window's first column.
@@ -163,10 +164,15 @@ class RowReader {
       return hn::FirstN(kBytes, std::min(std::max<int64_t>(count, 0), kVectorBytes));
     };
     NNMUX_UNROLLED
-    for (int64_t i = 0; i < 3; ++i, left += image.x.dilation * image.channels) {
-      inside_[i] = hn::AndNot(before(-left), before(image.row_bytes() - left));
-      offsets_[i] = std::clamp(left - rows.first, -kVectorBytes, rows.bytes);
+    for (int64_t i = 0; i < 3 * kLoads; ++i) {
+      const int64_t at =
+          left + i / kLoads * image.x.dilation * image.channels + i % kLoads * kVectorBytes;
+      inside_[i] = hn::AndNot(before(-at), before(image.row_bytes() - at));
+      offsets_[i] = std::clamp(at - rows.first, -kVectorBytes, rows.bytes);
     }
+    const IntVector lane = hn::Iota(kInts, 0);
+    const IntVector skipped = hn::And(lane, hn::Set(kInts, static_cast<int>(-image.channels / 4)));
+    sources_ = hn::BitCast(kInts, TransposeLanes<4>(hn::BitCast(kBytes, hn::Add(lane, skipped))));
     Load();
   }
 
@@ -180,18 +186,36 @@ class RowReader {
   HWY_INLINE void Load() {
     const uint8_t* from = *row_++;
     // Adding flips the top bit too, and AVX-512 can mask an addition by bytes.
+    const auto load = [&](int64_t i) NNMUX_SIMD_LAMBDA {
+      return hn::IfThenElse(inside_[i], hn::Add(hn::LoadU(kBytes, from + offsets_[i]), flip_),
+                            zero_);
+    };
     NNMUX_UNROLLED
     for (int64_t i = 0; i < 3; ++i) {
-      columns_[i] = TransposeLanes<4>(
-          hn::IfThenElse(inside_[i], hn::Add(hn::LoadU(kBytes, from + offsets_[i]), flip_), zero_));
+      if constexpr (kLoads == 1) {
+        columns_[i] = TransposeLanes<4>(load(i));
+      } else {
+        columns_[i] = EveryOtherPixel(load(2 * i), load(2 * i + 1));
+      }
     }
+  }
+
+  HWY_INLINE ByteVector EveryOtherPixel(ByteVector first, ByteVector second) const {
+    const IntVector last = hn::Set(kInts, kLanes - 1);
+    const auto indices = hn::IndicesFromVec(kInts, hn::And(sources_, last));
+    return hn::BitCast(kBytes,
+                       hn::IfThenElse(hn::Gt(sources_, last),
+                                      hn::TableLookupLanes(hn::BitCast(kInts, second), indices),
+                                      hn::TableLookupLanes(hn::BitCast(kInts, first), indices)));
   }
 
   ByteVector flip_;
   ByteVector zero_;
   ByteVector columns_[3];
-  hn::Mask<hn::ScalableTag<uint8_t>> inside_[3];
-  int64_t offsets_[3];
+  // For each lane of a column, the lane of two loads that it comes from.
+  IntVector sources_;
+  hn::Mask<hn::ScalableTag<uint8_t>> inside_[3 * kLoads];
+  int64_t offsets_[3 * kLoads];
   const uint8_t* const* row_;
 };
 
@@ -205,9 +229,9 @@ struct StripOutput {
 
 // From its loads to its store a row is one chain of some 50 cycles, of which a core's queues hold
 // only two or three. So each turn of the loop loads one row, sums another and stores a third.
-template <LaneForm kForm, int64_t kParts, int64_t kStride>
-HWY_INLINE void ConvolveStrip(const Filter<kForm, kParts>& filter, RowReader<kForm, kParts> reader,
-                              StripOutput output) {
+template <LaneForm kForm, int64_t kParts, int64_t kStride, int64_t kLoads>
+HWY_INLINE void ConvolveStrip(const Filter<kForm, kParts>& filter,
+                              RowReader<kForm, kParts, kLoads> reader, StripOutput output) {
   typename Filter<kForm, kParts>::Row row;
   // The sums of output rows that have seen one row of their window, and two.
   IntVector begun[4];
@@ -249,7 +273,7 @@ HWY_INLINE void ConvolveStrip(const Filter<kForm, kParts>& filter, RowReader<kFo
   StoreUpTo(Narrow(levels, output.levels), kBytes, output.first, output.bytes);
 }
 
-template <LaneForm kForm, int64_t kParts, int64_t kStride>
+template <LaneForm kForm, int64_t kParts, int64_t kStride, int64_t kLoads>
 void ConvolvePatch(const DepthwiseLayer& shared_layer, const PatchRows& rows,
                    const Patch& shared_patch, int64_t period, uint8_t* output) {
   // Copies, which stores of bytes cannot alias.
@@ -264,7 +288,7 @@ void ConvolvePatch(const DepthwiseLayer& shared_layer, const PatchRows& rows,
   for (int64_t phase = 0; phase < std::min(period, bytes); phase += kVectorBytes) {
     const Filter<kForm, kParts> filter(layer, channel);
     for (int64_t start = 0; start + phase < bytes; start += period) {
-      ConvolveStrip<kForm, kParts, kStride>(
+      ConvolveStrip<kForm, kParts, kStride, kLoads>(
           filter, {layer.image, layer.input, rows, left + start * x.stride + phase},
           {output + start + phase, pitch, patch.rows, std::min(period, bytes - start) - phase,
            layer.output});
@@ -273,21 +297,34 @@ void ConvolvePatch(const DepthwiseLayer& shared_layer, const PatchRows& rows,
   }
 }
 
+// Whether several pixels of a strided row can share a vector. Only AVX-512's are wide enough for
+// the 16 or 32 channels that networks have there.
+bool JoinsStridedPixels(const Image& image) {
+  return kLanes == 16 && image.x.stride == 2 && image.y.stride == 2 && image.channels >= 4 &&
+         kVectorBytes / 2 % image.channels == 0;
+}
+
 template <LaneForm kForm, int64_t kParts>
-auto PatchRoutine(int64_t stride) {
-  return stride == 1 ? ConvolvePatch<kForm, kParts, 1> : ConvolvePatch<kForm, kParts, 2>;
+auto PatchRoutine(const Image& image) {
+  if constexpr (kLanes == 16) {
+    if (JoinsStridedPixels(image)) return ConvolvePatch<kForm, kParts, 2, 2>;
+  }
+  return image.y.stride == 1 ? ConvolvePatch<kForm, kParts, 1, 1>
+                             : ConvolvePatch<kForm, kParts, 2, 1>;
 }
 
 Work PatchWork(const DepthwiseLayer& layer, const Environment& environment) {
   const auto& [batch, y, x, channels] = layer.image;
   const bool one_part = layer.format.form == LaneForm::kQuads && !layer.split;
-  auto quads = PatchRoutine<kNarrowestForm, PartsOf(kNarrowestForm)>(y.stride);
-  if (layer.split) quads = PatchRoutine<kNarrowestForm, 2>(y.stride);
+  auto quads = PatchRoutine<kNarrowestForm, PartsOf(kNarrowestForm)>(layer.image);
+  if (layer.split) quads = PatchRoutine<kNarrowestForm, 2>(layer.image);
   const auto convolve =
-      PickByForm(layer.format.form, PatchRoutine<LaneForm::kPairs, 2>(y.stride), quads);
-  // The bytes of output after which vectors and channels line up again. With a stride, no vector
-  // spans two pixels.
-  const int64_t period = x.stride == 1 ? std::lcm(channels, kVectorBytes) : channels;
+      PickByForm(layer.format.form, PatchRoutine<LaneForm::kPairs, 2>(layer.image), quads);
+  // The bytes of output after which vectors and channels line up again. With most strides, no
+  // vector spans two pixels.
+  const int64_t period = x.stride == 1 || JoinsStridedPixels(layer.image)
+                             ? std::lcm(channels, kVectorBytes)
+                             : channels;
   const int64_t pixels = std::min(DivideRoundingUp(kMostPatchRowBytes, channels), x.output);
   const int64_t across = DivideRoundingUp(x.output, pixels);
 

@@ -236,6 +236,17 @@ TEST(QuantizedDepthwise, TakesAny3x3Window) {
   }
 }
 
+TEST(QuantizedDepthwise, JoinsNarrowPixelsAcrossAStride) {
+  Dice dice(17);
+  for (int i = 0; i < 60; ++i) {
+    Geometry g{dice.Pick({4, 8, 16, 32}), 1, 1, {dice.Between(3, 9), dice.Between(5, 40)}};
+    g.window = {{3, 3}, {2, 2}, {1, dice.Between(1, 2)}};
+    for (int64_t& pad : g.window.pads) pad = dice.Between(0, 4);
+    ExpectConv(dice, g);
+  }
+  ExpectConv(dice, {32, 1, 1, {3, 1100}, {{3, 3}, {2, 2}, {1, 1}, Ints(4, 1)}});
+}
+
 TEST(QuantizedDepthwise, SharesOutRowsAndWideImages) {
   Dice dice(15);
   for (const int64_t stride : {1, 2}) {
