@@ -83,6 +83,11 @@ bool AllEqual(const Floats& values, float expected) {
   return std::all_of(values.begin(), values.end(), [&](float value) { return value == expected; });
 }
 
+bool AllFinite(const Floats& values) {
+  return std::all_of(values.begin(), values.end(),
+                     [](float value) { return std::isfinite(value); });
+}
+
 Value* ScaledWeights(Builder& builder, const Layer& layer, const Floats& scale) {
   const Tensor& weights = *layer.node->constant(1);
   absl::StatusOr<Tensor> scaled = Tensor::Allocate(ElementType::kFloat32, weights.shape());
@@ -101,8 +106,7 @@ Value* ScaledWeights(Builder& builder, const Layer& layer, const Floats& scale) 
 bool FoldAffine(Builder& builder, Node& node, const Layer& layer, const Floats& scale,
                 const Floats& shift) {
   std::optional<Floats> bias = BiasOf(layer);
-  const auto finite = [](float value) { return std::isfinite(value); };
-  if (!bias || !std::all_of(scale.begin(), scale.end(), finite)) return false;
+  if (!bias || !AllFinite(scale)) return false;
   NodeSpec spec = *layer.node;
   Values inputs = {layer.node->inputs[0], layer.node->inputs[1]};
   if (spec.op != "MatMul" || !AllEqual(shift, 0)) {
@@ -154,6 +158,24 @@ bool FoldArithmetic(Builder& builder, Node& node) {
     if (node.op == "Sub" && constant_first) scale[c] = -1;
   }
   return FoldAffine(builder, node, *layer, scale, shift);
+}
+
+// (MatMul + bias) * scale, as in a transformer's layer scale. The scale goes ahead of the bias,
+// where FoldArithmetic takes it.
+bool ScaleBeforeBias(Builder& builder, Node& node) {
+  const size_t side = node.constant(0) != nullptr ? 1 : 0;
+  const Node* add = node.inputs[side]->ProducerIf("Add");
+  if (add == nullptr || !node.inputs[side]->HasOneUse()) return false;
+  Value* scale = node.inputs[1 - side];
+  Value* bias = add->inputs[add->constant(0) != nullptr ? 0 : 1];
+  Value* product = add->inputs[add->constant(0) != nullptr ? 1 : 0];
+  const std::optional<Layer> layer = LayerBefore(product);
+  if (!layer || !BroadcastPerChannel(bias, *layer)) return false;
+  const std::optional<Floats> factors = BroadcastPerChannel(scale, *layer);
+  if (!factors || !AllFinite(*factors)) return false;
+  return builder.Replace(
+      node,
+      {builder.Op("Add", {builder.Op("Mul", {product, scale}), builder.Op("Mul", {bias, scale})})});
 }
 
 // The zeros that `pad` puts before each of `rank` axes and then after each, or nothing.
@@ -230,6 +252,7 @@ bool FoldPadIntoAveragePool(Builder& builder, Node& node) {
 void AddWeightFoldingRules(Rules& rules) {
   rules.insert(rules.end(), {{"BatchNormalization", FoldBatchNorm},
                              {"Conv", FoldPadIntoConv},
+                             {"Mul", ScaleBeforeBias},
                              {"AveragePool", FoldPadIntoAveragePool}});
   for (const std::string_view op : {"Add", "Sub", "Mul", "Div"}) {
     rules.push_back({op, FoldArithmetic});

@@ -56,6 +56,18 @@ class Tile {
     }
   }
 
+  // A residual was written several layers ago and has often left the cache. Without this, the
+  // tile's end waits for it with nothing else to do.
+  HWY_INLINE static void FetchResidual(const Product& product, int64_t first_row, Range columns) {
+    const float* residuals[kRows];
+    Locate(product.output, first_row, product.residual + columns.begin, residuals);
+    NNMUX_UNROLL for (int r = 0; r < kRows; ++r) {
+      NNMUX_UNROLL for (size_t at = 0; at < kVectors * sizeof(Floats); at += kAlignment) {
+        PrefetchToL2(reinterpret_cast<uintptr_t>(residuals[r]) + at);
+      }
+    }
+  }
+
   // Adds the residual, activates and stores.
   HWY_INLINE void Store(const Product& product, int64_t first_row, Range columns) {
     const size_t last_lanes = columns.size() - (kVectors - 1) * kLanes;
@@ -146,6 +158,7 @@ void MultiplyTiles(const Product& product, const Panel& panel, const float* bias
                    Prefetcher prefetcher) {
   for (int64_t row = rows.begin; row < rows.end; row += kRows) {
     Tile<kRows, kVectors> tile(bias);
+    if (product.residual != nullptr) tile.FetchResidual(product, row, panel.columns);
     tile.Accumulate(product, row, panel, prefetcher);
     tile.Store(product, row, panel.columns);
   }

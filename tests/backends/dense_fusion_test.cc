@@ -324,6 +324,28 @@ TEST_F(DenseFusionTest, AttentionReadsItsHeadsInPlace) {
   }
 }
 
+TEST_F(DenseFusionTest, AttentionTakesAnyScaleOfItsProjections) {
+  for (const float scale : {0.125f, -0.5f, 40.0f, 1e-8f}) {
+    // The most keys make blocks of fewer queries.
+    for (const int64_t keys : {0, 33, 9000}) {
+      const auto build = [&](Builder& b, const Values& in) {
+        Value* query = b.Op("Mul", {in[0], b.Constant(Tensor::Scalar(scale))});
+        query = b.Transpose(b.Reshape(query, {1, 29, 2, 8}), {0, 2, 1, 3});
+        return b.Op("MatMul", {b.Op("Softmax", {b.Op("MatMul", {query, in[1]})}), in[2]});
+      };
+      EXPECT_EQ(Check({{1, 29, 16}, {1, 2, 8, keys}, {1, 2, keys, 5}}, build), "nnmux::Attention");
+    }
+  }
+}
+
+TEST_F(DenseFusionTest, ALayerScaleFoldsThroughTheBias) {
+  const auto build = [&](Builder& b, const Values& in) {
+    Value* layer = b.Op("Add", {Weights(b, {12}), b.Op("MatMul", {in[0], Weights(b, {12, 12})})});
+    return b.Op("Add", {b.Op("Mul", {layer, Weights(b, {12})}), in[0]});
+  };
+  EXPECT_EQ(Check({{2, 5, 12}}, build), "nnmux::MatMul");
+}
+
 TEST_F(DenseFusionTest, LongLinesApplyTheLeakyReluBeforeThem) {
   const auto runs_apart = [&](int64_t length, float slope, bool static_shapes) {
     const Build build = [&](Builder& builder, const Values& inputs) {

@@ -39,6 +39,15 @@ Value* BeforeScaling(Value* value, float& scale) {
   }
 }
 
+// The same for a scaling that comes before the reshape which splits a projection into heads.
+Value* BeforeScalingOfHeads(Builder& builder, Value* value, float& scale) {
+  value = BeforeScaling(value, scale);
+  const Node* reshape = SoleProducer(value, "Reshape");
+  if (reshape == nullptr) return value;
+  Value* unscaled = BeforeScaling(reshape->inputs[0], scale);
+  return unscaled == reshape->inputs[0] ? value : builder.Reshape(unscaled, *value->shape);
+}
+
 // A product of matrices that are made at run time, with no activation.
 bool IsBareProduct(const Node& node) {
   const Value* right = node.inputs[kWeightsInput];
@@ -109,7 +118,7 @@ bool FuseAttention(Builder& builder, Node& node) {
     if (order.empty() || (index == 0 && !KeepsLastAxis(order))) continue;
     attributes.Set(kAttentionPermutations[index], order);
     input = transpose->inputs[0];
-    if (index < 2) input = BeforeScaling(input, scores.scale);
+    if (index < 2) input = BeforeScalingOfHeads(builder, input, scores.scale);
   }
   attributes.Set("scale", scores.scale);
   return builder.Replace(node, {builder.Op(kAttention, std::move(inputs), std::move(attributes))});
