@@ -103,11 +103,20 @@ def test_the_daemon_has_the_allocators_and_members_do_not(machine: Machine) -> N
 
 
 def test_doctor(machine: Machine) -> None:
-    assert "dma-heap" in machine.check(as_user("member", "nnmux doctor"))
+    assert "gave this user a dma-buf" in machine.check(as_user("member", "nnmux doctor"))
     refused = machine.run(as_user("other", "nnmux doctor"))
-    assert refused.status == 1 and re.search(
-        r"(adduser other nnmux|usermod .*nnmux other)", refused.output
-    )
+    assert refused.status == 1 and "sudo adduser other nnmux" in refused.output
+
+
+@pytest.mark.parametrize("sandbox", ["namespace", "landlock"])
+def test_a_worker_can_sandbox_itself(machine: Machine, sandbox: str) -> None:
+    machine.check(f"""
+        cp {CONFIG} /run/original.toml
+        sed -i '1i workers.sandbox = "{sandbox}"' {CONFIG}
+        systemctl restart nnmux
+        cp /run/original.toml {CONFIG}
+    """)
+    assert "circle" in machine.check(as_user("member", f"{CLASSIFY} --device cpu-worker"))
 
 
 def test_exposure_is_low(machine: Machine) -> None:
