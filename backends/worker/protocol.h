@@ -7,7 +7,8 @@
 // Runs: one lane for each class, with a ring (shm/ring.h) and one run at a time. The daemon is the
 // ring's producer. The doorbell is a pipe, which unlike an eventfd a worker cannot make block.
 //   1. The daemon fills a RunBlock, at the start of a buffer that the worker has mapped, and pushes
-//      an entry whose `binding` is that buffer.
+//      an entry whose `binding` is that buffer. An entry with none may come first, to wake the
+//      worker.
 //   2. The worker publishes the record, with `question` set if it needs something to go on.
 //   3. For a question the daemon fills `answer`, pushes an entry with no binding, which makes the
 //      record pending again, and increments `answers`. Step 2 follows.

@@ -54,6 +54,7 @@ bool RemoteExecution::CanBegin() {
 
 void RemoteExecution::Begin() {
   RunLane& lane = host().lane(request_->priority);
+  lane.Rouse(*plan_);
   lane.gate_ = Gate::kOpen;
   lane.next_ = lane.running_ = this;
   lane.wake_.Post();
@@ -72,6 +73,14 @@ RunLane::~RunLane() {
   stopping_ = true;
   wake_.Post();
   thread_.join();
+}
+
+void RunLane::Rouse(const RemotePlan& plan) {
+  // Entries must not pile up for runs that never reach the worker.
+  if (priority_ == Priority::kBackground || back_to_back_ || std::exchange(is_roused_, true))
+    return;
+  if (const std::shared_ptr<WorkerProcess> process = plan.worker())
+    process->ring(priority_).Push({});
 }
 
 void RunLane::SetGate(Gate gate) {
@@ -141,6 +150,7 @@ std::optional<absl::Status> RunLane::Run(RemoteExecution& run) try {
   Attach(process.get());
   const absl::Status status = Converse(run, *process);
   Attach(nullptr);
+  is_roused_ = false;
   process->channel().EndRun(priority_);
   if (std::exchange(is_demoted_, false)) process->SetRealtime(true);
   if (status.ok()) host_.quarantine().CountGoodRun(run.digest(), run.tenant_);

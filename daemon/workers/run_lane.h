@@ -54,6 +54,8 @@ class RunLane {
     uint32_t slices = 0;
   };
 
+  // Has the worker's thread wake while this one does, and not after it.
+  void Rouse(const RemotePlan& plan);
   void SetGate(worker::Gate gate);
   // From Attach() until it is called with null, the gate is the worker's to see.
   void Attach(WorkerProcess* process);
@@ -71,6 +73,7 @@ class RunLane {
   Host& host_;
   const Priority priority_;
   RunMemory memory_;
+  bool is_roused_ = false;
   bool is_demoted_ = false;
   bool back_to_back_ = false;
   bool runs_are_short_ = false;

@@ -60,13 +60,17 @@ void Lane::Serve() {
 ring::Submission Lane::AwaitRun() {
   const int64_t idle_since = SteadyNanoseconds();
   Spinner spinner;
+  bool spins = priority == Priority::kNormal && back_to_back_;
   while (true) {
     const std::optional<ring::Submission> entry = ring_->Pop().value();
     if (entry && entry->binding != 0) {
       back_to_back_ = SteadyNanoseconds() - idle_since < kBackToBack;
       return *entry;
     }
-    const bool spins = priority == Priority::kNormal && back_to_back_;
+    if (entry) {
+      spins = true;
+      spinner.Reset();
+    }
     if (entry || (spins && spinner.Wait(Spinner::Expecting::kRequest))) continue;
     ring_->SetPolling(false);
     std::atomic_thread_fence(std::memory_order_seq_cst);
