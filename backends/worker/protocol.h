@@ -90,8 +90,8 @@ absl::StatusOr<UniqueFd> MakePayload(std::string_view bytes);
 absl::StatusOr<Mapping> MapPayload(UniqueFd fd, size_t limit);
 
 template <typename T>
-absl::StatusOr<T> ReadPayload(UniqueFd fd) {
-  NNMUX_ASSIGN_OR_RETURN(const Mapping payload, MapPayload(std::move(fd), kLargestPayload));
+absl::StatusOr<T> ReadPayload(UniqueFd fd, size_t limit = kLargestPayload) {
+  NNMUX_ASSIGN_OR_RETURN(const Mapping payload, MapPayload(std::move(fd), limit));
   return Decode<T>(payload.bytes());
 }
 

@@ -124,11 +124,16 @@ absl::StatusOr<std::shared_ptr<WorkerProcess>> RemoteModel::Compile() {
 
 absl::StatusOr<std::shared_ptr<const RemotePlan>> RemotePlan::Create(
     std::shared_ptr<RemoteModel> model, std::vector<Shape> input_shapes) {
+  Host& host = model->host();
+  // A tenant chooses a named model's shapes, and must not cost the others the plans that work.
+  const Suspect suspect{Cat(model->digest(), host.options().owner.empty() ? " new plans" : "")};
+  NNMUX_RETURN_IF_ERROR(
+      host.Named(host.quarantine().Check(suspect.model, "", SteadyNanoseconds())));
   NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<WorkerProcess> process, model->Compile());
   const std::shared_ptr<RemotePlan> plan(new RemotePlan(std::move(model), std::move(input_shapes)));
-  NNMUX_ASSIGN_OR_RETURN(plan->facts_, plan->Specialize(*process));
+  NNMUX_ASSIGN_OR_RETURN(plan->facts_, plan->Specialize(*process, suspect));
   plan->generation_ = process->generation();
-  plan->model_->host().Remember(plan);
+  host.Remember(plan);
   return plan;
 }
 
@@ -148,7 +153,7 @@ bool RemotePlan::Want(Need need) const {
 absl::Status RemotePlan::Restore() const {
   if (worker() != nullptr) return absl::OkStatus();
   NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<WorkerProcess> process, model_->Compile());
-  NNMUX_ASSIGN_OR_RETURN(const worker::PlanFacts facts, Specialize(*process));
+  NNMUX_ASSIGN_OR_RETURN(const worker::PlanFacts facts, Specialize(*process, {model_->digest()}));
   if (facts.output_shapes != facts_.output_shapes) {
     return process->channel().Reject(Invalid("a plan's output shapes have changed"),
                                      {model_->digest()});
@@ -157,14 +162,16 @@ absl::Status RemotePlan::Restore() const {
   return absl::OkStatus();
 }
 
-absl::StatusOr<worker::PlanFacts> RemotePlan::Specialize(const WorkerProcess& process) const {
+absl::StatusOr<worker::PlanFacts> RemotePlan::Specialize(const WorkerProcess& process,
+                                                         const Suspect& suspect) const {
   Packet call{{.kind = Kind::kSpecialize, .object = number_, .value = model_->number()}};
   NNMUX_ASSIGN_OR_RETURN(call.fd, worker::MakePayload(worker::Encode(input_shapes_)));
-  const Suspect suspect{model_->digest()};
+  // An absent shape takes one byte here, and many once it is decoded.
+  const size_t limit = (model_->outputs().size() + 1) * (kMaxRank + 2) * sizeof(int64_t);
   NNMUX_ASSIGN_OR_RETURN(
       worker::PlanFacts facts,
       process.Ask<worker::PlanFacts>(
-          std::move(call), {"planning a model", process.config().compile_timeout, suspect}));
+          std::move(call), {"planning a model", process.config().compile_timeout, suspect}, limit));
   if (const absl::Status status = CheckFacts(facts, model_->outputs()); !status.ok())
     return process.channel().Reject(status, suspect);
   return facts;

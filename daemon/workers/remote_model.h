@@ -79,7 +79,8 @@ class RemotePlan final : public Plan, public std::enable_shared_from_this<Remote
  private:
   RemotePlan(std::shared_ptr<RemoteModel> model, std::vector<Shape> input_shapes)
       : model_(std::move(model)), input_shapes_(std::move(input_shapes)) {}
-  absl::StatusOr<worker::PlanFacts> Specialize(const WorkerProcess& process) const;
+  absl::StatusOr<worker::PlanFacts> Specialize(const WorkerProcess& process,
+                                               const Suspect& suspect) const;
 
   const std::shared_ptr<RemoteModel> model_;
   const std::vector<Shape> input_shapes_;

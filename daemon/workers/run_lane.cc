@@ -146,6 +146,10 @@ std::optional<absl::Status> RunLane::Run(RemoteExecution& run) try {
   NNMUX_RETURN_IF_ERROR(memory_.Prepare(*process, *run.plan_, request, run.leases_));
   request.started_ns = now;
 
+  // Not before, as the worker may be that of a tenant who may not ask for realtime.
+  if (priority_ == Priority::kRealtime &&
+      std::exchange(promoted_, process->generation()) != process->generation())
+    process->SetRealtime(true);
   process->channel().BeginRun(priority_, run.digest(), run.tenant_);
   Attach(process.get());
   const absl::Status status = Converse(run, *process);

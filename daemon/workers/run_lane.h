@@ -74,6 +74,7 @@ class RunLane {
   const Priority priority_;
   RunMemory memory_;
   bool is_roused_ = false;
+  uint64_t promoted_ = 0;  // The generation of the worker that has been given SCHED_FIFO.
   bool is_demoted_ = false;
   bool back_to_back_ = false;
   bool runs_are_short_ = false;

@@ -102,7 +102,6 @@ absl::Status WorkerProcess::OpenInOrder(const Options& options) {
                           worker::Encode(setup), worker::Encode(device_))});
   for (std::string* text : {&device_.name, &device_.runtime_version})
     *text = Printable(text->substr(0, kLongestName));
-  SetRealtime(true);
   return absl::OkStatus();
 }
 

@@ -46,9 +46,10 @@ class WorkerProcess : public std::enable_shared_from_this<WorkerProcess> {
 
   // Calls, and decodes the reply's payload.
   template <typename T>
-  absl::StatusOr<T> Ask(worker::Packet call, const WorkerChannel::Task& task) const {
+  absl::StatusOr<T> Ask(worker::Packet call, const WorkerChannel::Task& task,
+                        size_t limit = worker::kLargestPayload) const {
     NNMUX_ASSIGN_OR_RETURN(worker::Packet reply, channel_->Call(std::move(call), task));
-    absl::StatusOr<T> answer = worker::ReadPayload<T>(std::move(reply.fd));
+    absl::StatusOr<T> answer = worker::ReadPayload<T>(std::move(reply.fd), limit);
     if (!answer.ok()) return channel_->Reject(answer.status(), task.suspect);
     return answer;
   }

@@ -264,6 +264,16 @@ TEST_F(FaultTest, ANamedModelIsQuarantinedOnlyForTheTenantWhoseInputKillsIt) {
   EXPECT_EQ(tally->counts[kNormal].device_ns.get(), alice.ticket.busy);
 }
 
+TEST_F(FaultTest, AShapeThatKillsANamedModelCostsOnlyNewShapes) {
+  const auto model = Compile({{"plan_13", "crash"}}, "").value();
+  Client client(*model);
+  const std::vector<Shape> unlucky = {{13}};
+  for (int strike = 0; strike < Quarantine::kStrikes; ++strike)
+    EXPECT_THAT(model->Specialize(unlucky).status(), Fails(kUnavailable, "while planning"));
+  EXPECT_THAT(model->Specialize(unlucky).status(), Fails(kFailedPrecondition, "quarantined"));
+  EXPECT_EQ(client.RunWell(), absl::OkStatus());
+}
+
 TEST_F(FaultTest, ARunFailsWithTheCauseWhileNoWorkerCanStart) {
   const auto client = Bind({{"run", "exit"}});
   faulty().settings["init"] = "refuse";

@@ -186,6 +186,7 @@ struct FaultyModel final : Executable {
 
   absl::StatusOr<std::shared_ptr<const Plan>> Specialize(
       std::span<const Shape> shapes) const override {
+    if (shapes[0] == Shape{13}) NNMUX_RETURN_IF_ERROR(Act(attributes.String("plan_13")));
     const auto plan = std::make_shared<FaultyPlan>();
     plan->action = attributes.String("run");
     plan->input_shape = shapes[0];
