@@ -149,3 +149,21 @@ def test_a_limit_that_stops_runs_is_a_fault(folder: Path) -> None:
     with private_daemon("--config", config) as daemon:
         faults = {each["check"]: each for each in examine(daemon.address) if each["fix"]}
     assert "raise that limit" in faults["run"]["fix"]
+
+
+@pytest.mark.parametrize(
+    ("setting", "verdict", "detail"),
+    [
+        ("", "ok", "right answer; sandbox: "),
+        ("workers.sandbox = 'none'", "note", "sandbox: none"),
+        ("backends.cpu-worker.enabled = false", "note", "absent: "),
+        ("backends.cpu-worker.init_timeout = '1 ms'", "fault", ""),
+    ],
+)
+def test_backends(folder: Path, setting: str, verdict: str, detail: str) -> None:
+    config = folder / "nnmux.toml"
+    config.write_text(f"{setting}\nbackends.opencl.enabled = false\n")
+    with private_daemon("--config", config) as daemon:
+        (found,) = (f for f in examine(daemon.address) if f["check"] == "backend cpu-worker")
+    assert found["verdict"] == verdict, found
+    assert detail in found["detail"]
