@@ -1,3 +1,5 @@
+nnmux_sanitize_unoptimised()
+
 file(GLOB sources CONFIGURE_DEPENDS lib/*.cc)
 add_library(nnmux_client_objects OBJECT ${sources})
 target_include_directories(nnmux_client_objects PUBLIC include)

@@ -68,3 +68,11 @@ function(nnmux_module name)
     install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${name}.toml DESTINATION lib/nnmux)
   endif()
 endfunction()
+
+# For folders with no hot loops, where a sanitizer build would spend far longer optimising than
+# running.
+macro(nnmux_sanitize_unoptimised)
+  if(NNMUX_SANITIZE)
+    add_compile_options(-O0)
+  endif()
+endmacro()

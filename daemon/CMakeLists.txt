@@ -1,3 +1,5 @@
+nnmux_sanitize_unoptimised()
+
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(libuv REQUIRED IMPORTED_TARGET libuv)

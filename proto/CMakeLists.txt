@@ -1,3 +1,5 @@
+nnmux_sanitize_unoptimised()
+
 # gRPC's own CMake files fail in a cross sysroot.
 pkg_check_modules(grpc REQUIRED IMPORTED_TARGET GLOBAL grpc++ protobuf)
 find_program(PROTOC protoc REQUIRED)
