@@ -9,6 +9,9 @@
 namespace nnmux {
 namespace {
 
+// The tensors between a run's parts lie in a memfd: one for its conversions, and one for its model.
+constexpr int kFdsBetweenParts = 2;
+
 std::atomic<uint64_t> next_request_id = 1;
 
 }  // namespace
@@ -49,6 +52,9 @@ absl::Status Invocation::Admit(const CheckedInputs& given) {
   NNMUX_RETURN_IF_ERROR(
       WithContext(planned_->kept_memory.Add(Resource::kWorkingBytes, plan().kept_bytes()),
                   "the tensors between a run's parts"));
+  if (plan().kept_bytes() > 0) {
+    NNMUX_RETURN_IF_ERROR(planned_->kept_memory.Add(Resource::kFds, kFdsBetweenParts));
+  }
   planned_->execution = plan().NewExecution();
   if (target_.priority != Priority::kRealtime) return absl::OkStatus();
   if (target_.stream && target_.stream->needs_grant() && !target_.is_trial)

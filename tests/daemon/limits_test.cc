@@ -100,6 +100,25 @@ TEST_F(Limited, FdsAreNeverMoreThanWhatIsCharged) {
   EXPECT_TRUE(Eventually([&] { return process().CountFds() <= before + 100; }, 2s));
 }
 
+TEST_F(Limited, TheFdBehindAConvertedTensorIsCharged) {
+  Start("limits.fds = 100");
+  const size_t before = process().CountFds();
+  const Client client(socket());
+  const api::Model model = Load(client, ReluModel());
+  const api::Buffer from = client.CreateBuffer(16);
+  const api::Buffer to = client.CreateBuffer(16);
+  Region every_other(from, {2});
+  every_other.strides = {8};
+  std::vector<api::Binding> bindings;
+  EXPECT_TRUE(IsOver("100 file descriptors", [&] {
+    for (int count = 0; count < 100; ++count) {
+      bindings.emplace_back(model.Bind({every_other}, {Region(to)})).fd();
+    }
+  }));
+  EXPECT_GT(bindings.size(), 10);
+  EXPECT_LE(process().CountFds(), before + 100);
+}
+
 TEST_F(Limited, AllTenantsTogetherLeaveFdsForTheAdministrator) {
   Start("");
   const rlimit few = {256, 256};
