@@ -7,12 +7,12 @@
  * Handles.  Free them in any order: each keeps alive what it was made from. Freeing null does
  *           nothing. The daemon frees all that a process holds when that process ends.
  * Restarts. When the daemon stops or dies, calls in flight fail with NNMUX_UNAVAILABLE. Handles
- * stay valid: a later call reconnects, and restores what it uses. A run that needs a state which
- * went with the daemon fails with NNMUX_STATE_LOST, until that state is reset. Fork.     A child of
- * a process that has connected cannot use the library until it execs: its calls fail with
- * NNMUX_FAILED_PRECONDITION and leave the parent's handles untouched. Growth.   Options begin with
- * their own size, and zero means the default for every field. Structs that the library hands out by
- * pointer may gain fields at their end.
+ *           stay valid: a later call reconnects, and restores what it uses. A run that needs a
+ *           state which went with the daemon fails with NNMUX_STATE_LOST, until that is reset.
+ * Fork.     A child of a process that has connected cannot use the library until it execs: its
+ *           calls fail with NNMUX_FAILED_PRECONDITION and leave the parent's handles untouched.
+ * Growth.   Options begin with their own size, and zero means the default for every field. Structs
+ *           that the library hands out by pointer may gain fields at their end.
  */
 #ifndef NNMUX_NNMUX_H_
 #define NNMUX_NNMUX_H_
