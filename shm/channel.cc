@@ -2,16 +2,14 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace nnmux::channel {
 namespace {
 
-// One more than any message carries, so that too many fds can be told from no room for them.
-constexpr size_t kFdRoom = kWelcomeFds + 1;
-
 struct alignas(cmsghdr) Control {
-  char bytes[CMSG_SPACE(kFdRoom * sizeof(int))] = {};
+  char bytes[CMSG_SPACE(kWelcomeFds * sizeof(int))] = {};
 };
 
 std::vector<UniqueFd> TakeFds(msghdr& header) {
@@ -68,11 +66,13 @@ absl::Status SendBytes(int socket, std::span<const std::byte> message, std::span
 absl::StatusOr<std::vector<UniqueFd>> ReceiveBytes(int socket, std::span<std::byte> message,
                                                    size_t max_fds) {
   iovec data = {message.data(), message.size()};
+  // The kernel drops the fds that have no room. Unlike close(), that waits for no FUSE server.
+  const size_t room = std::min<size_t>(max_fds, kWelcomeFds);
   Control control;
   msghdr header = {.msg_iov = &data,
                    .msg_iovlen = 1,
                    .msg_control = control.bytes,
-                   .msg_controllen = sizeof control.bytes};
+                   .msg_controllen = CMSG_LEN(room * sizeof(int))};
   const ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &header, MSG_CMSG_CLOEXEC));
   if (size < 0) {
     if (errno == EAGAIN) return absl::DeadlineExceededError("no message came");
@@ -83,11 +83,9 @@ absl::StatusOr<std::vector<UniqueFd>> ReceiveBytes(int socket, std::span<std::by
   if (size != std::ssize(message) || (header.msg_flags & MSG_TRUNC) != 0) {
     return Invalid("a message has the wrong size; expected ", message.size(), " bytes");
   }
-  if (fds.size() > max_fds) {
-    return Invalid("a message has too many fds; expected at most ", max_fds);
-  }
-  if ((header.msg_flags & MSG_CTRUNC) != 0) return OverLimit("out of file descriptors");
-  return fds;
+  if ((header.msg_flags & MSG_CTRUNC) == 0) return fds;
+  if (fds.size() < room) return OverLimit("out of file descriptors");
+  return Invalid("a message has too many fds; expected at most ", max_fds);
 }
 
 }  // namespace nnmux::channel

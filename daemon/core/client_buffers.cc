@@ -9,8 +9,6 @@ absl::StatusOr<std::shared_ptr<HeldBuffer>> Hold(Charge charge, std::unique_ptr<
                                                  TenantWaiters waiters) {
   auto held = std::make_shared<HeldBuffer>(HeldBuffer{std::move(charge), std::move(buffer)});
   if (!held->buffer->is_dma_buf()) return held;
-  // The caller took it for something else, as IsDmaBuf() does when it cannot open a file.
-  if (!waiters.ordinary) return OverLimit("the daemon is out of file descriptors");
   held->waiters = std::move(waiters);
   const std::span<std::byte> bytes = held->buffer->bytes();
   held->guard = std::make_unique<FaultGuard>(bytes);

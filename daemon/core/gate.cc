@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "daemon/core/impatience.h"
 #include "exec/spinner.h"
 #include "shm/channel.h"
 #include "shm/fence.h"
@@ -139,10 +140,15 @@ void Gate::ReceiveFences() {
     absl::StatusOr<std::vector<UniqueFd>> fds = channel::Receive(socket_.get(), message, 1);
     if (absl::IsUnavailable(fds.status()) || absl::IsDeadlineExceeded(fds.status())) return;
     received_sequence_ = message.sequence;
-    if (fds.ok()) {
-      received_fence_ = fds->empty() ? UniqueFd() : std::move(fds->front());
-    } else {
+    if (!fds.ok()) {
       received_fence_ = WithContext(fds.status(), "receiving the fence");
+    } else if (fds->empty()) {
+      received_fence_ = UniqueFd();
+    } else if (IsSyncFile(fds->front().get())) {
+      received_fence_ = std::move(fds->front());
+    } else {
+      // It may be slow to close, so it must not be left for the reaper, which all tenants need.
+      received_fence_ = Invalid("the fence's fd is not a sync_file");
     }
   }
 }
@@ -167,7 +173,6 @@ absl::Status Gate::BeginAcquiring() {
   if (!awaited_fence_.valid() || received_sequence_ != sequence_) {
     return Invalid("no fence was sent for run ", sequence_);
   }
-  if (!IsSyncFile(awaited_fence_.get())) return Invalid("the fence's fd is not a sync_file");
   return absl::OkStatus();
 }
 
@@ -229,8 +234,8 @@ Wait Gate::Release() {
 }
 
 absl::StatusOr<bool> Gate::Sync(decltype(TryBeginCpuAccess)& call, const DmaBuf& buffer) {
-  const absl::StatusOr<bool> done =
-      waiter_->Impatiently(patience_, [&] { return call(buffer.fd, buffer.access); });
+  const Impatience impatience(Impatience::Effect::kFail, patience_);
+  const absl::StatusOr<bool> done = call(buffer.fd, buffer.access);
   // To a client, the codes of some errnos would mean that its session has ended.
   if (!done.ok()) return absl::FailedPreconditionError(done.status().message());
   if (!*done) patience_ = std::min(2 * patience_, kMostPatience);

@@ -6,6 +6,7 @@
 #include <future>
 #include <utility>
 
+#include "daemon/core/impatience.h"
 #include "exec/spinner.h"
 
 namespace nnmux {
@@ -45,6 +46,7 @@ void Reaper::Flush() {
 
 void Reaper::DestroyAll() {
   while (Bag* bag = newest_.exchange(nullptr)) {
+    const NoLingering no_lingering;  // A binding has sockets.
     Bag* oldest = nullptr;
     while (bag != nullptr) {
       Bag* const older = std::exchange(bag->next, oldest);

@@ -30,6 +30,7 @@ struct HeldModel {
   Charge charge;
   std::shared_ptr<const CompiledModel> model;
   std::string label;
+  bool is_upload = false;  // If so, the client has shown that it may read the model's files.
 };
 
 struct HeldBuffer {

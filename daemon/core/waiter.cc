@@ -4,8 +4,8 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
-#include <csignal>
 
+#include "daemon/core/impatience.h"
 #include "exec/spinner.h"
 #include "exec/thread_priority.h"
 
@@ -61,7 +61,7 @@ void Waiter::Run(int fifo_priority, std::promise<absl::Status> started) {
   pthread_setname_np(pthread_self(), "nnmux-fences");
   // The pool has already reported it if this is not allowed.
   SetThreadPriority(Priority::kRealtime, fifo_priority).IgnoreError();
-  const absl::Status status = CreateTimer();
+  const absl::Status status = Impatience::Prepare(Impatience::Effect::kFail);
   started.set_value(status);
   if (!status.ok()) return;
   while (!stopping_) {
@@ -71,28 +71,6 @@ void Waiter::Run(int fifo_priority, std::promise<absl::Status> started) {
   }
   StepWoken();
   waiting_.clear();
-  timer_delete(timer_);
-}
-
-absl::Status Waiter::CreateTimer() {
-  struct sigaction action = {};  // Without SA_RESTART.
-  action.sa_handler = [](int /*signal*/) {};
-  sigaction(SIGRTMIN, &action, nullptr);
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGRTMIN);
-  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
-
-  sigevent event = {.sigev_signo = SIGRTMIN, .sigev_notify = SIGEV_THREAD_ID};
-  event._sigev_un._tid = gettid();  // glibc 2.36 has no sigev_notify_thread_id.
-  if (timer_create(CLOCK_MONOTONIC, &event, &timer_) != 0) return ErrnoStatus("creating a timer");
-  return absl::OkStatus();
-}
-
-// It repeats, since the first signal may come before the call has begun.
-void Waiter::InterruptEvery(int64_t nanoseconds) {
-  const itimerspec period = {ToTimespec(nanoseconds), ToTimespec(nanoseconds)};
-  timer_settime(timer_, 0, &period, nullptr);
 }
 
 void Waiter::Sleep() {

@@ -5,7 +5,6 @@
 #include <poll.h>
 
 #include <atomic>
-#include <ctime>
 #include <future>
 #include <map>
 #include <memory>
@@ -55,16 +54,6 @@ class Waiter {
   // Has it stepped soon. From any thread; neither blocks nor allocates.
   void Wake(Waitable& waitable);
 
-  // For a step. Runs `call`, in which a system call that sleeps fails with EINTR after `patience`
-  // nanoseconds.
-  template <typename Call>
-  auto Impatiently(int64_t patience, const Call& call) {
-    InterruptEvery(patience);
-    auto result = call();
-    InterruptEvery(0);
-    return result;
-  }
-
   // Ends the thread, and lets go of all that waits.
   void Stop();
 
@@ -77,8 +66,6 @@ class Waiter {
   explicit Waiter(UniqueFd doorbell) : doorbell_(std::move(doorbell)) {}
 
   void Run(int fifo_priority, std::promise<absl::Status> started);
-  absl::Status CreateTimer();
-  void InterruptEvery(int64_t nanoseconds);
   void Sleep();
   void StepDue();
   void StepWoken();
@@ -92,7 +79,6 @@ class Waiter {
   Waitable* last_woken_ = nullptr;
 
   // The thread's own.
-  timer_t timer_ = {};
   std::vector<Waiting> waiting_;
   std::vector<pollfd> polled_;  // One for each of those, and then the doorbell.
 };

@@ -222,14 +222,15 @@ absl::Status LoadModel(Core& core, const Caller& caller, const LoadStream& strea
   v1::LoadModelRequest message;
   if (!stream.read(message)) return Invalid("the stream is empty; expected a file or a name");
   const std::string label = message.label().empty() ? message.name() : message.label();
+  const bool is_upload = message.name().empty();
   Charge charge = session->NewCharge();
   auto model = LoadFiles(core, *session, stream, message, charge);
   NNMUX_RETURN_IF_ERROR(model.status());
   Describe(**model, response);
-  NNMUX_ASSIGN_OR_RETURN(
-      const Handle handle,
-      session->Add(std::make_shared<HeldModel>(HeldModel{
-          std::move(charge), *std::move(model), Printable(label.substr(0, kLongestLabel))})));
+  NNMUX_ASSIGN_OR_RETURN(const Handle handle,
+                         session->Add(std::make_shared<HeldModel>(
+                             HeldModel{std::move(charge), *std::move(model),
+                                       Printable(label.substr(0, kLongestLabel)), is_upload})));
   response.set_handle(handle);
   return absl::OkStatus();
 }

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "daemon/core/impatience.h"
 #include "proto/stopping.h"
 
 namespace nnmux {
@@ -17,6 +18,8 @@ constexpr std::chrono::seconds kHandshakeTimeout(5);
 constexpr std::chrono::milliseconds kAcceptPause(100);
 // Connections that wait to be told why they are refused. They are on nobody's account.
 constexpr int kMostRefusals = 16;
+
+constexpr int kSoPassRights = 83;  // Linux 6.16; Debian 12's headers lack it.
 
 // A number that no other socket has ever had, or 0 if `fd` is not a socket.
 uint64_t CookieOf(int fd) {
@@ -35,6 +38,10 @@ UniqueFd AcceptFrom(const SocketFile& socket) {
 Acceptor::Acceptor(Core& core, EventLoop& loop, GrpcHandoff to_grpc,
                    std::shared_ptr<SocketFile> socket)
     : core_(core), loop_(loop), to_grpc_(std::move(to_grpc)), socket_(std::move(socket)) {
+  // Connections inherit this. Only the fd channel carries fds, and gRPC's threads have no defence
+  // against one that is slow to drop.
+  const int no = 0;
+  setsockopt(socket_->fd(), SOL_SOCKET, kSoPassRights, &no, sizeof no);
   WatchListener();
 }
 
@@ -43,12 +50,14 @@ Acceptor::~Acceptor() {
 }
 
 void Acceptor::StopListening() {
+  const NoLingering no_lingering;
   listening_.reset();
   socket_.reset();
   newcomers_.clear();
 }
 
 void Acceptor::TurnOut(std::string_view reason) {
+  const NoLingering no_lingering;
   newcomers_.clear();
   for (const auto& [id, client] : clients_) client->SayFarewell(reason);
   clients_.clear();
@@ -71,6 +80,7 @@ void Acceptor::Pause() {
 }
 
 void Acceptor::Accept() {
+  const NoLingering no_lingering;
   UniqueFd fd = AcceptFrom(*socket_);
   if (fd.valid()) {
     Admit(std::move(fd)).IgnoreError();
@@ -108,12 +118,16 @@ absl::Status Acceptor::Admit(UniqueFd fd) {
   }
   NNMUX_ASSIGN_OR_RETURN(newcomer.readable,
                          loop_.OnReadable(number, [this, number] { Sort(number); }));
-  newcomer.timeout = loop_.Every(kHandshakeTimeout, [this, number] { newcomers_.erase(number); });
+  newcomer.timeout = loop_.Every(kHandshakeTimeout, [this, number] {
+    const NoLingering no_lingering;
+    newcomers_.erase(number);
+  });
   newcomers_.emplace(number, std::move(newcomer));
   return absl::OkStatus();
 }
 
 void Acceptor::Sort(int fd) {
+  const NoLingering no_lingering;
   char first = 0;
   const ssize_t count = recv(fd, &first, 1, MSG_PEEK);
   if (count < 0 && errno == EAGAIN) return;
@@ -131,8 +145,10 @@ void Acceptor::Sort(int fd) {
 
 absl::Status Acceptor::Greet(Newcomer& newcomer) {
   const uint64_t id = next_client_++;
-  auto client = std::make_unique<LocalClient>(core_, *std::move(newcomer.charge),
-                                              [this, id] { clients_.erase(id); });
+  auto client = std::make_unique<LocalClient>(core_, *std::move(newcomer.charge), [this, id] {
+    const NoLingering no_lingering;
+    clients_.erase(id);
+  });
   NNMUX_RETURN_IF_ERROR(client->Greet(loop_, newcomer.fd.get(), *newcomer.peer));
   clients_[id] = std::move(client);
   return absl::OkStatus();

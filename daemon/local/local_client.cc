@@ -8,8 +8,8 @@
 
 #include "daemon/core/binding.h"
 #include "daemon/core/client_buffers.h"
+#include "daemon/core/impatience.h"
 #include "daemon/local/model_files.h"
-#include "shm/dma_buf.h"
 #include "shm/unix_socket.h"
 
 namespace nnmux {
@@ -47,11 +47,30 @@ absl::Status ReadHello(int connection) {
   return absl::OkStatus();
 }
 
+// Or a file of tmpfs, which is as quick to close.
+bool IsMemfd(int fd) { return fcntl(fd, F_GET_SEALS) >= 0; }
+
 // `fd` is -1 for none.
 absl::Status Answer(int socket, const absl::Status& status, Handle handle, int fd) {
   return channel::Send(
       socket, status.ok() ? channel::Reply{.handle = handle} : channel::Reply::Failure(status),
       std::span(&fd, fd >= 0 ? 1 : 0));
+}
+
+// For a request that allocates, or whose fd is no memfd.
+absl::StatusOr<std::shared_ptr<HeldBuffer>> ObtainBuffer(
+    Core& core, const Session& session, const channel::Request& request, UniqueFd fd,
+    const absl::StatusOr<TenantWaiters>& waiters) {
+  NNMUX_RETURN_IF_ERROR(waiters.status());
+  if (request.kind == channel::Kind::kAddBuffer) {
+    return ImportClientBuffer(session, std::move(fd), *waiters);
+  }
+  if (request.kind != channel::Kind::kAllocateBuffer) {
+    return Invalid("a request of kind ", static_cast<uint32_t>(request.kind),
+                   " has an fd that is not a memfd; only a buffer can be anything else");
+  }
+  return AllocateClientBuffer(core, session, request.handle,
+                              static_cast<channel::Allocator>(request.sequence), *waiters);
 }
 
 }  // namespace
@@ -113,24 +132,24 @@ absl::Status LocalClient::OpenSession(EventLoop& loop, int connection, const Pee
 }
 
 absl::Status LocalClient::ServeRequest() {
+  const NoLingering no_lingering;
+  const int socket = channel_->socket.get();
+  const bool is_out_of_turn = channel_->owes_reply;
   channel::Request request = {};
-  absl::StatusOr<std::vector<UniqueFd>> fds = channel::Receive(channel_->socket.get(), request, 1);
+  // An fd is taken only with a request that will be served, so that none is closed here.
+  const bool is_whole = recv(socket, nullptr, 0, MSG_PEEK | MSG_TRUNC) == sizeof request;
+  absl::StatusOr<std::vector<UniqueFd>> fds =
+      channel::Receive(socket, request, is_whole && !is_out_of_turn ? 1 : 0);
   if (absl::IsDeadlineExceeded(fds.status())) return absl::OkStatus();
   if (absl::IsResourceExhausted(fds.status())) {
-    return channel::Send(channel_->socket.get(),
-                         channel::Reply::Failure(WithContext(fds.status(), "the daemon")));
+    return channel::Send(socket, channel::Reply::Failure(WithContext(fds.status(), "the daemon")));
   }
   NNMUX_RETURN_IF_ERROR(fds.status());
+  if (is_out_of_turn) return Invalid("a request came before the answer about a dma-buf");
 
-  if (channel_->owes_reply) return Invalid("a request came before the answer about a dma-buf");
-
-  const int socket = channel_->socket.get();
   UniqueFd fd = fds->empty() ? UniqueFd() : std::move(fds->front());
-  if (request.kind == channel::Kind::kAllocateBuffer ||
-      (request.kind == channel::Kind::kAddBuffer && IsDmaBuf(fd.get()))) {
-    absl::StatusOr<TenantWaiters> waiters = StartWaiters();
-    if (!waiters.ok()) return Answer(socket, waiters.status(), 0, -1);
-    ServeDmaBuf(request, std::move(fd), *std::move(waiters));
+  if (request.kind == channel::Kind::kAllocateBuffer || (fd.valid() && !IsMemfd(fd.get()))) {
+    ServeAside(request, std::move(fd));
     return absl::OkStatus();
   }
   Handle handle = 0;
@@ -201,24 +220,22 @@ absl::StatusOr<TenantWaiters> LocalClient::StartWaiters() {
   return core_.waiters.Of(peer.tenant->name, peer.highest_priority());
 }
 
-void LocalClient::ServeDmaBuf(const channel::Request& request, UniqueFd fd, TenantWaiters waiters) {
+void LocalClient::ServeAside(const channel::Request& request, UniqueFd fd) {
   channel_->owes_reply = true;
-  core_.side_threads.Post(session_->cpu_time(), [&core = core_, session = session_,
-                                                 channel = channel_, request,
-                                                 fd = std::make_shared<UniqueFd>(std::move(fd)),
-                                                 waiters = std::move(waiters)] {
-    const bool allocates = request.kind == channel::Kind::kAllocateBuffer;
-    const absl::StatusOr<std::shared_ptr<HeldBuffer>> held =
-        allocates ? AllocateClientBuffer(core, *session, request.handle,
-                                         static_cast<channel::Allocator>(request.sequence), waiters)
-                  : ImportClientBuffer(*session, std::move(*fd), waiters);
-    const absl::StatusOr<Handle> handle = held.ok() ? session->Add(*held) : held.status();
-    const int socket = channel->socket.get();
-    channel->owes_reply = false;
-    const int result = handle.ok() && allocates ? (*held)->buffer->fd() : -1;
-    if (!Answer(socket, handle.status(), handle.value_or(0), result).ok())
-      shutdown(socket, SHUT_RDWR);
-  });
+  core_.side_threads.Post(
+      session_->cpu_time(),
+      [&core = core_, session = session_, channel = channel_, request,
+       fd = std::make_shared<UniqueFd>(std::move(fd)), waiters = StartWaiters()] {
+        const absl::StatusOr<std::shared_ptr<HeldBuffer>> held =
+            ObtainBuffer(core, *session, request, std::move(*fd), waiters);
+        const absl::StatusOr<Handle> handle = held.ok() ? session->Add(*held) : held.status();
+        const int socket = channel->socket.get();
+        channel->owes_reply = false;
+        const bool allocates = request.kind == channel::Kind::kAllocateBuffer;
+        const int result = handle.ok() && allocates ? (*held)->buffer->fd() : -1;
+        if (!Answer(socket, handle.status(), handle.value_or(0), result).ok())
+          shutdown(socket, SHUT_RDWR);
+      });
 }
 
 absl::StatusOr<Handle> LocalClient::AddFile(UniqueFd fd) {

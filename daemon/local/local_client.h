@@ -41,8 +41,9 @@ class LocalClient {
   absl::Status ServeRequest();
   absl::StatusOr<UniqueFd> OpenRealtimeDoorbell(Handle handle);
   absl::StatusOr<TenantWaiters> StartWaiters();
-  // For a request that takes too long for the event loop. A side thread answers it.
-  void ServeDmaBuf(const channel::Request& request, UniqueFd fd, TenantWaiters waiters);
+  // Has a side thread answer a request that allocates, or whose fd is no memfd. Even closing such
+  // an fd can take as long as the client likes.
+  void ServeAside(const channel::Request& request, UniqueFd fd);
   absl::StatusOr<Handle> AddFile(UniqueFd fd);
   absl::Status Serve(const channel::Request& request, UniqueFd fd, Handle& handle,
                      UniqueFd& result);

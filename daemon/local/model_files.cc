@@ -9,8 +9,7 @@ namespace nnmux {
 
 absl::StatusOr<UniqueFd> OpenModelFile(Session& session, Handle model, uint32_t index) {
   NNMUX_ASSIGN_OR_RETURN(const auto held, session.Find<HeldModel>(model));
-  // Only a client that uploaded the bytes has shown that it may read them.
-  if (!held->model->history->name.empty()) {
+  if (!held->is_upload) {
     return absl::PermissionDeniedError("the files of a named model stay in the daemon");
   }
   const std::shared_ptr<ModelVersion> version = held->model->proxy->version();

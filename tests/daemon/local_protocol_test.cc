@@ -1,7 +1,10 @@
 // The fd channel and the ring, from a client that does not keep the library's manners.
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <poll.h>
+#include <sys/socket.h>
 
+#include <future>
 #include <random>
 
 #include "client/lib/control.h"
@@ -82,6 +85,39 @@ struct RawClient {
   Handle buffer = 0;
 };
 
+// A connection over loopback whose peer does not read, so that whoever drops the last reference to
+// `socket` sleeps until this is destroyed.
+struct LingeringSocket {
+  LingeringSocket() {
+    sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    auto* const name = reinterpret_cast<sockaddr*>(&address);
+    socklen_t size = sizeof address;
+    const linger hour = {.l_onoff = 1, .l_linger = 3600};
+    EXPECT_TRUE(bind(listener.get(), name, size) == 0 && listen(listener.get(), 1) == 0 &&
+                getsockname(listener.get(), name, &size) == 0 &&
+                connect(socket.get(), name, size) == 0 &&
+                setsockopt(socket.get(), SOL_SOCKET, SO_LINGER, &hour, sizeof hour) == 0);
+    const std::string bytes(1 << 16, 'x');
+    while (send(socket.get(), bytes.data(), bytes.size(), MSG_DONTWAIT) > 0) {
+    }
+  }
+
+  // The daemon is stopped meanwhile, so that the last reference is its own.
+  template <typename Message>
+  void SendTo(TestDaemon& daemon, int through, const Message& message, int after = -1) {
+    daemon.process().Signal(SIGSTOP);
+    siginfo_t stopped = {};
+    waitid(P_PID, daemon.process().pid(), &stopped, WSTOPPED);
+    std::vector<int> fds = {socket.get()};
+    if (after >= 0) fds.insert(fds.begin(), after);
+    if (channel::Send(through, message, fds).ok()) socket.Reset();
+    daemon.process().Signal(SIGCONT);
+  }
+
+  UniqueFd socket{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+  UniqueFd listener{::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+};
+
 using LocalProtocol = DaemonTest;
 
 TEST_F(LocalProtocol, RefusesAnotherVersion) {
@@ -145,6 +181,41 @@ TEST_F(LocalProtocol, DropsAClientForMalformedMessagesOrUnreadReplies) {
     }
     return !deaf.ring->Farewell().empty();
   }));
+}
+
+TEST_F(LocalProtocol, AnFdThatIsSlowToCloseHoldsUpNoOtherClient) {
+  const auto memfd = CreateBuffer(8).value();
+  const auto check = [&](const auto& message, int after = -1) {
+    const RawClient raw(daemon_.socket());
+    LingeringSocket slow;
+    slow.SendTo(daemon_, raw.channel.get(), message, after);
+    for (int count = 0; count < 2; ++count) EXPECT_NO_THROW(Client{daemon_.socket()});
+  };
+  check(channel::Request{Kind::kAddBuffer});
+  check(channel::Request{Kind::kCancel});
+  check(channel::Request{Kind::kAddBuffer}, memfd->fd());
+  check('x');
+
+  const UniqueFd stream = ConnectUnix(daemon_.socket(), 20s).value();
+  LingeringSocket slow;
+  slow.SendTo(daemon_, stream.get(), channel::Hello());
+  for (int count = 0; count < 2; ++count) EXPECT_NO_THROW(Client{daemon_.socket()});
+}
+
+TEST_F(LocalProtocol, AnFdThatIsSlowToCloseHoldsUpNoRelease) {
+  RawClient raw(daemon_.socket());
+  for (const Kind kind : {Kind::kOpenNotifier, Kind::kOpenGate}) {
+    const Handle binding = raw.BindCounter(1);
+    channel::Reply reply;
+    ASSERT_TRUE(channel::Send(raw.channel.get(), channel::Request{kind, 0, binding}).ok());
+    const std::vector<UniqueFd> sockets = channel::Receive(raw.channel.get(), reply, 1).value();
+    std::future<absl::Status> released;
+    LingeringSocket slow;
+    slow.SendTo(daemon_, sockets.at(0).get(), channel::FenceMessage());
+    released = std::async(std::launch::async, [&] { return raw.control->Release(binding); });
+    ASSERT_EQ(released.wait_for(10s), std::future_status::ready);
+    EXPECT_EQ(released.get(), absl::OkStatus());
+  }
 }
 
 TEST_F(LocalProtocol, HandlesWorkOnlyForTheirOwnerKindAndLifetime) {
@@ -224,7 +295,10 @@ TEST(ModelFiles, GoBackOnlyToAnUploaderWhoseUserMadeThem) {
   const Handle binding = raw.BindCounter(1);
   EXPECT_TRUE(open(raw.model).ok());
   EXPECT_TRUE(absl::IsNotFound(open(binding)));
-  EXPECT_TRUE(absl::IsPermissionDenied(open(raw.control->Load({.name = "named"}).value().model)));
+  for (const char* device : {"cpu", "cpu-worker"}) {
+    const Handle named = raw.control->Load({.device = device, .name = "named"}).value().model;
+    EXPECT_TRUE(absl::IsPermissionDenied(open(named))) << device;
+  }
 
   channel::Reply reply;
   const channel::Request past_the_last = {Kind::kOpenModelFile, 1, raw.model};

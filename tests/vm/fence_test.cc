@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "daemon/core/waiter.h"
+#include "daemon/core/impatience.h"
 #include "shm/dma_buf.h"
 #include "tests/vm/devices.h"
 
@@ -168,30 +168,13 @@ TEST_F(Fence, AChainStartsAtAFenceAndPassesOnItsFailure) {
 }
 
 // What the daemon relies on when a fence is attached between its look at a buffer and the ioctl.
-TEST_F(Fence, TheSyncIoctlSleepsOnAFenceUntilTheWaiterInterruptsIt) {
-  struct Attempt final : Waitable, std::enable_shared_from_this<Attempt> {
-    std::shared_ptr<Waitable> Hold() override { return shared_from_this(); }
-    Wait Step() override {
-      begun.set_value(
-          waiter->Impatiently(20'000'000, [&] { return TryBeginCpuAccess(fd, CpuAccess::kRead); }));
-      return {};
-    }
-
-    Waiter* waiter = nullptr;
-    int fd = -1;
-    std::promise<absl::StatusOr<bool>> begun;
-  };
+TEST_F(Fence, TheSyncIoctlSleepsOnAFenceUntilItIsInterrupted) {
   VgemBuffer picture;
   const UniqueFd fd = picture.Export();
   EXPECT_NE(ExporterOf(fd.get()), "");
-  const std::unique_ptr<Waiter> waiter = Waiter::Start(0).value();
   const auto begins = [&] {
-    const auto attempt = std::make_shared<Attempt>();
-    attempt->waiter = waiter.get();
-    attempt->fd = fd.get();
-    auto begun = attempt->begun.get_future();
-    waiter->Wake(*attempt);
-    return begun.get().value();
+    const Impatience impatience(Impatience::Effect::kFail, 20'000'000);
+    return TryBeginCpuAccess(fd.get(), CpuAccess::kRead).value();
   };
   picture.AttachFence();
   EXPECT_FALSE(begins());
