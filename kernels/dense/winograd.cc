@@ -228,6 +228,8 @@ std::optional<int> ShapeFor(const Node& node) {
   const Ints kernel(weights.begin() + 2, weights.end());
   if (kernel == Ints{5} || kernel == Ints{5, 1} || kernel == Ints{1, 5}) return 2;
   if (kernel == Ints{7}) return LongShapeFor(weights);
+  // Tiles of two make the weights only a third larger, and round no worse than plain sums.
+  if (kernel == Ints{3} && !SuitsLongTiles(weights)) return 6;
   if (kernel != Ints{3, 3}) return std::nullopt;
   if (node.HasShapes()) {
     const ConvGeometry conv = *ResolveFusedConv(node);
@@ -288,8 +290,8 @@ class LongOrShortLine final : public Method {
 }  // namespace
 
 bool SuitsLongTiles(const Shape& weights) {
-  // Wider layers see short lines, and would wait on memory for weights up to three times as large.
-  constexpr int64_t kMostChannelPairs = 256 * 256;
+  // Such tiles make weights up to three times as large, and these still fit a second-level cache.
+  constexpr int64_t kMostChannelPairs = 160 * 160;
   return weights.size() == 3 && (weights[2] == 3 || weights[2] == 5 || weights[2] == 7) &&
          weights[1] >= kLeastChannels && weights[0] * weights[1] <= kMostChannelPairs;
 }

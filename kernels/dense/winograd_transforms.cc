@@ -261,8 +261,8 @@ constexpr WinogradFunctions kFunctions = [] {
 }();
 
 WinogradFunctions GetWinogradFunctions(int shape) {
-  return std::array{kFunctions<0>, kFunctions<1>, kFunctions<2>,
-                    kFunctions<3>, kFunctions<4>, kFunctions<5>}[shape];
+  return std::array{kFunctions<0>, kFunctions<1>, kFunctions<2>, kFunctions<3>,
+                    kFunctions<4>, kFunctions<5>, kFunctions<6>}[shape];
 }
 
 }  // namespace

@@ -33,9 +33,9 @@ struct WinogradShape {
   WinogradAxis x;
 };
 
-inline constexpr WinogradShape kWinogradShapes[] = {{{4, 3}, {4, 3}}, {{2, 3}, {2, 3}},
-                                                    {{1, 1}, {4, 5}}, {{1, 1}, {8, 3}},
-                                                    {{1, 1}, {6, 5}}, {{1, 1}, {4, 7}}};
+inline constexpr WinogradShape kWinogradShapes[] = {
+    {{4, 3}, {4, 3}}, {{2, 3}, {2, 3}}, {{1, 1}, {4, 5}}, {{1, 1}, {8, 3}},
+    {{1, 1}, {6, 5}}, {{1, 1}, {4, 7}}, {{1, 1}, {2, 3}}};
 
 // Where a tile's pixels lie in an image, in floats.
 struct TilePixels {

@@ -239,6 +239,7 @@ TEST(ConvTest, LargeLayersMatchReference) {
   Check(dice, "Conv", {1, 130, 14, 14}, {140, 130, 3, 3},
         {{"pads", Ints{1, 1, 1, 1}}, {"strides", Ints{2, 2}}});
   Check(dice, "Conv", {1, 150, 61}, {170, 150, 5}, {});
+  Check(dice, "Conv", {1, 270, 21}, {250, 270, 3}, {{"pads", Ints{1, 1}}});
 }
 
 TEST(ConvTest, EmptyTensorsWork) {
