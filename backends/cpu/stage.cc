@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "backends/cpu/optimize.h"
+#include "backends/cpu/specialize.h"
 #include "graph/growth.h"
 
 namespace nnmux {
@@ -15,24 +16,6 @@ constexpr size_t kBytesPerNode = 1024;
 constexpr size_t kGrowthPerModelByte = 4;
 
 std::atomic<uint64_t> next_program_id = 0;
-
-absl::StatusOr<Graph> Specialize(const Program& program, std::span<const TensorView> inputs) {
-  Graph graph = program.graph->Clone();
-  bool learned = !program.deciding_inputs.empty();
-  for (size_t index = 0; index < inputs.size(); ++index) {
-    Value& input = *graph.inputs()[index];
-    const Shape shape(inputs[index].shape.begin(), inputs[index].shape.end());
-    learned |= !input.shape;
-    NNMUX_RETURN_IF_ERROR(SetInputShape(input, shape));
-  }
-  for (const size_t index : program.deciding_inputs) {
-    Value* input = graph.inputs()[index];
-    Tensor value = Tensor::Copy(input->type, *input->shape, inputs[index].data);
-    graph.ReplaceUses(input, graph.AddConstant(std::move(value), input->name));
-  }
-  if (learned) NNMUX_RETURN_IF_ERROR(OptimizeForCpu(graph));
-  return graph;
-}
 
 bool HasAllInputShapes(const Node* node) {
   return std::all_of(node->inputs.begin(), node->inputs.end(),
@@ -79,8 +62,8 @@ absl::StatusOr<Values> Defer(const Graph& graph, std::vector<Node*> waiting, Res
                              Stage& stage) {
   Values needed;
   Values rest_inputs;
-  const Node& first = *waiting.front();
-  if (first.op == "Loop") {
+  if (!waiting.empty() && waiting.front()->op == "Loop") {
+    const Node& first = *waiting.front();
     stage.loop = {first.Label(),
                   Program(first.attributes.FindGraph("body"), {}, ResultsGo::kAnywhere),
                   static_cast<size_t>(first.attributes.Int("carried")), first.inputs.size(),
@@ -94,8 +77,8 @@ absl::StatusOr<Values> Defer(const Graph& graph, std::vector<Node*> waiting, Res
     rest_inputs.push_back(value);
   }
   std::vector<size_t> deciding = DecidingInputs(graph, waiting, rest_inputs);
-  if (!stage.loop && deciding.empty()) {
-    return Unsupported(first.Label(), ": this form of the operator is not supported");
+  if (!stage.loop && deciding.empty() && !waiting.empty()) {
+    return Unsupported(waiting.front()->Label(), ": this form of the operator is not supported");
   }
   stage.rest.emplace(std::make_shared<Graph>(graph.Extract(waiting, rest_inputs, graph.outputs())),
                      std::move(deciding), destination);
@@ -116,17 +99,19 @@ Program::Program(std::shared_ptr<const Graph> optimized, std::vector<size_t> dec
 absl::StatusOr<Stage> MakeStage(const Program& program, std::span<const TensorView> inputs,
                                 const Environment& environment) {
   const GrowthLimit limit(GrowthLimit::kBase + kGrowthPerModelByte * program.model_bytes);
-  NNMUX_ASSIGN_OR_RETURN(const Graph graph, Specialize(program, inputs));
+  NNMUX_ASSIGN_OR_RETURN(Specialized specialized, Specialize(program, inputs));
+  const Graph& graph = specialized.graph;
   std::vector<Node*> ready;
   std::vector<Node*> waiting;
   for (Node* node : graph.Nodes()) (node->HasShapes() ? ready : waiting).push_back(node);
 
   Stage stage;
-  for (const Value* output : graph.outputs()) stage.output_shapes.push_back(output->shape);
+  stage.output_shapes = std::move(specialized.output_shapes);
   stage.own_bytes = (ready.size() + waiting.size() + 1) * kBytesPerNode;
   Values results = graph.outputs();
-  if (!waiting.empty()) {
+  if (!waiting.empty() || specialized.tail) {
     NNMUX_ASSIGN_OR_RETURN(results, Defer(graph, std::move(waiting), program.destination, stage));
+    stage.rest->tail = std::move(specialized.tail);
     stage.rest->model_bytes = program.model_bytes;
     if (stage.loop) stage.loop->body.model_bytes = program.model_bytes;
   }

@@ -26,11 +26,22 @@ struct TensorView {
   const std::byte* data = nullptr;
 };
 
+// The end of a graph, which stages share until they come near it. Otherwise each would copy and
+// rewrite all the nodes that are still to come.
+struct Tail {
+  std::shared_ptr<const Graph> graph;
+  const Node* first = nullptr;
+  // The values from before `first` that it needs.
+  Values fed;
+};
+
 struct Program {
   Program(std::shared_ptr<const Graph> optimized, std::vector<size_t> decisive,
           ResultsGo results_go);
 
   std::shared_ptr<const Graph> graph;
+  // If there is one, the outputs of `graph` feed it, and its outputs are the program's.
+  std::optional<Tail> tail;
   // The inputs whose values a stage is made for.
   std::vector<size_t> deciding_inputs;
   ResultsGo destination;

@@ -236,6 +236,41 @@ TEST_F(CpuBackendTest, NamesAnUnknownOperator) {
             absl::UnimplementedError("node 'w' (acme::Warp): the operator is not supported"));
 }
 
+// Repeats `x` by a count that only a run can tell, then negates it many times.
+Value* GrowAndNegate(Builder& b, Value* x, Value* times) {
+  constexpr int kNegations = 150;
+  x = b.Op("Tile", {x, b.Op("Min", {times, b.Op("Cast", {b.Op("ReduceMax", {x})}, {{"to", 7}})})});
+  for (int i = 0; i < kNegations; ++i) x = b.Op("Neg", {x});
+  return x;
+}
+
+TEST_F(CpuBackendTest, LongGraphsCarryValuesAndShapesThroughTheirStages) {
+  const auto build = [](Builder& b, const Values& in) {
+    Value* early = b.Op("Abs", {in[0]});
+    Value* length = b.Op("Shape", {in[0]});
+    Value* x = in[0];
+    for (int stage = 0; stage < 3; ++stage) x = GrowAndNegate(b, x, in[1]);
+    Value* rows = b.Op("Reshape", {x, b.Op("Concat", {b.Int64s({-1}), length}, {{"axis", 0}})});
+    return Values{b.Op("ReduceSum", {b.Op("Add", {rows, early}), b.Int64s({0})}), early, length};
+  };
+  const Tensors inputs = {Tensor::Vector<float>({-1, 5}), Tensor::Vector(Ints{2})};
+  const Tensors outputs = RunBuilt(build, inputs).value();
+  EXPECT_EQ(Difference(outputs[0], Tensor::Of<float>({1, 2}, {0, 80})), "");
+  EXPECT_EQ(Difference(outputs[1], Tensor::Vector<float>({1, 5})), "");
+  EXPECT_THAT(outputs[2].ToInts(), ElementsAre(2));
+  EXPECT_THAT(Binding(build, inputs, 64).plan->output_shapes(),
+              ElementsAre(std::nullopt, Shape{2}, Shape{1}));
+}
+
+TEST_F(CpuBackendTest, KnowsTheShapeOfAnOutputThatComesAfterManyWaitingNodes) {
+  const auto build = [](Builder& b, const Values& in) {
+    return Values{GrowAndNegate(b, in[0], in[1]), b.Op("Abs", {in[0]})};
+  };
+  Binding binding(build, {Tensor::Vector<float>({-1, 5}), Tensor::Vector(Ints{2})}, 64);
+  EXPECT_THAT(binding.plan->output_shapes(), ElementsAre(std::nullopt, Shape{2}));
+  EXPECT_TRUE(binding.Run().ok());
+}
+
 TEST_F(CpuBackendTest, PlansOfLaterStagesCountAsWorkingMemory) {
   constexpr size_t kStages = 30;
   const auto build = [](Builder& builder, Values values) {

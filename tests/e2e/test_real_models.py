@@ -16,6 +16,7 @@ from tests.harness.real_models import (
     imagenet_feeds,
     magika_feeds,
     minilm_feeds,
+    piper_feeds,
     relative_error,
     silero_feeds,
 )
@@ -94,6 +95,18 @@ def test_magika_at_any_batch(daemon: Daemon) -> None:
 
 def test_resnet50_in_a_batch(daemon: Daemon) -> None:
     assert_agrees(daemon, "resnet50.onnx", imagenet_feeds(3))
+
+
+def test_piper_at_any_length(daemon: Daemon) -> None:
+    assert_agrees(daemon, "piper_voice.onnx", *map(piper_feeds, (3, 21)))
+
+
+def test_piper_never_says_a_sentence_the_same_way_twice(daemon: Daemon) -> None:
+    feeds = dict(piper_feeds(21)) | {"scales": np.array([0.667, 1, 0.8], np.float32)}
+    with libnnmux.load(daemon.address, real_file("piper_voice.onnx")) as model:
+        (first,), (second,) = model.infer(feeds), model.infer(feeds)
+    assert 0.01 < np.abs(first).max() <= 1
+    assert not np.array_equal(first, second)
 
 
 def test_silero_at_both_rates(daemon: Daemon) -> None:
