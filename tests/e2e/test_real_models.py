@@ -69,9 +69,20 @@ def test_quantised_classifier(daemon: Daemon, name: str) -> None:
     assert np.abs(ours.astype(int) - theirs).max() <= QUANTISED_STEPS
 
 
-@pytest.mark.parametrize("name", [name for name in QUANTISED if "onnx" in name])
+@pytest.mark.parametrize("name", [name for name in QUANTISED if "qdq" in name])
 def test_quantised_onnx_model(daemon: Daemon, name: str) -> None:
     assert relative_error(*both_outputs(daemon, name)) <= QUANTISED_ERROR
+
+
+def test_dynamic_quantisation_loses_no_more_than_in_onnx_runtime(daemon: Daemon) -> None:
+    # One value that rounds the other way changes the roundings of every later layer. So the two
+    # runtimes agree exactly on some inputs and differ by 0.13 on others, and the float model, from
+    # which both are 0.2 away, is the steadier measure.
+    ours, theirs = both_outputs(daemon, "minilm_int8.onnx")
+    (exact,) = reference_outputs(real_file("minilm.onnx"), FEEDS["minilm_int8.onnx"]())
+    loss = relative_error(theirs, exact)
+    assert relative_error(ours, exact) <= 1.1 * loss
+    assert relative_error(ours, theirs) <= loss
 
 
 def test_movenet_finds_the_same_joints(daemon: Daemon) -> None:
