@@ -15,7 +15,7 @@ if(ONNXRUNTIME_LIBRARY)
   get_filename_component(library_folder ${ONNXRUNTIME_LIBRARY} DIRECTORY)
 endif()
 
-nnmux_module(onnxruntime SOURCES export.cc module.cc runtime.cc session.cc
+nnmux_module(onnxruntime SOURCES export.cc memory_meter.cc module.cc runtime.cc session.cc
   USES nnmux_import nnmux_backends ${CMAKE_DL_LIBS}
   LIBRARY_PATH ${library_folder}
   HINT "install ONNX Runtime 1.18 or later, and set library_path in [backends.onnxruntime]")

@@ -8,8 +8,7 @@ namespace {
 
 class OnnxRuntimeBackend final : public Backend {
  public:
-  OnnxRuntimeBackend(std::unique_ptr<Runtime> runtime, int threads)
-      : runtime_(std::move(runtime)), threads_(threads) {}
+  explicit OnnxRuntimeBackend(std::unique_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
 
   std::string_view name() const override { return "onnxruntime"; }
 
@@ -32,22 +31,20 @@ class OnnxRuntimeBackend final : public Backend {
   }
 
   absl::StatusOr<std::shared_ptr<const Executable>> Compile(Graph graph) const override {
-    return onnxruntime::Compile(graph, *runtime_, threads_, runs_);
+    return onnxruntime::Compile(graph, *runtime_, runs_);
   }
 
   void Review() const override { runs_.StopCancelled(); }
 
  private:
   const std::unique_ptr<Runtime> runtime_;
-  const int threads_;
   mutable ActiveRuns runs_;
 };
 
 absl::StatusOr<OpenedModule> Open(const ModuleEnvironment& environment) {
   NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<Runtime> runtime, Runtime::Open(environment));
   DeviceInfo device = runtime->device();
-  return OpenedModule{std::make_unique<OnnxRuntimeBackend>(std::move(runtime), environment.threads),
-                      std::move(device)};
+  return OpenedModule{std::make_unique<OnnxRuntimeBackend>(std::move(runtime)), std::move(device)};
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
+#include "backends/onnxruntime/memory_meter.h"
 
 namespace nnmux::onnxruntime {
 namespace {
@@ -37,10 +38,16 @@ absl::StatusOr<std::string> LoadLibrary(const std::string& path) {
   return base.GetVersionString();
 }
 
-Ort::SessionOptions OptionsFor(const OnnxFile& file, int threads) {
+Ort::ThreadingOptions SharedThreads(int threads) {
+  Ort::ThreadingOptions options;
+  options.SetGlobalIntraOpNumThreads(threads).SetGlobalInterOpNumThreads(1).SetGlobalSpinControl(0);
+  return options;
+}
+
+Ort::SessionOptions OptionsFor(const OnnxFile& file) {
   Ort::SessionOptions options;
-  options.SetIntraOpNumThreads(threads);
-  options.AddConfigEntry("session.intra_op.allow_spinning", "0");
+  options.SetIntraOpNumThreads(1);
+  options.AddConfigEntry("session.use_env_allocators", "1");
   options.AddConfigEntry("session.load_model_format", "ONNX");
   // Without it, int8 products saturate on processors that lack VNNI.
   options.AddConfigEntry("session.x64quantprecision", "1");
@@ -69,18 +76,23 @@ absl::Status ToStatus(const Ort::Exception& error) {
   return absl::InvalidArgumentError(absl::StripAsciiWhitespace(ForAbseil(message)));
 }
 
+Runtime::Runtime(int threads)
+    : environment_(SharedThreads(threads), ORT_LOGGING_LEVEL_FATAL, "nnmux") {
+  environment_.DisableTelemetryEvents();
+  environment_.RegisterAllocator(MemoryMeter::allocator());
+}
+
 absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Open(const ModuleEnvironment& environment) try {
   const auto library = environment.settings.find("library");
   NNMUX_ASSIGN_OR_RETURN(
       std::string version,
       LoadLibrary(library != environment.settings.end() ? library->second : kLibrary));
-  std::unique_ptr<Runtime> runtime(new Runtime);
-  runtime->environment_.DisableTelemetryEvents();
+  std::unique_ptr<Runtime> runtime(new Runtime(environment.threads));
   runtime->device_ = {DeviceKind::kCpu, "CPU", std::move(version)};
   NNMUX_RETURN_IF_ERROR(runtime->ReadProviders(environment.settings));
   int& opset = runtime->newest_opset_;
   while (opset > kLeastNewestOpset && !runtime->Check(EmptyModel(opset)).ok()) --opset;
-  const absl::Status works = runtime->NewSession(EmptyModel(opset), 1).status();
+  const absl::Status works = runtime->NewSession(EmptyModel(opset), Priority::kNormal).status();
   if (works.ok()) return runtime;
   return absl::UnavailableError(Cat("its providers do not start: ", works.message()));
 } catch (const Ort::Exception& error) {
@@ -132,8 +144,10 @@ void Runtime::AddProviders(Ort::SessionOptions& options) const {
   }
 }
 
-absl::StatusOr<Ort::Session> Runtime::NewSession(const OnnxFile& file, int threads) const try {
-  Ort::SessionOptions options = OptionsFor(file, threads);
+absl::StatusOr<Ort::Session> Runtime::NewSession(const OnnxFile& file, Priority priority) const
+    try {
+  Ort::SessionOptions options = OptionsFor(file);
+  if (priority == Priority::kNormal) options.DisablePerSessionThreads();
   AddProviders(options);
   return Ort::Session(environment_, file.bytes.data(), file.bytes.byte_size(), options);
 } catch (const Ort::Exception& error) {
@@ -141,7 +155,7 @@ absl::StatusOr<Ort::Session> Runtime::NewSession(const OnnxFile& file, int threa
 }
 
 absl::Status Runtime::Check(const OnnxFile& file) const try {
-  Ort::SessionOptions options = OptionsFor(file, 1);
+  Ort::SessionOptions options = OptionsFor(file);
   options.SetGraphOptimizationLevel(ORT_DISABLE_ALL);
   const Ort::Session session(environment_, file.bytes.data(), file.bytes.byte_size(), options);
   return absl::OkStatus();

@@ -23,8 +23,9 @@ class Runtime {
   const DeviceInfo& device() const { return device_; }
   int newest_opset() const { return newest_opset_; }
 
-  // It starts `threads` - 1 threads, which take the caller's scheduling policy and never spin.
-  absl::StatusOr<Ort::Session> NewSession(const OnnxFile& file, int threads) const;
+  // It starts no thread. A normal session's runs are helped by threads that all sessions share, and
+  // that never spin. The others' use only the thread that starts them, which has their class.
+  absl::StatusOr<Ort::Session> NewSession(const OnnxFile& file, Priority priority) const;
   // Whether the library has kernels for the file. Quicker than a session with the providers.
   absl::Status Check(const OnnxFile& file) const;
 
@@ -34,11 +35,11 @@ class Runtime {
     std::unordered_map<std::string, std::string> options;
   };
 
-  Runtime() = default;
+  explicit Runtime(int threads);
   absl::Status ReadProviders(const std::map<std::string, std::string>& settings);
   void AddProviders(Ort::SessionOptions& options) const;
 
-  Ort::Env environment_{ORT_LOGGING_LEVEL_FATAL, "nnmux"};
+  Ort::Env environment_;
   std::vector<Provider> providers_;
   DeviceInfo device_;
   int newest_opset_ = kNewestOpset;

@@ -7,6 +7,7 @@
 #include <future>
 
 #include "absl/cleanup/cleanup.h"
+#include "backends/onnxruntime/memory_meter.h"
 #include "exec/spinner.h"
 
 namespace nnmux::onnxruntime {
@@ -79,7 +80,7 @@ struct SessionPlan final : Plan, std::enable_shared_from_this<SessionPlan> {
   const std::vector<std::optional<Shape>>& output_shapes() const override {
     return session->output_shapes();
   }
-  size_t arena_bytes() const override { return 0; }  // The worker's own limit bounds the library.
+  size_t arena_bytes() const override { return 0; }  // A run asks as it goes.
   std::unique_ptr<Execution> NewExecution() const override;
 
   std::shared_ptr<const Session> session;
@@ -91,7 +92,14 @@ class SessionExecution final : public Execution {
   explicit SessionExecution(std::shared_ptr<const SessionPlan> plan) : plan_(std::move(plan)) {}
 
   void Start(Request& request) override {
-    request.Complete(plan_->session->Run(plan_->input_shapes, request));
+    absl::Status status;
+    {
+      const MemoryMeter meter(request);
+      status = plan_->session->Run(plan_->input_shapes, request);
+      // The library words a refused allocation as a failure of the node.
+      if (!status.ok() && !meter.refusal().ok()) status = meter.refusal();
+    }
+    request.Complete(std::move(status));
   }
 
  private:
@@ -145,7 +153,7 @@ absl::StatusOr<Ort::Session*> Session::SessionFor(Priority priority) const {
       // It takes too long for a realtime thread.
       const sched_param none{};
       if (priority == Priority::kRealtime) sched_setscheduler(0, SCHED_OTHER, &none);
-      return runtime_.NewSession(file_, /*threads=*/1);
+      return runtime_.NewSession(file_, priority);
     };
     NNMUX_ASSIGN_OR_RETURN(variant.session, std::async(std::launch::async, create).get());
   }
@@ -224,10 +232,10 @@ void ActiveRuns::StopCancelled() {
 }
 
 absl::StatusOr<std::shared_ptr<const Executable>> Compile(const Graph& graph,
-                                                          const Runtime& runtime, int threads,
+                                                          const Runtime& runtime,
                                                           ActiveRuns& runs) {
   NNMUX_ASSIGN_OR_RETURN(OnnxFile file, ToOnnx(graph, OpsetFor(graph, runtime.newest_opset())));
-  NNMUX_ASSIGN_OR_RETURN(Ort::Session session, runtime.NewSession(file, threads));
+  NNMUX_ASSIGN_OR_RETURN(Ort::Session session, runtime.NewSession(file, Priority::kNormal));
   return std::make_shared<Session>(graph, std::move(file), std::move(session), runtime, runs);
 }
 

@@ -22,10 +22,8 @@ class ActiveRuns {
   std::map<const Request*, Ort::RunOptions*> runs_;
 };
 
-// A normal run uses `threads`. A realtime or background one uses only the thread that starts it,
-// which has that class. `runtime` and `runs` must outlive the result.
+// `runtime` and `runs` must outlive the result.
 absl::StatusOr<std::shared_ptr<const Executable>> Compile(const Graph& graph,
-                                                          const Runtime& runtime, int threads,
-                                                          ActiveRuns& runs);
+                                                          const Runtime& runtime, ActiveRuns& runs);
 
 }  // namespace nnmux::onnxruntime

@@ -10,11 +10,15 @@
 namespace nnmux {
 namespace {
 
-// ONNX Runtime takes the offset of a tensor at such a location to be an address.
-constexpr std::string_view kAddressLocation = "_ORT_MEM_ADDR_";
+// ONNX Runtime takes a tensor's offset to be an address if its location is "*/_ORT_MEM_ADDR_/*",
+// or in later versions "*/_ORT_NATIVE_ENDIAN_MEM_ADDR_/*".
+constexpr std::string_view kAddressLocation = "*/_ORT_";
+
+// Its parser skips a value that it does not know, which here can have replaced "external".
+bool MayBeExternal(const onnx::Tensor& tensor) { return tensor.data_location() != 0; }
 
 absl::Status CheckInternal(const onnx::Tensor& tensor) {
-  if (tensor.data_location() != kExternalLocation) return absl::OkStatus();
+  if (!MayBeExternal(tensor)) return absl::OkStatus();
   return Unsupported("tensor ", Quoted(tensor.name()),
                      ": only the main graph's weights may be external");
 }
@@ -74,7 +78,7 @@ absl::Status CheckFile(const onnx::Model& file) {
 absl::StatusOr<std::set<std::string>> ExternalLocations(const onnx::Graph& graph) {
   std::set<std::string> locations;
   for (const onnx::Tensor& tensor : graph.initializer()) {
-    if (tensor.data_location() != kExternalLocation) continue;
+    if (!MayBeExternal(tensor)) continue;
     for (const onnx::Entry& entry : tensor.external_data()) {
       if (entry.key() != "location") continue;
       if (entry.value().find(kAddressLocation) != std::string::npos) {

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -139,6 +140,37 @@ def test_external_data_inside_an_attribute_is_refused(daemon: Daemon, tmp_path: 
     assert_failed(result, 1, "only the main graph's weights may be external")
 
 
+@pytest.mark.parametrize("tag", ["MEM_ADDR", "NATIVE_ENDIAN_MEM_ADDR"])
+@pytest.mark.parametrize("disguised", [False, True])
+def test_weights_at_an_address_are_refused(
+    daemon: Daemon, tmp_path: Path, tag: str, disguised: bool
+) -> None:
+    model = onnx.load(save(tmp_path / "m.onnx", "g () => (uint8[4] y) { y = Identity(t) }"))
+    tensor = model.graph.initializer.add(name="t", data_type=TensorProto.UINT8, dims=[4])
+    tensor.data_location = TensorProto.EXTERNAL
+    tensor.external_data.add(key="location", value=f"*/_ORT_{tag}_/*")
+    if disguised:
+        tensor.MergeFromString(bytes([14 << 3, 7]))  # A second data_location, of no known meaning.
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    result = daemon.nnmux("explain", tmp_path / "m.onnx", "--device", "onnxruntime")
+    assert_failed(result, 1, "names memory, not a file")
+
+
+def test_a_run_counts_against_the_working_memory(daemon: Daemon, tmp_path: Path) -> None:
+    graph = """g (float[1] x, int64[1] n) => (float[1] y)
+        { wide = Expand(x, n) y = ReduceMax(wide) }"""
+    path, x = save(tmp_path / "m.onnx", graph), np.ones(1, np.float32)
+    (tmp_path / "nnmux.toml").write_text('limits.working_memory = "64 MiB"')
+    with (
+        private_daemon("--config", tmp_path / "nnmux.toml") as limited,
+        libnnmux.load(limited.address, path, "onnxruntime") as model,
+    ):
+        with pytest.raises(libnnmux.Error, match="limits.working_memory"):
+            model.infer({"x": x, "n": np.array([32 << 20])})
+        for _ in range(3):
+            assert model.infer({"x": x, "n": np.array([10 << 20])})[0] == 1
+
+
 def test_a_tflite_model_runs_on_it(daemon: Daemon) -> None:
     result = daemon.nnmux(
         "compare", real_file("resnet_cifar_f32.tflite"), "--device", "onnxruntime"
@@ -146,14 +178,28 @@ def test_a_tflite_model_runs_on_it(daemon: Daemon) -> None:
     assert "onnxruntime and cpu agree" in succeeded(result)
 
 
-def cpu_ticks_by_policy(daemon: Daemon) -> dict[int, int]:
-    ticks: dict[int, int] = {}
+def worker_threads(daemon: Daemon) -> Iterator[Path]:
     for children in Path(f"/proc/{daemon.pid}/task").glob("*/children"):
         for worker in children.read_text().split():
-            for thread in Path(f"/proc/{worker}/task").iterdir():
-                fields = (thread / "stat").read_text().rpartition(")")[2].split()
-                policy = int(fields[38])
-                ticks[policy] = ticks.get(policy, 0) + int(fields[11]) + int(fields[12])
+            yield from Path(f"/proc/{worker}/task").iterdir()
+
+
+def test_models_share_their_workers_threads(daemon: Daemon, tmp_path: Path) -> None:
+    with ExitStack() as models:
+        for size in range(1, 41):
+            path = save(
+                tmp_path / "m.onnx", f"g (float[{size}] x) => (float[N] y) {{ y = Neg(x) }}"
+            )
+            models.enter_context(libnnmux.load(daemon.address, path, "onnxruntime"))
+        assert 0 < len(list(worker_threads(daemon))) < 20
+
+
+def cpu_ticks_by_policy(daemon: Daemon) -> dict[int, int]:
+    ticks: dict[int, int] = {}
+    for thread in worker_threads(daemon):
+        fields = (thread / "stat").read_text().rpartition(")")[2].split()
+        policy = int(fields[38])
+        ticks[policy] = ticks.get(policy, 0) + int(fields[11]) + int(fields[12])
     return ticks
 
 
