@@ -1,5 +1,7 @@
 #include "backends/pipeline_run.h"
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <bit>
 #include <functional>
@@ -12,7 +14,15 @@ namespace {
 // Memory for shapes that depend on the data is charged only during a run. This much may stay for
 // the next, which covers lists of detections.
 constexpr size_t kMostUnchargedBytes = size_t{256} << 10;
-constexpr size_t kLeastGrownBytes = 4096;
+// Each buffer is an fd. At this size an idle execution keeps eight at most, and the limit on
+// working memory bounds those of runs.
+constexpr size_t kLeastGrownBytes = size_t{32} << 10;
+
+// Its pages go too, although a worker may keep it mapped until the part's next run.
+void Discard(std::shared_ptr<Buffer>& buffer) {
+  if (buffer != nullptr) madvise(buffer->bytes().data(), buffer->bytes().size(), MADV_REMOVE);
+  buffer = nullptr;
+}
 
 bool Contains(const Buffer* buffer, const std::byte* address) {
   if (buffer == nullptr) return false;
@@ -182,12 +192,15 @@ bool PipelineRun::Grow(size_t output, size_t bytes) {
   }
   const size_t size = std::bit_ceil(std::max(bytes, kLeastGrownBytes));
   Place& place = places_[tensor];
-  place.grown = nullptr;
-  growth_failure_ = [&]() -> absl::Status {
+  Discard(place.grown);
+  outputs[output].data = shared_->bytes().data();
+  outputs[output].capacity = 0;
+  // The first failure stands, whatever the part goes on to ask for and to report.
+  growth_failure_.Update([&]() -> absl::Status {
     NNMUX_RETURN_IF_ERROR(whole_->ReserveWorkingMemory(part_bytes_ + GrownBytes() + size));
     NNMUX_ASSIGN_OR_RETURN(place.grown, CreateBuffer(size, "nnmux-between-parts"));
     return absl::OkStatus();
-  }();
+  }());
   if (!growth_failure_.ok()) return false;
   outputs[output].data = place.grown->bytes().data();
   outputs[output].capacity = size;
@@ -251,7 +264,7 @@ absl::Status PipelineRun::CheckOutputsFit() const {
 
 void PipelineRun::Finish(absl::Status status) {
   if (priority != Priority::kRealtime && GrownBytes() > kMostUnchargedBytes) {
-    for (Place& place : places_) place.grown = nullptr;
+    for (Place& place : places_) Discard(place.grown);
     for (Stage& stage : stages_) {
       if (std::exchange(stage.kept_bytes, 0) > 0) stage.execution = nullptr;
     }

@@ -10,7 +10,9 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cpu/optimize.h"
+#include "backends/pipeline.h"
 #include "graph/partition.h"
+#include "shm/buffer.h"
 #include "tests/support/arrival_order_policy.h"
 #include "tests/support/random_graph.h"
 #include "tests/support/run_node.h"
@@ -147,6 +149,11 @@ TEST_F(PlacementTest, TheCpuDeclinesUnknownOperatorsAndTypesWithoutAKernel) {
 }
 
 struct FixedRoomRequest final : Request {
+  static constexpr size_t kMostWorkingBytes = size_t{16} << 20;
+
+  absl::Status ReserveWorkingMemory(size_t bytes) override {
+    return bytes <= kMostWorkingBytes ? absl::OkStatus() : OverLimit("too much");
+  }
   void Complete(absl::Status status) override { std::exchange(done, {}).set_value(status); }
   absl::Status Run(Execution& execution) {
     std::future<absl::Status> result = done.get_future();
@@ -189,6 +196,60 @@ TEST_F(PlacementTest, ShapesThatDependOnTheDataCrossPartsAndAllAreToldWhenOneDoe
   EXPECT_THAT(negated, ElementsAre(-1, -3));
   request.cancelled = true;
   EXPECT_TRUE(absl::IsCancelled(request.Run(*execution)));
+}
+
+// A part with two outputs of unknown shapes, whose runs do as `script` says and report success.
+struct ScriptedPart final : Executable, Plan, std::enable_shared_from_this<ScriptedPart> {
+  struct Run final : Execution {
+    explicit Run(const ScriptedPart& owner) : part(owner) {}
+    void Start(Request& request) override {
+      part.script(request);
+      for (Request::Output& output : request.outputs) output.shape = {0};
+      request.Complete(absl::OkStatus());
+    }
+    const ScriptedPart& part;
+  };
+
+  absl::StatusOr<std::shared_ptr<const Plan>> Specialize(std::span<const Shape>) const override {
+    return shared_from_this();
+  }
+  size_t weight_bytes() const override { return 0; }
+  const std::vector<std::optional<Shape>>& output_shapes() const override { return shapes; }
+  size_t arena_bytes() const override { return 0; }
+  std::unique_ptr<Execution> NewExecution() const override { return std::make_unique<Run>(*this); }
+
+  std::function<void(Request&)> script;
+  const std::vector<std::optional<Shape>> shapes{2};
+};
+
+absl::Status RunAsPipeline(std::function<void(Request&)> script) {
+  const auto part = std::make_shared<ScriptedPart>();
+  part->script = std::move(script);
+  const Pipeline pipeline{.types = {ElementType::kUint8, ElementType::kUint8},
+                          .parts = {{.executable = part, .outputs = {0, 1}}}};
+  const auto plan = MakePipeline(pipeline, nullptr)->Specialize({}).value();
+  return FixedRoomRequest().Run(*plan->NewExecution());
+}
+
+TEST(PipelineTest, APartCannotHideThatItsOutputWasRefusedRoom) {
+  const absl::Status status = RunAsPipeline([](Request& request) {
+    EXPECT_TRUE(request.Grow(0, 100));
+    EXPECT_FALSE(request.Grow(0, 2 * FixedRoomRequest::kMostWorkingBytes));
+    EXPECT_EQ(request.outputs[0].capacity, 0);
+    request.Grow(1, 100);
+  });
+  EXPECT_TRUE(absl::IsResourceExhausted(status)) << status;
+}
+
+TEST(PipelineTest, ALargeGrownTensorIsFreedEvenIfAWorkerStillMapsIt) {
+  std::shared_ptr<const Buffer> lent;
+  const absl::Status status = RunAsPipeline([&](Request& request) {
+    ASSERT_TRUE(request.Grow(0, size_t{1} << 20));
+    *request.outputs[0].data = std::byte{1};
+    lent = request.BufferAt(request.outputs[0].data);
+  });
+  ASSERT_TRUE(status.ok()) << status;
+  EXPECT_EQ(lent->bytes()[0], std::byte{0});
 }
 
 // Each node is on exactly one of three devices, so that no island can be absorbed.
