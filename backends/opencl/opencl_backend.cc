@@ -9,7 +9,7 @@
 #include "backends/opencl/rewrite.h"
 #include "backends/opencl/runner.h"
 #include "backends/opencl/support.h"
-#include "exec/inheriting_mutex.h"
+#include "backends/opencl/workspace_pool.h"
 #include "graph/growth.h"
 
 namespace nnmux::opencl {
@@ -19,8 +19,8 @@ namespace {
 // so much memory besides the weights that they share. The latest always stays.
 constexpr size_t kMostCachedPlans = 32;
 constexpr size_t kMostCachedBytes = size_t{64} << 20;
-// One for each class.
-constexpr size_t kMostIdleWorkspaces = 3;
+// Enough for a dozen vision models to take turns with no allocation.
+constexpr size_t kMostIdleArenaBytes = size_t{256} << 20;
 
 // What all models share.
 struct Context {
@@ -28,37 +28,14 @@ struct Context {
       : settings(std::move(given)),
         device(std::move(opened)),
         programs(device, cache),
-        tuner(device, programs, settings, cache) {}
+        tuner(device, programs, settings, cache),
+        workspaces(device, kMostIdleArenaBytes) {}
 
   const Settings settings;
   const Device device;
   Programs programs;
   Tuner tuner;
-};
-
-// Only started requests hold workspaces, so a model has few, however many plans and clients.
-class Workspaces {
- public:
-  explicit Workspaces(const Device& device) : device_(device) {
-    idle_.reserve(kMostIdleWorkspaces);
-  }
-
-  std::unique_ptr<Workspace> Borrow() {
-    const std::lock_guard lock(mutex_);
-    if (idle_.empty()) return std::make_unique<Workspace>(device_);
-    std::unique_ptr<Workspace> workspace = std::move(idle_.back());
-    idle_.pop_back();
-    return workspace;
-  }
-  void Return(std::unique_ptr<Workspace> workspace) {
-    const std::lock_guard lock(mutex_);
-    if (idle_.size() < kMostIdleWorkspaces) idle_.push_back(std::move(workspace));
-  }
-
- private:
-  const Device& device_;
-  InheritingMutex mutex_;
-  std::vector<std::unique_ptr<Workspace>> idle_;
+  WorkspacePool workspaces;
 };
 
 struct OpenclPlan final : Plan, std::enable_shared_from_this<OpenclPlan> {
@@ -69,7 +46,7 @@ struct OpenclPlan final : Plan, std::enable_shared_from_this<OpenclPlan> {
   std::unique_ptr<Execution> NewExecution() const override;
 
   const Context* context = nullptr;
-  std::shared_ptr<Workspaces> workspaces;
+  std::shared_ptr<WorkspacePool::Share> workspaces;
   std::vector<Shape> input_shapes;
   Schedule schedule;
   size_t own_bytes = 0;
@@ -104,7 +81,7 @@ class OpenclExecutable final : public Executable {
  public:
   explicit OpenclExecutable(Context& context)
       : context_(context),
-        workspaces_(std::make_shared<Workspaces>(context.device)),
+        workspaces_(std::make_shared<WorkspacePool::Share>(context.workspaces)),
         store_(std::make_unique<WeightStore>(context.device)),
         tuning_nanoseconds_left_(context.tuner.budget_nanoseconds()) {}
 
@@ -191,7 +168,7 @@ class OpenclExecutable final : public Executable {
   }
 
   Context& context_;
-  const std::shared_ptr<Workspaces> workspaces_;
+  const std::shared_ptr<WorkspacePool::Share> workspaces_;
   Graph graph_;                         // Only its inputs, if their shapes are fixed.
   std::unique_ptr<WeightStore> store_;  // And then null.
   size_t weight_bytes_ = 0;
