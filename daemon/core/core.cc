@@ -6,6 +6,7 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "daemon/config/machine.h"
+#include "daemon/devices/stopwatch.h"
 #include "daemon/scheduler/cpu_policy.h"
 #include "exec/spinner.h"
 
@@ -38,6 +39,7 @@ Core::Core(std::unique_ptr<Monitor> observer, std::unique_ptr<RingInbox> rings,
       inbox(std::move(rings)),
       pool(std::move(threads)),
       offload([this](Request& request, std::function<void()> plan) {
+        if (PlanOnTimingThread(request, plan)) return;
         side_threads.Post(static_cast<Ticket*>(request.owner)->client->shared_from_this(),
                           std::move(plan));
       }),

@@ -33,7 +33,7 @@ absl::StatusOr<Shape> TypicalShape(const Port& port) {
 }
 
 // Its tensors lie in shared buffers, as a binding's do.
-class Stopwatch final : private Request {
+class Stopwatch final : public Request {
  public:
   explicit Stopwatch(TimeAccount& payer) : payer_(payer) { owner = &ticket_; }
 
@@ -63,9 +63,14 @@ class Stopwatch final : private Request {
     const int64_t start = SteadyNanoseconds();
     ticket_ = {.client = &payer_, .deadline = start + kLongestRun, .cancelled = &cancelled};
     execution_->Start(*this);
-    done_.Wait();
+    for (news_.Wait(); planning_ != nullptr; news_.Wait()) std::exchange(planning_, nullptr)();
     if (!absl::IsDeadlineExceeded(result_)) NNMUX_RETURN_IF_ERROR(result_);
     return Timing{result_.ok(), SteadyNanoseconds() - start, ticket_.occupied};
+  }
+
+  void PlanOnItsThread(std::function<void()> plan) {
+    planning_ = std::move(plan);
+    news_.Post();
   }
 
  private:
@@ -98,7 +103,7 @@ class Stopwatch final : private Request {
   void Complete(absl::Status status) override {
     execution_->End();
     result_ = std::move(status);
-    done_.Post();
+    news_.Post();
   }
 
   TimeAccount& payer_;
@@ -106,7 +111,8 @@ class Stopwatch final : private Request {
   std::vector<std::shared_ptr<const Buffer>> buffers_;
   size_t bytes_ = 0;
   std::unique_ptr<Execution> execution_;
-  Semaphore done_;
+  Semaphore news_;  // Of planning to do, or else of the run's end.
+  std::function<void()> planning_;
   absl::Status result_;
 };
 
@@ -132,6 +138,12 @@ absl::StatusOr<Timing> TimeModel(const Executable& executable, const Model& mode
     best.working_ns = std::min(best.working_ns, timing.working_ns);
   }
   return best;
+}
+
+bool PlanOnTimingThread(Request& request, std::function<void()>& plan) {
+  auto* const stopwatch = dynamic_cast<Stopwatch*>(request.origin);
+  if (stopwatch != nullptr) stopwatch->PlanOnItsThread(std::move(plan));
+  return stopwatch != nullptr;
 }
 
 }  // namespace nnmux

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 #include "backends/backend.h"
 #include "daemon/scheduler/scheduler.h"
@@ -19,5 +20,9 @@ struct Timing {
 // dimension is taken to be a batch of 1. It fails for any other, since no size can stand for all.
 absl::StatusOr<Timing> TimeModel(const Executable& executable, const Model& model,
                                  TimeAccount& payer);
+
+// If `request` is TimeModel()'s, hands `plan` to the thread that waits for it and returns true.
+// Another side thread might never come free, as the payer's others may be waiting for this load.
+bool PlanOnTimingThread(Request& request, std::function<void()>& plan);
 
 }  // namespace nnmux

@@ -156,8 +156,13 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> LoadFiles(Core& core, Sessi
                                                                Charge& charge) {
   const absl::StatusOr<DeviceChoice> choice =
       core.devices.Choose(message.device(), session.peer().tenant->name);
-  // Compiled weights can be far larger than their file.
-  const auto charge_for = [&](const CompiledModel& model) {
+  const auto charge_for = [&](const CompiledModel& model) -> absl::Status {
+    // A part that goes to a worker is kept as a file, to be compiled again after a fault.
+    if (model.device != "cpu") {
+      NNMUX_RETURN_IF_ERROR(WithContext(
+          charge.Add(Resource::kModelFiles, model.placement->partitions), "a file for each part"));
+    }
+    // Compiled weights can be far larger than their file.
     const uint64_t bytes = model.FileBytes() + model.executable->weight_bytes();
     return WithContext(charge.ShareModel(model.digest, bytes), "its files and compiled weights");
   };

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -26,8 +27,11 @@ HEAVY = (
 
 
 @contextmanager
-def with_gpu(folder: Path, *options: str | Path, **settings: str) -> Iterator[Daemon]:
+def with_gpu(
+    folder: Path, *options: str | Path, config: str = "", **settings: str
+) -> Iterator[Daemon]:
     lines = [
+        config,
         f"workers.module_folders = ['{BIN.parent / 'tests' / 'modules'}']",
         "backends.faulty.enabled = false",
         *(f"backends.pretend-gpu.settings.{key} = '{value}'" for key, value in settings.items()),
@@ -135,3 +139,28 @@ def test_compare_names_the_first_node_that_differs(tmp_path: Path, wave: Path) -
     report = json.loads(result.stdout)
     assert not report["agree"]
     assert report["first_node"]["error"] > 1
+
+
+def test_compare_makes_up_different_inputs(tmp_path: Path) -> None:
+    graph = "g (float[9] a, float[9] b) => (float[9] y) { y = Max(a, b) }"
+    path = write_model(tmp_path / "m.onnx", graph)
+    with with_gpu(tmp_path, skips="Max") as daemon:
+        assert "first part at" in daemon.nnmux("compare", path, "--device", "gpu").stderr
+
+
+def test_each_part_counts_as_a_file(tmp_path: Path) -> None:
+    steps = (f"s{i} = Sin(t{i}) t{i + 1} = MatMul(s{i}, s{i})" for i in range(40))
+    graph = f"g ({SQUARE} t0) => ({SQUARE} t40) {{ {' '.join(steps)} }}"
+    path = write_model(tmp_path / "m.onnx", graph)
+    with with_gpu(tmp_path, config="limits.fds = 64", declines="Sin") as daemon:
+        assert explain(daemon, path, "cpu")["partitions"] == 1
+        assert_failed(daemon.nnmux("explain", path, "--device", "gpu,cpu"), 1, "limits.fds")
+
+
+def test_timing_a_model_does_not_wait_for_the_loads_that_wait_for_it(tmp_path: Path) -> None:
+    # Its runs need planning, while the other loads fill the tenant's share of the side threads.
+    graph = "g (float[4] x) => (int64[1, N] y) { found = NonZero(x) y = Neg(found) }"
+    path = write_model(tmp_path / "m.onnx", graph)
+    with with_gpu(tmp_path, dawdles="yes") as daemon, ThreadPoolExecutor(24) as threads:
+        plans = list(threads.map(lambda _: explain(daemon, path), range(24)))
+    assert all("ms on pretend-gpu and" in plan["notes"][0] for plan in plans)

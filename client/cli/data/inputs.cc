@@ -129,7 +129,8 @@ absl::StatusOr<Input> ReadInput(const std::string& path, const Port& port,
 
 // Extents that are still open become 1. Wide integers tend to be token ids, masks or indices, for
 // all of which 1 is valid; floats and bytes are noise.
-absl::StatusOr<Array> MakeUp(const Port& port, const std::optional<std::string>& fill) {
+absl::StatusOr<Array> MakeUp(const Port& port, size_t index,
+                             const std::optional<std::string>& fill) {
   Shape shape = port.shape.value_or(Shape{});
   std::replace_if(
       shape.begin(), shape.end(), [](int64_t extent) { return extent < 0; }, 1);
@@ -147,7 +148,8 @@ absl::StatusOr<Array> MakeUp(const Port& port, const std::optional<std::string>&
     low = port.type == ElementType::kInt8 ? -128 : 0;
     high = low + 255;
   }
-  std::minstd_rand random;
+  // With equal inputs, `compare` would not see operands that are swapped.
+  std::minstd_rand random(index + 1);
   std::uniform_real_distribution<double> noise(0, 1);
   for (int64_t i = 0; i < array.size(); ++i) {
     array.Set(i, low < high ? low + (high - low) * noise(random) : low);
@@ -180,8 +182,8 @@ absl::StatusOr<std::vector<Input>> GatherInputs(std::vector<Port> ports,
     for (size_t i = 0; i < ports.size(); ++i) {
       if (files[i].has_value() != from_file) continue;
       const Port port = WithExtents(ports[i], extents);
-      auto input =
-          from_file ? ReadInput(*files[i], port, options.picture) : ToInput(MakeUp(port, fills[i]));
+      auto input = from_file ? ReadInput(*files[i], port, options.picture)
+                             : ToInput(MakeUp(port, i, fills[i]));
       NNMUX_RETURN_IF_ERROR(WithContext(input.status(), Cat("input ", Quoted(port.name))));
       inputs[i] = *std::move(input);
       Learn(port, inputs[i].shape, extents);
