@@ -107,6 +107,33 @@ def test_a_list_divides_the_model_and_explain_says_why(tmp_path: Path, wave: Pat
     assert "pretend-gpu: it would rather not" in table
 
 
+def test_state_and_shapes_that_depend_on_the_data_cross_parts(tmp_path: Path) -> None:
+    # The product makes the last part worth its crossing.
+    graph = f"""g (float[N] x, {SQUARE} total)
+        => (float[1, M] y, {SQUARE} next, {SQUARE} sums) {{
+        found = NonZero(x)
+        places = Cast<to = 1>(found)
+        y = Neg(places)
+        least = ReduceMin(y)
+        next = Sub(total, least)
+        size = Constant<value_ints = [256, 256]>()
+        ones = ConstantOfShape<value = float[1] {{1}}>(size)
+        sums = MatMul(next, ones) }}"""
+    path = write_model(tmp_path / "m.onnx", graph)
+    with (
+        with_gpu(tmp_path, declines="Cast") as daemon,
+        libnnmux.load(daemon.address, path, "gpu,cpu") as model,
+        model.stream({"next": "total"}) as stream,
+    ):
+        total = 0
+        for size in (3, 200_000, 5, 200_000):
+            y, sums = model.infer({"x": np.ones(size, np.float32)}, stream)
+            total += size - 1
+            np.testing.assert_array_equal(y, [-np.arange(size)])
+            np.testing.assert_allclose(sums, 256.0 * total, rtol=1e-4)
+        assert explain(daemon, path, "gpu,cpu")["partitions"] > 1
+
+
 def test_a_fall_back_is_reported(daemon: Daemon, wave: Path) -> None:
     result = daemon.nnmux("run", wave, "--device", "npu,cpu", "--fill", "x=0")
     assert result.returncode == 0
