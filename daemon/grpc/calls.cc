@@ -171,6 +171,10 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> LoadFiles(Core& core, Sessi
     NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kModelFiles));
     NNMUX_ASSIGN_OR_RETURN(const auto named,
                            FindNamed(core, session.peer(), message.name(), session.cpu_time()));
+    if (choice->intermediates && !session.peer().is_admin) {
+      return absl::PermissionDeniedError(
+          "a named model's intermediate results would give away its weights; load its file");
+    }
     NNMUX_ASSIGN_OR_RETURN(auto model,
                            core.models.LoadElsewhere(named, *choice, session.cpu_time()));
     if (model->proxy != named->proxy) NNMUX_RETURN_IF_ERROR(charge_for(*model));

@@ -191,3 +191,13 @@ def test_timing_a_model_does_not_wait_for_the_loads_that_wait_for_it(tmp_path: P
     with with_gpu(tmp_path, dawdles="yes") as daemon, ThreadPoolExecutor(24) as threads:
         plans = list(threads.map(lambda _: explain(daemon, path), range(24)))
     assert all("ms on pretend-gpu and" in plan["notes"][0] for plan in plans)
+
+
+def test_a_named_model_keeps_its_intermediate_results_to_itself(tmp_path: Path, wave: Path) -> None:
+    with private_daemon("--models", tmp_path) as daemon:
+        assert_failed(
+            daemon.nnmux("explain", "wave", "--device", "cpu:intermediates"), 1, "weights"
+        )
+        assert "#1 node 'wave'" in succeeded(
+            daemon.nnmux("explain", wave, "--device", "cpu:intermediates")
+        )
