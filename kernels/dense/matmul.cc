@@ -1,4 +1,6 @@
 // MatMul: packed for float32, and plain for the other types.
+#include "base/checked.h"
+#include "kernels/dense/float64_product.h"
 #include "kernels/dense/kernels.h"
 #include "kernels/dense/product_split.h"
 
@@ -93,6 +95,30 @@ Step PlainStep(const MatMulGeometry& shape, int64_t outputs, const Environment& 
   return environment.ParallelFor(outputs, 20 + static_cast<double>(shape.depth), body);
 }
 
+Step Float64Step(const MatMulGeometry& shape, const Environment& environment) {
+  const int64_t bands = DivideRoundingUp(shape.rows, kFloat64BlockRows);
+  const int64_t strips = DivideRoundingUp(shape.columns, kFloat64BlockColumns);
+  const auto body = [=, multiply = FindFloat64Product()](const Task& task, int64_t begin,
+                                                         int64_t end) {
+    for (int64_t at = begin; at < end; ++at) {
+      const int64_t row = at % bands * kFloat64BlockRows;
+      const int64_t column = at / bands % strips * kFloat64BlockColumns;
+      const int64_t item = at / bands / strips;
+      const int64_t left = OperandIndex(shape.batch, shape.left_batch, item);
+      const int64_t right = OperandIndex(shape.batch, shape.right_batch, item);
+      multiply({task.input<double>(0) + (left * shape.rows + row) * shape.depth,
+                task.input<double>(1) + right * shape.depth * shape.columns + column,
+                task.output<double>() + (item * shape.rows + row) * shape.columns + column,
+                std::min(kFloat64BlockRows, shape.rows - row),
+                std::min(kFloat64BlockColumns, shape.columns - column), shape.depth,
+                shape.columns});
+    }
+  };
+  // With AVX2, a block takes 24 cycles for each term.
+  return environment.ParallelFor(ElementCount(shape.batch) * bands * strips,
+                                 50 + 8 * static_cast<double>(shape.depth), body);
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Method>> MatMulMethod(const Node& node, bool /*constant_weights*/) {
@@ -109,9 +135,12 @@ absl::StatusOr<std::unique_ptr<Method>> MatMulMethod(const Node& node, bool /*co
 absl::StatusOr<Work> ResizePlainMatMul(const Node& node, const Environment& environment) {
   NNMUX_ASSIGN_OR_RETURN(const MatMulGeometry shape,
                          ResolveMatMul(node.input_shape(0), node.input_shape(1)));
+  if (node.output()->type == ElementType::kFloat64)
+    return Work::Streaming(Float64Step(shape, environment));
   Step step;
   VisitNativeType(node.output()->type, [&]<typename T>(T) {
-    step = PlainStep<T>(shape, node.output()->count(), environment);
+    if constexpr (std::is_integral_v<T>)
+      step = PlainStep<T>(shape, node.output()->count(), environment);
   });
   return Work::Streaming(std::move(step));
 }

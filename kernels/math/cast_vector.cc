@@ -15,7 +15,10 @@ namespace {
 
 using D = hn::ScalableTag<float>;
 using Half = hwy::float16_t;
+enum class Truth : uint8_t {};  // A bool, which is true unless it is 0.
 constexpr D kD;
+constexpr hn::RebindToSigned<D> kInts;
+constexpr hn::Rebind<uint8_t, D> kBytes;
 constexpr size_t kLanes = hn::MaxLanes(kD);
 
 // Elsewhere Highway emulates float16, without infinities or rounding.
@@ -31,10 +34,38 @@ HWY_INLINE void Convert(const float* from, Half* to) {
 }
 
 // As ConvertNumber(): it saturates, and NaN is 0.
+template <class V>
+HWY_INLINE auto ToIntegers(V x) {
+  return hn::ConvertTo(hn::RebindToSigned<hn::DFromV<V>>(), hn::IfThenZeroElse(hn::IsNaN(x), x));
+}
+
 HWY_INLINE void Convert(const float* from, int32_t* to) {
-  const hn::RebindToSigned<D> integers;
-  const hn::Vec<D> x = hn::LoadU(kD, from);
-  hn::StoreU(hn::ConvertTo(integers, hn::IfThenZeroElse(hn::IsNaN(x), x)), integers, to);
+  hn::StoreU(ToIntegers(hn::LoadU(kD, from)), kInts, to);
+}
+
+HWY_INLINE void Convert(const float* from, int64_t* to) {
+  const hn::Repartition<double, D> doubles;
+  for (const size_t at : {size_t{0}, kLanes / 2}) {
+    hn::StoreU(ToIntegers(hn::PromoteTo(doubles, hn::LoadU(hn::Half<D>(), from + at))),
+               hn::RebindToSigned<decltype(doubles)>(), to + at);
+  }
+}
+
+// For int8 too, since both wrap from int32.
+HWY_INLINE void Convert(const float* from, uint8_t* to) {
+  const auto low = hn::And(ToIntegers(hn::LoadU(kD, from)), hn::Set(kInts, 0xFF));
+  hn::StoreU(hn::DemoteTo(kBytes, low), kBytes, to);
+}
+
+HWY_INLINE void Convert(const float* from, Truth* to) {
+  const auto zero = hn::RebindMask(kInts, hn::LoadU(kD, from) == hn::Zero(kD));
+  hn::StoreU(hn::DemoteTo(kBytes, hn::IfThenZeroElse(zero, hn::Set(kInts, 1))), kBytes,
+             reinterpret_cast<uint8_t*>(to));
+}
+
+HWY_INLINE void Convert(const Truth* from, float* to) {
+  const auto bytes = hn::LoadU(kBytes, reinterpret_cast<const uint8_t*>(from));
+  hn::StoreU(hn::ConvertTo(kD, hn::PromoteTo(kInts, hn::Min(bytes, hn::Set(kBytes, 1)))), kD, to);
 }
 
 template <typename From, typename To>
@@ -57,6 +88,10 @@ ElementFunction VectorCastForTarget(ElementType from, ElementType to) {
   using enum ElementType;
   constexpr double kNanoseconds = 0.1;
   if (from == kFloat32 && to == kInt32) return {Run<float, int32_t>, kNanoseconds};
+  if (from == kFloat32 && to == kInt64) return {Run<float, int64_t>, 5 * kNanoseconds};
+  if (from == kFloat32 && (to == kUint8 || to == kInt8)) return {Run<float, uint8_t>, kNanoseconds};
+  if (from == kFloat32 && to == kBool) return {Run<float, Truth>, kNanoseconds};
+  if (from == kBool && to == kFloat32) return {Run<Truth, float>, kNanoseconds};
   if (kHasFloat16 && from == kFloat32 && to == kFloat16) return {Run<float, Half>, kNanoseconds};
   if (kHasFloat16 && from == kFloat16 && to == kFloat32) return {Run<Half, float>, kNanoseconds};
   return {};

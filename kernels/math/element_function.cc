@@ -27,9 +27,12 @@ ElementFunction FindCast(ElementType from, ElementType to) {
 }
 
 ElementFunction FindNamed(std::string_view name, ElementType type) {
-  const ElementFunction function =
-      type == ElementType::kFloat32 ? FindVectorFunction(name) : ElementFunction();
-  return function ? function : FindScalarFunction(name, type);
+  if (type == ElementType::kFloat32) {
+    for (const auto table : {FindVectorFunction, FindVectorTrigonometry}) {
+      if (const ElementFunction function = table(name)) return function;
+    }
+  }
+  return FindScalarFunction(name, type);
 }
 
 }  // namespace

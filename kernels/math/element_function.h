@@ -42,7 +42,8 @@ ElementFunction FindElementFunction(const Node& node);
 std::string_view ElementFunctionName(const Node& node);
 
 // The tables behind FindElementFunction(), by that name.
-ElementFunction FindVectorFunction(std::string_view name);  // For float32.
+ElementFunction FindVectorFunction(std::string_view name);      // For float32.
+ElementFunction FindVectorTrigonometry(std::string_view name);  // For float32.
 ElementFunction FindScalarFunction(std::string_view name, ElementType type);
 ElementFunction FindVectorCast(ElementType from, ElementType to);
 ElementFunction FindScalarCast(ElementType from, ElementType to);

@@ -96,9 +96,13 @@ ElementFunction Dividing(Function) {
               [](const ElementBlock& block) {
                 const T* dividends = static_cast<const T*>(block.inputs[0]);
                 const T* divisors = static_cast<const T*>(block.inputs[1]);
-                for (size_t at = 0; at < block.count; ++at) {
-                  if (divisors[at] == 0) return FailDivision(block);
-                  static_cast<T*>(block.output)[at] = Function()(dividends[at], divisors[at]);
+                const size_t count = block.count;
+                T zeros = 0;
+                for (size_t at = 0; at < count; ++at) zeros |= divisors[at] == 0 ? 1 : 0;
+                if (zeros != 0) return FailDivision(block);
+                T* output = static_cast<T*>(block.output);
+                for (size_t at = 0; at < count; ++at) {
+                  output[at] = Function()(dividends[at], divisors[at]);
                 }
               },
           .nanoseconds = kDivisionNanoseconds,
@@ -109,6 +113,17 @@ ElementFunction Dividing(Function) {
 template <typename T>
 bool IsMinusOne(T value) {
   return std::is_signed_v<T> && value == static_cast<T>(-1);
+}
+
+// Doubles divide integers of up to 32 bits exactly, and in vectors.
+template <typename T>
+T Quotient(T a, T b) {
+  using Wide = std::conditional_t<sizeof(T) <= sizeof(int32_t), double, T>;
+  // Dividing by 1 in place of -1, and then negating, needs no branch.
+  const T negate = IsMinusOne(b) ? -1 : 0;
+  const T divisor = (b ^ negate) - negate;
+  const auto quotient = static_cast<T>(static_cast<Wide>(a) / static_cast<Wide>(divisor));
+  return (quotient ^ negate) - negate;
 }
 
 template <typename T>
@@ -131,7 +146,7 @@ T IntegerPower(T base, T exponent) {
 template <typename T>
 ElementFunction ForInteger(std::string_view name) {
   using Unsigned = std::make_unsigned_t<T>;
-  if (name == "Div") return Dividing<T>([](T a, T b) -> T { return IsMinusOne(b) ? -a : a / b; });
+  if (name == "Div") return Dividing<T>([](T a, T b) { return Quotient(a, b); });
   if (name == "Fmod") return Dividing<T>([](T a, T b) { return Remainder(a, b); });
   if (name == "Mod") {
     return Dividing<T>([](T a, T b) { return FlooredRemainder(Remainder(a, b), b); });
@@ -148,12 +163,6 @@ ElementFunction ForInteger(std::string_view name) {
 
 template <typename T>
 ElementFunction ForColdFloat(std::string_view name) {
-  if (name == "Sin") return Slow<T>([](T x) { return std::sin(x); });
-  if (name == "Cos") return Slow<T>([](T x) { return std::cos(x); });
-  if (name == "Tan") return Slow<T>([](T x) { return std::tan(x); });
-  if (name == "Asin") return Slow<T>([](T x) { return std::asin(x); });
-  if (name == "Acos") return Slow<T>([](T x) { return std::acos(x); });
-  if (name == "Atan") return Slow<T>([](T x) { return std::atan(x); });
   if (name == "Sinh") return Slow<T>([](T x) { return std::sinh(x); });
   if (name == "Cosh") return Slow<T>([](T x) { return std::cosh(x); });
   if (name == "Asinh") return Slow<T>([](T x) { return std::asinh(x); });
@@ -172,15 +181,23 @@ ElementFunction ForColdFloat(std::string_view name) {
   }
   if (name == "IsNaN") return ElementLoop<T>([](T x) -> Byte { return std::isnan(x); });
   if (name == "IsInf") {
-    return ElementLoop<T>(
-        [](T x, Parameters p) -> Byte { return std::isinf(x) && (x < 0 ? p.alpha : p.beta) != 0; });
+    return ElementLoop<T>([](T x, Parameters p) -> Byte {
+      constexpr T kInfinity = std::numeric_limits<T>::infinity();
+      return ((x == -kInfinity) & (p.alpha != 0)) | ((x == kInfinity) & (p.beta != 0));
+    });
   }
   return {};
 }
 
+// libm's takes four times as long as its exp, which serves where little cancels.
+double Tanh(double x) {
+  if (std::abs(x) < 0.125) return std::tanh(x);
+  return std::copysign(1 - 2 / (std::exp(2 * std::abs(x)) + 1), x);
+}
+
 ElementFunction ForDoubleActivation(std::string_view name) {
   using T = double;
-  if (name == "Tanh") return Slow<T>([](T x) { return std::tanh(x); });
+  if (name == "Tanh") return Slow<T>([](T x) { return Tanh(x); });
   if (name == "Sigmoid") return Slow<T>([](T x) { return 1 / (1 + std::exp(-x)); });
   if (name == "Softplus") return Slow<T>([](T x) { return Softplus(x); });
   if (name == "Softsign") return Slow<T>([](T x) { return x / (1 + std::abs(x)); });
@@ -223,6 +240,12 @@ ElementFunction ForDouble(std::string_view name) {
   if (name == "Exp") return Slow<T>([](T x) { return std::exp(x); });
   if (name == "Log") return Slow<T>([](T x) { return std::log(x); });
   if (name == "Erf") return Slow<T>([](T x) { return std::erf(x); });
+  if (name == "Sin") return Slow<T>([](T x) { return std::sin(x); });
+  if (name == "Cos") return Slow<T>([](T x) { return std::cos(x); });
+  if (name == "Tan") return Slow<T>([](T x) { return std::tan(x); });
+  if (name == "Asin") return Slow<T>([](T x) { return std::asin(x); });
+  if (name == "Acos") return Slow<T>([](T x) { return std::acos(x); });
+  if (name == "Atan") return Slow<T>([](T x) { return std::atan(x); });
   if (name == "Floor") return ElementLoop<T>([](T x) { return std::floor(x); });
   if (name == "Ceil") return ElementLoop<T>([](T x) { return std::ceil(x); });
   if (name == "Round") return ElementLoop<T>([](T x) { return std::nearbyint(x); });

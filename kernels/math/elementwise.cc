@@ -15,7 +15,7 @@ namespace {
 // The buffers of one task leave half of a 32 KiB L1 cache to the tensors that stream through.
 constexpr size_t kBufferBudget = 16 << 10;
 // Calling a function for a block costs about as much as adding 100 floats.
-constexpr int64_t kMostBlockElements = 2048;
+constexpr size_t kMostBlockBytes = 8 << 10;
 // Slow functions get smaller blocks, so that there are enough to share out.
 constexpr double kMostBlockNanoseconds = 4'000;
 constexpr int64_t kLeastBlockElements = 16;
@@ -144,7 +144,8 @@ class BlockRunner {
     const auto fitting =
         static_cast<int64_t>(kBufferBudget / program.widest_element / std::max<size_t>(buffers, 1));
     const auto quick = static_cast<int64_t>(kMostBlockNanoseconds / program.nanoseconds);
-    return std::clamp(std::min(fitting, quick), kLeastBlockElements, kMostBlockElements);
+    const auto most = static_cast<int64_t>(kMostBlockBytes / program.widest_element);
+    return std::max(std::min({fitting, quick, most}), kLeastBlockElements);
   }
 
   std::byte* Buffer(const Task& task, size_t index) const {

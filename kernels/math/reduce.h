@@ -23,4 +23,8 @@ using ReductionFunction = void (*)(const ReductionBlock& block);
 // For float32.
 ReductionFunction FindVectorReduction(Reduction reduction);
 
+// Where the largest or smallest of `count` > 0 adjacent floats first is. NaN beats any number.
+using ExtremeFinder = int64_t (*)(const float* row, int64_t count);
+ExtremeFinder FindExtremeFinder(bool largest);
+
 }  // namespace nnmux

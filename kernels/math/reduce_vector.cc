@@ -1,4 +1,6 @@
 // Reductions of float32, along the innermost axis and across it.
+#include <algorithm>
+
 #include "kernels/math/reduce.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -108,7 +110,23 @@ void Reduce(const ReductionBlock& block) {
   }
 }
 
+template <bool kLargest>
+int64_t PlaceOfExtreme(const float* row, int64_t count) {
+  const V best = FoldRow(kD, row, count, ExtremeFold<kLargest>());
+  for (int64_t at = 0; at < count; at += kLanes) {
+    const V x = LoadUpTo(kD, row + at, count - at);
+    const intptr_t lane = hn::FindFirstTrue(kD, hn::Or(x == best, hn::IsNaN(x)));
+    // The bound and the last return serve only if a client changes the row meanwhile.
+    if (lane >= 0) return std::min<int64_t>(at + lane, count - 1);
+  }
+  return 0;
+}
+
 }  // namespace
+
+ExtremeFinder ExtremeFinderForTarget(bool largest) {
+  return largest ? PlaceOfExtreme<true> : PlaceOfExtreme<false>;
+}
 
 ReductionFunction ReductionForTarget(Reduction reduction) {
   switch (reduction) {
@@ -132,7 +150,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace nnmux {
 
+HWY_EXPORT(ExtremeFinderForTarget);
 HWY_EXPORT(ReductionForTarget);
+
+ExtremeFinder FindExtremeFinder(bool largest) {
+  return HWY_DYNAMIC_DISPATCH(ExtremeFinderForTarget)(largest);
+}
 
 ReductionFunction FindVectorReduction(Reduction reduction) {
   return HWY_DYNAMIC_DISPATCH(ReductionForTarget)(reduction);

@@ -2,54 +2,58 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/checked.h"
 #include "kernels/math/math.h"
+#include "kernels/math/reduce.h"
 
 namespace nnmux {
 namespace {
 
-// Steps [begin, end) of one line along the axis.
+// Steps [begin, end) along the axis, of `width` adjacent lines.
 struct Stretch {
   // What the line's earlier stretches have left. Each line has room for one eight-byte number.
   template <typename T>
-  T& Carried(const Task& task) const {
-    return *reinterpret_cast<T*>(task.scratch<int64_t>() + line);
+  T& Carried(const Task& task, int64_t column = 0) const {
+    return *reinterpret_cast<T*>(task.scratch<int64_t>() + line + column);
   }
   int64_t At(int64_t step) const { return start + step * stride; }
 
-  int64_t line;  // In the order of [outer, inner].
+  int64_t line;  // The first, in the order of [outer, inner].
   int64_t start;
   int64_t stride;
   int64_t begin;
   int64_t end;
   bool is_last;
+  int64_t width = 1;
 };
 
-// Appends steps that call body(task, stretch) for each line. A line too long for one task is cut
-// into stretches, which run in order.
+// Appends steps that call body(task, stretch) for all lines, up to `bundle` at a time. Lines too
+// long for one task are cut into stretches, which run in order.
 template <typename Body>
-void AppendWalk(const Environment& environment, AxisView view, bool backwards,
-                double nanoseconds_per_element, Body body, Work& work) {
-  const int64_t lines = view.outer * view.inner;
-  const TaskSplit split = Environment{}.Split(view.length, nanoseconds_per_element);
-  if (split.tasks > 1) work.scratch_bytes = lines * sizeof(int64_t);
+void AppendWalk(const Environment& environment, AxisView view, bool backwards, int64_t bundle,
+                double nanoseconds_per_step, Body body, Work& work) {
+  const int64_t bundles = view.outer * DivideRoundingUp(view.inner, bundle);
+  const TaskSplit split = Environment{}.Split(view.length, nanoseconds_per_step);
+  if (split.tasks > 1) work.scratch_bytes = view.outer * view.inner * sizeof(int64_t);
   const int64_t offset = backwards ? (view.length - 1) * view.inner : 0;
   for (int64_t part = 0; part < split.tasks; ++part) {
-    const Stretch first{0,
-                        0,
-                        backwards ? -view.inner : view.inner,
-                        split.begin(part),
-                        split.end(part),
-                        part + 1 == split.tasks};
+    const Stretch first{.stride = backwards ? -view.inner : view.inner,
+                        .begin = split.begin(part),
+                        .end = split.end(part),
+                        .is_last = part + 1 == split.tasks};
     work.steps.push_back(environment.ParallelFor(
-        lines, nanoseconds_per_element * static_cast<double>(first.end - first.begin + 2),
+        bundles, nanoseconds_per_step * static_cast<double>(first.end - first.begin + 2),
         [=](const Task& task, int64_t begin, int64_t end) {
           Stretch stretch = first;
-          int64_t slab = begin / view.inner;
-          int64_t column = begin % view.inner;
-          for (stretch.line = begin; stretch.line < end; ++stretch.line) {
+          int64_t slab = begin / (bundles / view.outer);
+          int64_t column = begin % (bundles / view.outer) * bundle;
+          for (; begin < end; ++begin) {
+            stretch.line = slab * view.inner + column;
             stretch.start = slab * view.length * view.inner + column + offset;
+            stretch.width = std::min(bundle, view.inner - column);
             body(task, stretch);
-            if (++column == view.inner) {
+            column += bundle;
+            if (column >= view.inner) {
               column = 0;
               ++slab;
             }
@@ -78,9 +82,33 @@ int64_t PlaceOfExtreme(const Task& task, const Stretch& stretch) {
 
 Work StreamingWork() { return {.plain_inputs = InputSet::All(), .write_only_outputs = true}; }
 
+// Whether each line is a row of floats that vectors can search within one task.
+bool HasFloatRows(const Node& node, AxisView view) {
+  return node.inputs[0]->type == ElementType::kFloat32 && view.inner == 1 &&
+         view.length <= kLongestRow;
+}
+
+// Work that calls body(task, row, place of its extreme) for each of those rows.
+template <typename Body>
+Work SearchRows(const Environment& environment, AxisView view, bool largest, Body body) {
+  const ExtremeFinder find = FindExtremeFinder(largest);
+  return Work::Streaming(environment.ParallelFor(
+      view.outer, 15 + 0.3 * static_cast<double>(view.length),
+      [=](const Task& task, int64_t begin, int64_t end) {
+        for (int64_t row = begin; row < end; ++row) {
+          body(task, row, find(task.input<float>(0) + row * view.length, view.length));
+        }
+      }));
+}
+
 absl::StatusOr<Work> ResizeArg(const Node& node, const Environment& environment) {
   const AxisView view = AxisView::Of(node.input_shape(0), node.attributes.Int("axis"));
   const bool last = node.attributes.Int("select_last_index") != 0;
+  if (!last && HasFloatRows(node, view)) {
+    return SearchRows(
+        environment, view, node.op == "ArgMax",
+        [](const Task& task, int64_t row, int64_t place) { task.output<int64_t>()[row] = place; });
+  }
   decltype(&PlaceOfExtreme<float, true>) find = nullptr;
   VisitNativeType(node.inputs[0]->type, [&]<typename T>(T) {
     find = node.op == "ArgMax" ? PlaceOfExtreme<T, true> : PlaceOfExtreme<T, false>;
@@ -90,13 +118,21 @@ absl::StatusOr<Work> ResizeArg(const Node& node, const Environment& environment)
     task.output<int64_t>()[stretch.line] = last ? view.length - 1 - place : place;
   };
   Work work = StreamingWork();
-  AppendWalk(environment, view, last, 1, body, work);
+  AppendWalk(environment, view, last, 1, 1, body, work);
   return work;
 }
 
 template <typename T>
 absl::StatusOr<Work> ResizeHardmax(const Node& node, const Environment& environment) {
   const AxisView view = AxisView::Of(node.input_shape(0), node.attributes.Int("axis", -1));
+  if (HasFloatRows(node, view)) {
+    return SearchRows(environment, view, true,
+                      [view](const Task& task, int64_t row, int64_t place) {
+                        T* output = task.output<T>() + row * view.length;
+                        std::fill_n(output, view.length, 0);
+                        output[place] = 1;
+                      });
+  }
   const auto body = [](const Task& task, const Stretch& stretch) {
     const int64_t place = PlaceOfExtreme<T, true>(task, stretch);
     for (int64_t step = stretch.begin; step < stretch.end; ++step)
@@ -104,7 +140,7 @@ absl::StatusOr<Work> ResizeHardmax(const Node& node, const Environment& environm
     if (stretch.is_last) task.output<T>()[stretch.At(place)] = 1;
   };
   Work work = StreamingWork();
-  AppendWalk(environment, view, false, 2, body, work);
+  AppendWalk(environment, view, false, 1, 2, body, work);
   return work;
 }
 
@@ -116,22 +152,37 @@ T LogAddExp(T a, T b) {
   return std::isfinite(larger) ? larger + std::log1p(std::exp(-std::abs(a - b))) : larger;
 }
 
+// Lines that are accumulated side by side: long enough runs for the prefetcher, with their totals
+// in the first-level cache.
+constexpr int64_t kBundle = 1024;
+
+template <typename T, Total kTotal, int64_t kMostWidth>
+void AccumulateBundle(const Task& task, const Stretch& stretch, bool exclusive) {
+  const int64_t width = kMostWidth == 1 ? 1 : stretch.width;
+  T totals[kMostWidth];
+  for (int64_t i = 0; i < width; ++i) {
+    totals[i] = stretch.begin > 0 ? stretch.Carried<T>(task, i) : kTotal == Total::kProduct ? 1 : 0;
+  }
+  for (int64_t step = stretch.begin; step < stretch.end; ++step) {
+    const T* input = task.input<T>(0) + stretch.At(step);
+    T* output = task.output<T>() + stretch.At(step);
+    for (int64_t i = 0; i < width; ++i) {
+      const T before = totals[i];
+      if constexpr (kTotal == Total::kLogSumExp) {
+        totals[i] = step == 0 ? input[i] : LogAddExp(before, input[i]);
+      } else {
+        totals[i] = kTotal == Total::kProduct ? before * input[i] : before + input[i];
+      }
+      output[i] = exclusive ? before : totals[i];
+    }
+  }
+  for (int64_t i = 0; i < width && !stretch.is_last; ++i) stretch.Carried<T>(task, i) = totals[i];
+}
+
 template <typename T, Total kTotal>
 void Accumulate(const Task& task, const Stretch& stretch, bool exclusive) {
-  T total = kTotal == Total::kProduct ? 1 : 0;
-  if (stretch.begin > 0) total = stretch.Carried<T>(task);
-  for (int64_t step = stretch.begin; step < stretch.end; ++step) {
-    const int64_t at = stretch.At(step);
-    const T before = total;
-    const T x = task.input<T>(0)[at];
-    if constexpr (kTotal == Total::kLogSumExp) {
-      total = step == 0 ? x : LogAddExp(total, x);
-    } else {
-      total = kTotal == Total::kProduct ? total * x : total + x;
-    }
-    task.output<T>()[at] = exclusive ? before : total;
-  }
-  if (!stretch.is_last) stretch.Carried<T>(task) = total;
+  if (stretch.width == 1) return AccumulateBundle<T, kTotal, 1>(task, stretch, exclusive);
+  AccumulateBundle<T, kTotal, kBundle>(task, stretch, exclusive);
 }
 
 absl::StatusOr<Work> ResizeCumulative(const Node& node, const Environment& environment) {
@@ -143,7 +194,10 @@ absl::StatusOr<Work> ResizeCumulative(const Node& node, const Environment& envir
   const bool reverse = node.attributes.Int("reverse") != 0;
   decltype(&Accumulate<float, Total::kSum>) accumulate = nullptr;
   VisitNativeType(node.inputs[0]->type, [&]<typename T>(T) {
-    accumulate = node.op == "CumSum" ? Accumulate<T, Total::kSum> : Accumulate<T, Total::kProduct>;
+    // Integers wrap, so signed ones share the loops of unsigned ones.
+    using U = typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
+                                          std::type_identity<T>>::type;
+    accumulate = node.op == "CumSum" ? Accumulate<U, Total::kSum> : Accumulate<U, Total::kProduct>;
     if constexpr (std::is_floating_point_v<T>) {
       if (logarithms) accumulate = Accumulate<T, Total::kLogSumExp>;
     }
@@ -152,7 +206,9 @@ absl::StatusOr<Work> ResizeCumulative(const Node& node, const Environment& envir
     accumulate(task, stretch, exclusive);
   };
   Work work = StreamingWork();
-  AppendWalk(environment, view, reverse, logarithms ? 40 : 2, body, work);
+  const int64_t bundle = std::min(view.inner, logarithms ? 1 : kBundle);
+  const double nanoseconds = logarithms ? 40 : 2 + 0.25 * static_cast<double>(bundle);
+  AppendWalk(environment, view, reverse, bundle, nanoseconds, body, work);
   return work;
 }
 

@@ -1,4 +1,4 @@
-// Col2Im. Each pixel gathers its own terms, so that tasks never write the same place.
+// Col2Im. Each line of the image gathers its own terms, so that tasks never write the same place.
 #include "graph/ops/col2im.h"
 
 #include "kernels/movement/movement.h"
@@ -6,42 +6,68 @@
 namespace nnmux {
 namespace {
 
-// The sum of the terms of the pixel at `place` over the window's axes from `depth` on. `tap` and
-// `patch` are the flat indices that the earlier axes have reached.
+// Places [begin, end) of one line of the image, along its last axis.
 template <typename T>
-T SumTerms(const Window& window, const int64_t* place, size_t depth, int64_t tap, int64_t patch,
-           const T* columns, int64_t patches) {
-  if (depth == window.size()) return columns[tap * patches + patch];
-  const WindowAxis& axis = window[depth];
-  T sum = 0;
-  for (int64_t k = 0; k < axis.kernel; ++k) {
-    const int64_t start = place[depth] + axis.pad_begin - k * axis.dilation;
-    if (start < 0 || start % axis.stride != 0 || start / axis.stride >= axis.output) continue;
-    sum += SumTerms(window, place, depth + 1, tap * axis.kernel + k,
-                    patch * axis.output + start / axis.stride, columns, patches);
+struct Line {
+  // Adds the terms over the window's axes from `depth` on. `tap` and `patch` are the flat indices
+  // that the earlier axes have reached.
+  void AddTerms(size_t depth, int64_t tap, int64_t patch) const {
+    const WindowAxis& axis = window[depth];
+    for (int64_t k = 0; k < axis.kernel; ++k) {
+      const int64_t shift = k * axis.dilation - axis.pad_begin;
+      if (depth + 1 == window.size()) {
+        AddRow(axis, shift, columns + (tap * axis.kernel + k) * patches + patch * axis.output);
+      } else if (const int64_t at = PatchesBefore(axis, place[depth] - shift);
+                 at < axis.output && at * axis.stride + shift == place[depth]) {
+        AddTerms(depth + 1, tap * axis.kernel + k, patch * axis.output + at);
+      }
+    }
   }
-  return sum;
-}
+
+  void AddRow(const WindowAxis& axis, int64_t shift, const T* __restrict terms) const {
+    const int64_t stride = axis.stride;
+    const int64_t last = PatchesBefore(axis, end - shift);
+    for (int64_t at = PatchesBefore(axis, begin - shift); at < last; ++at) {
+      sums[at * stride + shift] += terms[at];
+    }
+  }
+
+  static int64_t PatchesBefore(const WindowAxis& axis, int64_t start) {
+    start = std::max<int64_t>(start, 0);
+    return std::min(axis.stride == 1 ? start : DivideRoundingUp(start, axis.stride), axis.output);
+  }
+
+  const Window& window;
+  int64_t patches;
+  int64_t begin;
+  int64_t end;
+  T* sums;
+  const T* columns = nullptr;
+  int64_t place[kMaxRank] = {};
+};
 
 template <typename T>
 absl::StatusOr<Work> ResizeCol2Im(const Node& node, const Environment& environment) {
-  constexpr double kTermNanoseconds = 8;  // Mostly divisions.
   NNMUX_ASSIGN_OR_RETURN(const Window window, Col2ImWindow(node));
   const int64_t taps = node.input_shape(0)[1] / node.output_shape()[1];
   const int64_t patches = node.input_shape(0)[2];
+  const int64_t width = window.back().input;
   const auto sum = [=](const Task& task, int64_t begin, int64_t end) {
-    for (int64_t pixel = begin; pixel < end; ++pixel) {
-      int64_t place[kMaxRank];
-      int64_t plane = pixel;
-      for (size_t axis = window.size(); axis-- > 0; plane /= window[axis].input) {
-        place[axis] = plane % window[axis].input;
+    std::fill(task.output<T>() + begin, task.output<T>() + end, 0);
+    ForEachRowPart(begin, end, width, [&](int64_t row, int64_t offset, int64_t count) {
+      Line<T> line{window, patches, offset, offset + count, task.output<T>() + row * width};
+      for (size_t axis = window.size() - 1; axis-- > 0; row /= window[axis].input) {
+        line.place[axis] = row % window[axis].input;
       }
-      const T* columns = task.input<T>(0) + plane * taps * patches;
-      task.output<T>()[pixel] = SumTerms(window, place, 0, 0, 0, columns, patches);
-    }
+      line.columns = task.input<T>(0) + row * taps * patches;
+      line.AddTerms(0, 0, 0);
+      return true;
+    });
   };
-  return Work::Streaming(environment.ParallelFor(
-      node.output()->count(), kTermNanoseconds * static_cast<double>(taps), sum));
+  // Finding a row of terms costs as much as adding thirty.
+  const double nanoseconds = static_cast<double>(taps) * (0.3 + 10 / static_cast<double>(width));
+  return Work{.steps = {environment.ParallelFor(node.output()->count(), nanoseconds, sum)},
+              .plain_inputs = InputSet::All()};
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <array>
 #include <cmath>
 
+#include "base/checked.h"
 #include "graph/ops/sampling.h"
 #include "kernels/spatial/resize_taps.h"
 #include "kernels/spatial/spatial.h"
@@ -59,18 +60,53 @@ AxisTaps TapsAt(const GridSampleOptions& options, float normalized, int64_t exte
 using Extents = std::array<int64_t, GridSampleOptions::kMostAxes>;
 using Taps = std::array<AxisTaps, GridSampleOptions::kMostAxes>;
 
-float Sample(const float* plane, const Extents& extents, const Taps& taps) {
-  const auto& [x, y, z] = taps;
-  float sum = 0;
-  for (int k = 0; k < z.count; ++k) {
-    for (int j = 0; j < y.count; ++j) {
-      const float* row = plane + (z.positions[k] * extents[1] + y.positions[j]) * extents[0];
-      const float weight = z.weights[k] * y.weights[j];
-      for (int i = 0; i < x.count; ++i) sum += weight * x.weights[i] * row[x.positions[i]];
+// The pixels that some neighbouring points draw on, which serve for each channel in turn.
+class Footprints {
+ public:
+  // Their outputs fill a few cache lines, and even 3-D cubic taps fit the first-level cache.
+  static constexpr int64_t kMostPoints = 32;
+
+  void Add(const Extents& extents, const Taps& taps) {
+    const auto& [x, y, z] = taps;
+    counts_[points_++] = x.count * y.count * z.count;
+    for (int k = 0; k < z.count; ++k) {
+      for (int j = 0; j < y.count; ++j) {
+        const int64_t row = (z.positions[k] * extents[1] + y.positions[j]) * extents[0];
+        for (int i = 0; i < x.count; ++i) {
+          terms_[term_count_++] = {static_cast<uint32_t>(row + x.positions[i]),
+                                   z.weights[k] * y.weights[j] * x.weights[i]};
+        }
+      }
     }
   }
-  return sum;
-}
+
+  void Sample(const float* plane, float* output) const {
+    const Term* term = terms_;
+    const auto value = [&](int tap) { return term[tap].weight * plane[term[tap].pixel]; };
+    for (int point = 0; point < points_; ++point) {
+      const int count = counts_[point];
+      float sum = 0;
+      if (count == 4) {  // Bilinear, away from the edges.
+        sum = (value(0) + value(1)) + (value(2) + value(3));
+      } else {
+        for (int tap = 0; tap < count; ++tap) sum += value(tap);
+      }
+      output[point] = sum;
+      term += count;
+    }
+  }
+
+ private:
+  struct Term {
+    uint32_t pixel;  // No tensor has an index past 32 bits.
+    float weight;
+  };
+
+  int points_ = 0;
+  int term_count_ = 0;
+  int counts_[kMostPoints];
+  Term terms_[kMostPoints * 4 * 4 * 4];
+};
 
 absl::StatusOr<Work> ResizeGridSample(const Node& node, const Environment& environment) {
   NNMUX_ASSIGN_OR_RETURN(const GridSampleOptions options, ReadGridSampleOptions(node.attributes));
@@ -83,21 +119,31 @@ absl::StatusOr<Work> ResizeGridSample(const Node& node, const Environment& envir
   Extents extents = {1, 1, 1};
   std::reverse_copy(shape.begin() + 2, shape.end(), extents.begin());
 
-  // Units are [N, points, C], so that a point's taps are found once for all its channels.
+  // Units are [N, groups of points, C], so that a group's taps are found once for its channels.
+  const int64_t group_size = std::min(points, Footprints::kMostPoints);
+  const int64_t groups = DivideRoundingUp(points, group_size);
   const double taps_each = std::pow(options.filter == Filter::kCubic ? 4 : 2, axes);
   Work work = Work::Streaming(environment.ParallelFor(
-      node.output()->count(), 2 * taps_each + 50.0 / static_cast<double>(channels),
+      shape[0] * groups * channels,
+      static_cast<double>(group_size) * (taps_each + 50.0 / static_cast<double>(channels)),
       [=](const Task& task, int64_t begin, int64_t end) {
-        for (int64_t point = begin / channels; begin < end; ++point) {
-          Taps taps;
-          for (int64_t axis = 0; axis < axes; ++axis) {
-            taps[axis] = TapsAt(options, task.input<float>(1)[point * axes + axis], extents[axis]);
+        for (int64_t group = begin / channels; begin < end; ++group) {
+          const int64_t image = group / groups;
+          const int64_t first = group % groups * group_size;
+          Footprints footprints;
+          for (int64_t point = first; point < std::min(first + group_size, points); ++point) {
+            const float* place = task.input<float>(1) + (image * points + point) * axes;
+            Taps taps;
+            for (int64_t axis = 0; axis < axes; ++axis) {
+              taps[axis] = TapsAt(options, place[axis], extents[axis]);
+            }
+            footprints.Add(extents, taps);
           }
-          const int64_t stop = std::min(end, (point + 1) * channels);
-          float* output = task.output<float>() + point % points;
-          for (int64_t plane = point / points * channels + begin % channels; begin < stop;
+          const int64_t stop = std::min(end, (group + 1) * channels);
+          for (int64_t plane = image * channels + begin % channels; begin < stop;
                ++begin, ++plane) {
-            output[plane * points] = Sample(task.input<float>(0) + plane * pixels, extents, taps);
+            footprints.Sample(task.input<float>(0) + plane * pixels,
+                              task.output<float>() + plane * points + first);
           }
         }
       }));

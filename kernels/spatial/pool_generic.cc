@@ -15,10 +15,18 @@ class WindowAt {
  public:
   WindowAt(const PoolGeometry& geometry, int64_t output)
       : geometry_(geometry),
+        column_(output % geometry.width.output),
         x_(geometry.width, TakeDigit(output, geometry.width)),
         y_(geometry.height, TakeDigit(output, geometry.height)),
         z_(geometry.depth, TakeDigit(output, geometry.depth)),
         image_start_(output * geometry.input_pixels()) {}
+
+  // Moves to the next output, unless that starts another row.
+  bool AdvanceInRow() {
+    if (++column_ == geometry_.width.output) return false;
+    x_ = PoolTaps(geometry_.width, column_);
+    return true;
+  }
 
   // Calls visit(input element), in row-major order.
   template <typename Visitor>
@@ -52,6 +60,7 @@ class WindowAt {
   }
 
   const PoolGeometry& geometry_;
+  int64_t column_;
   PoolTaps x_;
   PoolTaps y_;
   PoolTaps z_;
@@ -67,7 +76,12 @@ absl::StatusOr<Work> ForEachWindow(const Node& node, const Environment& environm
   return Work::Streaming(environment.ParallelFor(
       node.output()->count(), kNanosecondsPerWindow + nanoseconds_per_tap * geometry.MostTaps(),
       [=](const Task& task, int64_t begin, int64_t end) {
-        for (int64_t at = begin; at < end; ++at) body(task, WindowAt(geometry, at), at);
+        while (begin < end) {
+          WindowAt window(geometry, begin);
+          do {
+            body(task, window, begin);
+          } while (++begin < end && window.AdvanceInRow());
+        }
       }));
 }
 
@@ -82,8 +96,9 @@ absl::StatusOr<Work> ResizeMaxPool(const Node& node, const Environment& environm
                          int64_t index = -1;
                          window.ForEachTap([&](int64_t tap) {
                            const T value = task.input<T>(0)[tap];
-                           if (value > best || index < 0) index = tap;
-                           if (value > best) best = value;
+                           // Arithmetic, since a branch could not be predicted.
+                           index += (tap - index) * ((value > best) | (index < 0));
+                           best = std::max(best, value);
                          });
                          task.output<T>()[at] = best;
                          if (!has_indices) return;
@@ -105,6 +120,17 @@ absl::StatusOr<Work> ResizeAveragePool(const Node& node, const Environment& envi
 template <typename T>
 absl::StatusOr<Work> ResizeLpPool(const Node& node, const Environment& environment) {
   const auto p = static_cast<double>(node.attributes.Int("p", 2));
+  if (p == 2) {
+    return ForEachWindow(node, environment, 1,
+                         [](const Task& task, const WindowAt& window, int64_t at) {
+                           double sum = 0;
+                           window.ForEachTap([&](int64_t tap) {
+                             const double value = task.input<T>(0)[tap];
+                             sum += value * value;
+                           });
+                           task.output<T>()[at] = static_cast<T>(std::sqrt(sum));
+                         });
+  }
   return ForEachWindow(
       node, environment, 15, [p](const Task& task, const WindowAt& window, int64_t at) {
         double sum = 0;
@@ -121,18 +147,21 @@ absl::StatusOr<Work> ResizeMaxUnpool(const Node& node, const Environment& enviro
       environment, outputs, 0.2, [](const Task& task, int64_t begin, int64_t end) {
         std::fill(task.output<T>() + begin, task.output<T>() + end, T{0});
       }));
-  work.plain_inputs = {0};
   // Steps rather than tasks, so that the last of equal indices wins.
   constexpr int64_t kValuesPerStep = 16'384;
   const int64_t inputs = node.input(0)->count();
   for (int64_t begin = 0; begin < inputs; begin += kValuesPerStep) {
     work.steps.push_back({.run = [=](const Task& task) {
-      for (int64_t at = begin; at < std::min(begin + kValuesPerStep, inputs); ++at) {
-        const int64_t index = task.input<int64_t>(1)[at];
+      // Each is read once, so that a client cannot change it after the check.
+      const volatile int64_t* indices = task.input<int64_t>(1);
+      const T* values = task.input<T>(0);
+      T* output = task.output<T>();
+      for (int64_t at = begin, end = std::min(begin + kValuesPerStep, inputs); at < end; ++at) {
+        const int64_t index = indices[at];
         if (index < 0 || index >= outputs) {
           return task.Fail(Invalid("input 'I' holds ", index, ", expected 0 to ", outputs - 1));
         }
-        task.output<T>()[index] = task.input<T>(0)[at];
+        output[index] = values[at];
       }
     }});
   }

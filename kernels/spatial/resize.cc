@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 #include <memory>
+#include <utility>
 
 #include "kernels/spatial/element_step.h"
 #include "kernels/spatial/resize_pass.h"
@@ -12,21 +13,32 @@ namespace {
 
 using enum ElementType;
 
+template <int64_t kRepeats, typename Word>
+void Repeat(const Word* __restrict from, int64_t count, Word* __restrict to) {
+  for (int64_t at = 0; at < count; ++at) {
+    for (int64_t copy = 0; copy < kRepeats; ++copy) to[at * kRepeats + copy] = from[at];
+  }
+}
+
 // Word is any type of the elements' size.
 template <typename Word>
 [[gnu::flatten]] void CopyNearest(const ResizePass& pass, const void* source, void* target,
                                   int64_t begin, int64_t end) {
   const int32_t* positions = pass.taps.positions.data();
   const int64_t inner = pass.inner;
+  const int64_t repeats = pass.repeats;
   const auto outside = static_cast<Word>(pass.extrapolation_bits);
   pass.ForEachRun(begin, end, [=](int64_t block, int64_t output, int64_t at, int64_t count) {
     Word* to = static_cast<Word*>(target) + at;
     if (positions[output] == ResizeTaps::kOutside) [[unlikely]] {
       std::fill_n(to, count, outside);
-    } else {
-      std::memcpy(to, static_cast<const Word*>(source) + block + positions[output] * inner,
-                  count * sizeof(Word));
+      return;
     }
+    const auto* from = static_cast<const Word*>(source);
+    const int64_t start = block + positions[output] * inner;
+    if (repeats == 2) return Repeat<2>(from + start / 2, count / 2, to);
+    if (repeats == 4) return Repeat<4>(from + start / 4, count / 4, to);
+    std::memcpy(to, from + start, count * sizeof(Word));
   });
 }
 
@@ -61,11 +73,29 @@ Step PassStep(const Environment& environment, ResizePass pass, ResizePass::Funct
       });
 }
 
+// 2 or 4 if the axis only repeats each element so often, else 1. Both divide the groups that tasks
+// are made of.
+int64_t RepeatsAlong(const ResizeOptions& options, const ResizeAxis& axis) {
+  const int64_t repeats = axis.output == 2 * axis.input ? 2 : axis.output == 4 * axis.input ? 4 : 1;
+  if (repeats == 1 || options.filter != ResizeOptions::Filter::kNearest) return 1;
+  const absl::StatusOr<ResizeTaps> taps = ComputeResizeTaps(options, axis);
+  for (int64_t at = 0; at < axis.output; ++at) {
+    if (!taps.ok() || taps->positions[at] != at / repeats) return 1;
+  }
+  return repeats;
+}
+
 absl::StatusOr<Work> PlanResize(const Node& node, const Environment& environment) {
   NNMUX_ASSIGN_OR_RETURN(ResizeOptions options, ReadResizeOptions(node.attributes));
   NNMUX_ASSIGN_OR_RETURN(std::vector<ResizeAxis> axes, ResolveResize(node));
   Shape shape = node.input_shape(0);
   std::vector<size_t> order = OrderOfResizePasses(axes);
+  // A pass along the last axis moves single elements, so plain repeats are left to the first pass.
+  int64_t repeats = axes.empty() ? 1 : RepeatsAlong(options, axes.back());
+  if (repeats > 1) {
+    std::erase(order, axes.size() - 1);
+    shape.back() *= repeats;
+  }
   if (order.empty()) {
     // A plain copy, as a pass along a new axis of one element.
     axes.insert(axes.begin(), ResizeAxis{});
@@ -84,6 +114,7 @@ absl::StatusOr<Work> PlanResize(const Node& node, const Environment& environment
     ResizePass pass{.input = axes[axis].input,
                     .output = axes[axis].output,
                     .inner = ElementCount(std::span(shape).subspan(axis + 1)),
+                    .repeats = std::exchange(repeats, 1),
                     .type = type,
                     .extrapolation_value = options.extrapolation_value};
     std::memcpy(&pass.extrapolation_bits, extrapolation.data(), SizeOf(type));

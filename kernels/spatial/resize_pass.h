@@ -41,6 +41,8 @@ struct ResizePass {
   int64_t input = 1;
   int64_t output = 1;
   int64_t inner = 1;
+  // Only for nearest neighbours: each element of the source stands for this many in a row.
+  int64_t repeats = 1;
   ResizeTaps taps;
   // The tensor's type. Between two passes that blend, values are float32.
   ElementType type = ElementType::kFloat32;

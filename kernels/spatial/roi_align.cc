@@ -48,33 +48,69 @@ struct Bins {
   float samples;  // In each bin. Not yet checked, so it may be huge or NaN.
 };
 
-struct RoiAlign {
-  // Max pooling takes the largest weighted pixel, not the largest sample, as ONNX's reference does.
-  float Pool(const float* plane, const Bins& rows, const Bins& columns, int64_t bin) const {
-    float sum = 0;
-    float largest = -std::numeric_limits<float>::infinity();
-    for (int j = 0; j < static_cast<int>(rows.samples); ++j) {
-      const Neighbours y(rows.Position(bin / output_width, j), height);
-      for (int i = 0; i < static_cast<int>(columns.samples); ++i) {
-        const Neighbours x(columns.Position(bin % output_width, i), width);
-        for (const float term : {y.low_weight * x.low_weight * plane[y.low * width + x.low],
-                                 y.low_weight * x.high_weight * plane[y.low * width + x.high],
-                                 y.high_weight * x.low_weight * plane[y.high * width + x.low],
-                                 y.high_weight * x.high_weight * plane[y.high * width + x.high]}) {
-          sum += term;
-          largest = std::max(largest, term);
+// The pixels that one bin draws on along one axis, which serve for every channel.
+class BinTaps {
+ public:
+  struct Tap {
+    int64_t pixel;
+    float weight;
+  };
+
+  // An average may `merge` the weights that neighbouring samples give to one pixel.
+  BinTaps(const Bins& bins, int64_t bin, int64_t extent, bool merge) {
+    for (int sample = 0; sample < static_cast<int>(bins.samples); ++sample) {
+      const Neighbours around(bins.Position(bin, sample), extent);
+      for (const Tap tap :
+           {Tap{around.low, around.low_weight}, {around.high, around.high_weight}}) {
+        Tap* end = taps_ + count_;
+        Tap* same = std::find_if(end - (merge ? std::min(count_, 2) : 0), end,
+                                 [&](const Tap& other) { return other.pixel == tap.pixel; });
+        if (same == end) {
+          taps_[count_++] = tap;
+        } else {
+          same->weight += tap.weight;
         }
       }
     }
-    const float samples = rows.samples * columns.samples;
-    if (samples == 0) return 0;
-    return options.pooling == RoiAlignOptions::Pooling::kMax ? largest : sum / samples;
   }
 
+  const Tap* begin() const { return taps_; }
+  const Tap* end() const { return taps_ + count_; }
+
+ private:
+  int count_ = 0;
+  Tap taps_[2 * static_cast<int>(RoiAlignOptions::kMostSamples)];
+};
+
+struct RoiAlign {
+  // Max pooling takes the largest weighted pixel, not the largest sample, as ONNX's reference does.
+  float Largest(const float* plane, const BinTaps& rows, const BinTaps& columns) const {
+    float largest = -std::numeric_limits<float>::infinity();
+    for (const BinTaps::Tap& y : rows) {
+      for (const BinTaps::Tap& x : columns) {
+        largest = std::max(largest, y.weight * x.weight * plane[y.pixel * width + x.pixel]);
+      }
+    }
+    return largest;
+  }
+
+  float Sum(const float* plane, const BinTaps& rows, const BinTaps& columns) const {
+    float sum = 0;
+    for (const BinTaps::Tap& y : rows) {
+      float line = 0;
+      for (const BinTaps::Tap& x : columns) line += x.weight * plane[y.pixel * width + x.pixel];
+      sum += y.weight * line;
+    }
+    return sum;
+  }
+
+  // Units are [boxes, bins, channels].
   void operator()(const Task& task, int64_t begin, int64_t end) const {
     const int64_t bins = output_height * output_width;
-    for (int64_t at = begin; at < end; ++at) {
-      const int64_t box = at / bins / channels;
+    const bool averages = options.pooling != RoiAlignOptions::Pooling::kMax;
+    for (int64_t place = begin / channels; begin < end; ++place) {
+      const int64_t box = place / bins;
+      const int64_t bin = place % bins;
       const int64_t image = task.input<int64_t>(2)[box];
       if (image < 0 || image >= images) {
         return task.Fail(
@@ -89,9 +125,17 @@ struct RoiAlign {
                                    columns.samples, " samples in a bin, expected at most ", kMost,
                                    " each way"));
       }
-      const int64_t plane = image * channels + at / bins % channels;
-      task.output<float>()[at] =
-          Pool(task.input<float>(0) + plane * height * width, rows, columns, at % bins);
+      const BinTaps ys(rows, bin / output_width, height, averages);
+      const BinTaps xs(columns, bin % output_width, width, averages);
+      const float samples = rows.samples * columns.samples;
+      const int64_t stop = std::min(end, (place + 1) * channels);
+      for (int64_t channel = begin % channels; begin < stop; ++begin, ++channel) {
+        const float* plane = task.input<float>(0) + (image * channels + channel) * height * width;
+        task.output<float>()[(box * channels + channel) * bins + bin] =
+            samples == 0 ? 0
+            : averages   ? Sum(plane, ys, xs) / samples
+                         : Largest(plane, ys, xs);
+      }
     }
   }
 
@@ -116,7 +160,7 @@ absl::StatusOr<Work> ResizeRoiAlign(const Node& node, const Environment& environ
                               ? options.sampling_ratio * options.sampling_ratio
                               : (image[2] / output[2] + 1) * (image[3] / output[3] + 1);
   Work work = Work::Streaming(environment.ParallelFor(
-      node.output()->count(), 20 + 5 * static_cast<double>(samples),
+      node.output()->count(), 20 + 3 * static_cast<double>(samples),
       RoiAlign{options, image[0], image[1], image[2], image[3], output[2], output[3]}));
   work.plain_inputs = {0};
   return work;
