@@ -56,7 +56,7 @@ absl::StatusOr<Tensor> LoadTensor(const fs::path& path, const Port& port) {
   // Older suites store bfloat16 as its bits.
   if (port.type == ElementType::kBfloat16) message.set_data_type(static_cast<int>(port.type));
   ImportBudget budget;
-  return OnnxTensorReader(nullptr, budget).Read(message);
+  return OnnxTensorReader({}, nullptr, budget).Read(message);
 }
 
 // The backend trusts its caller to have checked this.

@@ -4,6 +4,7 @@
 #include <openssl/sha.h>
 
 #include <algorithm>
+#include <future>
 #include <optional>
 
 #include "absl/cleanup/cleanup.h"
@@ -14,6 +15,9 @@
 
 namespace nnmux {
 namespace {
+
+// Hashing this much takes several times as long as starting a thread.
+constexpr size_t kSmallestHashedAside = size_t{1} << 20;
 
 std::string Sha256(std::span<const std::byte> bytes) {
   unsigned char digest[SHA256_DIGEST_LENGTH];
@@ -102,6 +106,35 @@ class ModelStore::Claim {
   const std::string on_cpu_;
 };
 
+// Notes the size of a model's file for as long as it is being loaded.
+class ModelStore::Upload {
+ public:
+  Upload(ModelStore& store, size_t size) : store_(store) {
+    std::vector<std::shared_ptr<ModelVersion>> versions;  // Released after the lock is.
+    const std::lock_guard lock(store_.mutex_);
+    has_new_size_ = !store_.upload_sizes_.contains(size);
+    versions.reserve(store_.versions_.size());
+    for (const auto& [digest, held] : store_.versions_) {
+      const auto& version = versions.emplace_back(held.lock());
+      if (version != nullptr && version->files().model.size() == size) has_new_size_ = false;
+    }
+    entry_ = store_.upload_sizes_.insert(size);
+  }
+
+  ~Upload() {
+    const std::lock_guard lock(store_.mutex_);
+    store_.upload_sizes_.erase(entry_);
+  }
+
+  // Whether no other model, loaded or loading, has a file of that size.
+  bool has_new_size() const { return has_new_size_; }
+
+ private:
+  ModelStore& store_;
+  std::multiset<size_t>::iterator entry_;
+  bool has_new_size_;
+};
+
 ModelStore::ModelStore(const Devices& devices, SideThreads& side_threads)
     : devices_(devices), side_threads_(side_threads), keeper_(std::make_unique<ModelKeeper>()) {}
 
@@ -154,17 +187,37 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> ModelStore::LoadElsewhere(
 absl::StatusOr<std::shared_ptr<ModelVersion>> ModelStore::LoadVersion(
     SealedFile file, const DeviceChoice& choice, const FileSource& external_files,
     std::shared_ptr<TimeAccount> payer) try {
-  NNMUX_ASSIGN_OR_RETURN(std::string content, DigestOf(file));
   ModelFiles files{std::move(file)};
-  std::optional<Claim> claim(std::in_place, *this, content, choice);
-  std::shared_ptr<ModelVersion> version = claim->Find();
-  if (version != nullptr) return version;
+  const Upload upload(*this, files.model.size());
+  std::string content;
+  std::optional<Claim> claim;
+  std::shared_ptr<ModelVersion> version;
+  // Hashing takes as long as importing, so a model that must be new does both at once.
+  std::future<absl::StatusOr<std::string>> hashing;
+  if (files.model.size() >= kSmallestHashedAside && upload.has_new_size()) {
+    hashing = std::async([&files, payer] {
+      absl::StatusOr<std::string> digest;
+      SideThreads::RunHere(payer.get(), [&] { digest = DigestOf(files.model); });
+      return digest;
+    });
+  } else {
+    NNMUX_ASSIGN_OR_RETURN(content, DigestOf(files.model));
+    version = claim.emplace(*this, content, choice).Find();
+    if (version != nullptr) return version;
+  }
+  const auto await_hash = [&]() -> absl::Status {
+    if (hashing.valid()) {
+      NNMUX_ASSIGN_OR_RETURN(content, hashing.get());
+    }
+    return content.empty() ? OverLimit("out of memory") : absl::OkStatus();
+  };
 
   // Importing and compiling leave much free memory on the heap, whether or not they succeed.
   const absl::Cleanup trim = [this] { keeper_->reaper().TrimSoon(); };
   const auto add_weights = [&](const std::string& location) -> absl::Status {
     // The content is not final after all, and nobody may be kept waiting on this client.
     claim.reset();
+    NNMUX_RETURN_IF_ERROR(await_hash());
     NNMUX_ASSIGN_OR_RETURN(SealedFile part, external_files(location));
     NNMUX_ASSIGN_OR_RETURN(const std::string digest, DigestOf(part));
     content = Extend(content, Cat(digest, location));
@@ -174,6 +227,7 @@ absl::StatusOr<std::shared_ptr<ModelVersion>> ModelStore::LoadVersion(
   const auto import = [&](ImportMode mode) -> absl::StatusOr<Model> {
     absl::StatusOr<Model> model;
     if (version == nullptr) model = files.Import(mode, add_weights);
+    NNMUX_RETURN_IF_ERROR(await_hash());
     if (!claim) version = claim.emplace(*this, content, choice).Find();
     if (version != nullptr) return absl::AlreadyExistsError("the model is loaded already");
     return model;

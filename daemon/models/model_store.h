@@ -62,6 +62,7 @@ class ModelStore {
 
  private:
   class Claim;
+  class Upload;
 
   const Devices& devices_;
   SideThreads& side_threads_;
@@ -69,6 +70,7 @@ class ModelStore {
   std::mutex mutex_;
   std::condition_variable claim_ended_;
   std::set<std::string> claimed_;
+  std::multiset<size_t> upload_sizes_;
   std::map<std::string, std::weak_ptr<ModelVersion>> versions_;
 };
 

@@ -30,26 +30,16 @@ google::protobuf::ArenaOptions LimitedArena(size_t file_bytes) {
   return options;
 }
 
-absl::Status Parse(std::span<const std::byte> bytes, onnx::Model& file) {
+absl::Status Parse(std::span<const std::byte> bytes, onnx::Model& file, RawDataPlaces& places) {
   if (bytes.size() > INT_MAX) {
     return OverLimit("an ONNX file holds at most 2 GiB; store the weights as external data");
   }
-  if (file.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) && file.has_graph()) {
+  if (ParseLeavingWeights(bytes, file, places) && file.has_graph()) {
     return absl::OkStatus();
   }
   constexpr std::byte kIrVersionTag{0x08};  // What every writer puts first.
   if (bytes.front() != kIrVersionTag) return Invalid("this is neither an ONNX nor a TFLite model");
   return Invalid("the ONNX model is cut short or corrupt (it has ", bytes.size(), " bytes)");
-}
-
-// Frees each weight's bytes in the parsed file as soon as they are a tensor, so that the import
-// never holds the weights twice.
-absl::Status MoveWeights(onnx::Graph& graph, OnnxTensorReader& tensors) {
-  for (onnx::Tensor& initializer : *graph.mutable_initializer()) {
-    NNMUX_RETURN_IF_ERROR(tensors.Read(initializer).status());
-    std::string().swap(*initializer.mutable_raw_data());
-  }
-  return absl::OkStatus();
 }
 
 absl::Status ImportMainGraph(const onnx::Graph& graph, OnnxScope& scope, Model& model) {
@@ -69,7 +59,7 @@ absl::Status ImportMainGraph(const onnx::Graph& graph, OnnxScope& scope, Model& 
   return absl::OkStatus();
 }
 
-absl::StatusOr<Model> ImportNodes(onnx::Model& file, OnnxImport& shared) {
+absl::StatusOr<Model> ImportNodes(const onnx::Model& file, OnnxImport& shared) {
   OnnxFrame frame;
   NNMUX_RETURN_IF_ERROR(ReadOpsets(file.opset_import(), shared.opsets));
   for (const onnx::Function& function : file.functions()) {
@@ -77,7 +67,6 @@ absl::StatusOr<Model> ImportNodes(onnx::Model& file, OnnxImport& shared) {
       return Invalid("function ", Quoted(function.name()), " is defined twice");
     }
   }
-  NNMUX_RETURN_IF_ERROR(MoveWeights(*file.mutable_graph(), shared.tensors));
 
   Model model{.format = "onnx"};
   Builder builder(model.graph);
@@ -93,14 +82,15 @@ absl::StatusOr<Model> ImportOnnx(std::span<const std::byte> bytes,
                                  const ExternalFileReader& read_external_file, ImportMode mode) {
   google::protobuf::Arena arena(LimitedArena(bytes.size()));
   onnx::Model& file = *google::protobuf::Arena::CreateMessage<onnx::Model>(&arena);
-  NNMUX_RETURN_IF_ERROR(Parse(bytes, file));
+  RawDataPlaces raw_data;
+  NNMUX_RETURN_IF_ERROR(Parse(bytes, file, raw_data));
   if (file.opset_import().empty()) {
     return Unsupported("the model has no opset_import; it is cut short, or older than opsets");
   }
 
   ImportBudget budget;
   budget.AllowFor(bytes.size());
-  OnnxImport shared{budget, OnnxTensorReader(read_external_file, budget)};
+  OnnxImport shared{budget, OnnxTensorReader(std::move(raw_data), read_external_file, budget)};
   shared.guesses_types = mode == ImportMode::kNodesGuessingTypes;
   NNMUX_ASSIGN_OR_RETURN(Model model, mode == ImportMode::kWhole
                                           ? ImportWholeOnnx(file, bytes, shared.tensors, budget)

@@ -125,6 +125,7 @@ absl::StatusOr<Tensor> OnnxTensorReader::Decode(const onnx::Tensor& message) {
   Shape shape(message.dims().begin(), message.dims().end());
   NNMUX_ASSIGN_OR_RETURN(const size_t size, CheckedByteSize(type, shape));
   std::span<const std::byte> bytes = std::as_bytes(std::span(message.raw_data()));
+  if (const auto left = raw_data_.find(&message); left != raw_data_.end()) bytes = left->second;
   if (message.data_location() == kExternalLocation) {
     NNMUX_ASSIGN_OR_RETURN(bytes, ExternalBytes(message, size));
   } else if (bytes.empty()) {

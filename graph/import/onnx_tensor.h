@@ -5,7 +5,7 @@
 
 #include "graph/import/budget.h"
 #include "graph/import/import.h"
-#include "graph/import/onnx.pb.h"
+#include "graph/import/onnx_parse.h"
 
 namespace nnmux {
 
@@ -23,8 +23,11 @@ inline constexpr int kExternalLocation = 1;
 class OnnxTensorReader {
  public:
   // `read_external_file` may be null.
-  OnnxTensorReader(ExternalFileReader read_external_file, ImportBudget& budget)
-      : read_external_file_(std::move(read_external_file)), budget_(budget) {}
+  OnnxTensorReader(RawDataPlaces raw_data, ExternalFileReader read_external_file,
+                   ImportBudget& budget)
+      : raw_data_(std::move(raw_data)),
+        read_external_file_(std::move(read_external_file)),
+        budget_(budget) {}
 
   absl::StatusOr<Tensor> Read(const onnx::Tensor& message);
   // The dense form.
@@ -39,6 +42,7 @@ class OnnxTensorReader {
   absl::StatusOr<std::span<const std::byte>> ExternalBytes(const onnx::Tensor& message,
                                                            size_t size);
 
+  RawDataPlaces raw_data_;
   ExternalFileReader read_external_file_;
   ImportBudget& budget_;
   std::map<const void*, Tensor> decoded_;
