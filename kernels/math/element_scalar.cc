@@ -255,12 +255,15 @@ ElementFunction ForDouble(std::string_view name) {
   return ForDoubleActivation(name);
 }
 
+// 0 or 1. A minimum takes fewer vector instructions than a comparison does.
+Byte Bit(Byte truth) { return std::min<Byte>(truth, 1); }
+
 ElementFunction ForBool(std::string_view name) {
   using T = Byte;
   if (name == "Not") return ElementLoop<T>([](T x) -> T { return x == 0; });
-  if (name == "And") return ElementLoop<T, T>([](T a, T b) -> T { return (a != 0) & (b != 0); });
-  if (name == "Or") return ElementLoop<T, T>([](T a, T b) -> T { return (a | b) != 0; });
-  if (name == "Xor") return ElementLoop<T, T>([](T a, T b) -> T { return (a != 0) != (b != 0); });
+  if (name == "And") return ElementLoop<T, T>([](T a, T b) { return Bit(std::min(a, b)); });
+  if (name == "Or") return ElementLoop<T, T>([](T a, T b) { return Bit(a | b); });
+  if (name == "Xor") return ElementLoop<T, T>([](T a, T b) -> T { return Bit(a) ^ Bit(b); });
   if (name == "Equal") return ElementLoop<T, T>([](T a, T b) -> T { return (a != 0) == (b != 0); });
   return {};
 }
