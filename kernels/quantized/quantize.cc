@@ -55,15 +55,15 @@ HWY_INLINE int64_t ConvertVectors(D floats, const Task& task, const Run run, int
   auto scale = hn::Set(floats, *scales);
   auto zero_point = hn::Set(ints, zero_points != nullptr ? *zero_points : 0);
   for (const int64_t lanes = hn::Lanes(floats); at + lanes <= run.count; at += lanes) {
-    if (run.varies) {
+    if (HWY_UNLIKELY(run.varies)) {
       scale = hn::LoadU(floats, scales + at);
       if (zero_points != nullptr) zero_point = LoadAsInts(floats, zero_points + at);
     }
     if constexpr (kQuantize) {
       const auto steps = NearestSteps(hn::LoadU(floats, input + at), scale);
+      // DemoteTo saturates, but on x86 it wraps bytes from 2^15 on.
       const auto level =
-          hn::Clamp(hn::Add(steps, zero_point), hn::Set(ints, std::numeric_limits<T>::min()),
-                    hn::Set(ints, std::numeric_limits<T>::max()));
+          hn::Min(hn::Add(steps, zero_point), hn::Set(ints, std::numeric_limits<T>::max()));
       const hn::Rebind<T, D> narrow;
       hn::StoreU(hn::DemoteTo(narrow, level), narrow, output + at);
     } else {
