@@ -13,12 +13,15 @@ void AddOnce(std::vector<std::string>& names, const std::string& name) {
   if (std::ranges::count(names, name) == 0) names.push_back(name);
 }
 
-std::vector<std::string> Accelerators(Workers& workers) {
+// Those of one kind, or with none given, of any. No worker starts unless a device node is there.
+std::vector<std::string> Accelerators(Workers& workers,
+                                      std::optional<DeviceKind> kind = std::nullopt) {
   std::vector<std::string> names = workers.Names();
   std::erase_if(names, [&](const std::string& name) {
     if (!workers.MayHaveAccelerator(name)) return true;
     const absl::StatusOr<DeviceInfo> device = workers.Probe(name);
-    return !device.ok() || device->kind == DeviceKind::kCpu;
+    return !device.ok() || device->kind == DeviceKind::kCpu ||
+           device->kind != kind.value_or(device->kind);
   });
   return names;
 }
@@ -39,12 +42,8 @@ absl::StatusOr<std::vector<std::string>> Devices::Find(const std::string& device
     NNMUX_RETURN_IF_ERROR(workers_.Probe(device).status());
     return std::vector{device};
   }
-  const DeviceKind kind = device == "gpu" ? DeviceKind::kGpu : DeviceKind::kNpu;
-  std::vector<std::string> names = workers_.Names();
-  std::erase_if(names, [&](const std::string& name) {
-    const absl::StatusOr<DeviceInfo> found = workers_.Probe(name);
-    return !found.ok() || found->kind != kind;
-  });
+  std::vector<std::string> names =
+      Accelerators(workers_, device == "gpu" ? DeviceKind::kGpu : DeviceKind::kNpu);
   if (names.empty()) return Unsupported("no backend has found one (see 'nnmux doctor')");
   return names;
 }
