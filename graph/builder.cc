@@ -212,6 +212,11 @@ bool Builder::Replace(Node& node, const Values& results) {
 }
 
 bool Builder::Fold(Node& node) {
+  // A large pattern that only leaves the graph is quicker to fill in than to copy from a constant.
+  if (node.definition != nullptr && node.definition->reads_only_shape && node.HasShapes() &&
+      node.output()->consumers.empty() && node.output()->byte_size() > kAlwaysFolded) {
+    return false;
+  }
   const Values constants = Evaluate(node);
   return !constants.empty() && Replace(node, constants);
 }

@@ -209,12 +209,23 @@ class Scheduler {
 
   void AddCopy(std::string op, const Value& value, Location from, Location to) {
     if (value.count() == 0) return;
+    const size_t size = value.byte_size();
+    // If a constant repeats every so many bytes, those few stay in the cache and serve for all.
+    constexpr int64_t kPeriod = 8192;
+    const std::byte* constant = value.constant ? value.constant->data() : nullptr;
+    const bool repeats = constant != nullptr && size > kPeriod &&
+                         std::memcmp(constant, constant + kPeriod, size - kPeriod) == 0;
+    const int64_t period = repeats ? kPeriod : static_cast<int64_t>(size);
+    const auto copy_range = [period](const Task& task, int64_t begin, int64_t end) {
+      while (begin < end) {
+        const int64_t offset = begin < period ? begin : begin % period;
+        const int64_t count = std::min(end - begin, period - offset);
+        std::memcpy(task.output<std::byte>() + begin, task.input<std::byte>(0) + offset, count);
+        begin += count;
+      }
+    };
     Step copy =
-        environment_.ParallelFor(static_cast<int64_t>(value.byte_size()), kCopyNanosecondsPerByte,
-                                 [](const Task& task, int64_t begin, int64_t end) {
-                                   std::memcpy(task.output<std::byte>() + begin,
-                                               task.input<std::byte>(0) + begin, end - begin);
-                                 });
+        environment_.ParallelFor(static_cast<int64_t>(size), kCopyNanosecondsPerByte, copy_range);
     Append({.work = Work::Streaming(std::move(copy)),
             .report = {value.name, std::move(op), {*value.shape}, {*value.shape}}},
            {&from, 1}, {&to, 1});

@@ -1,6 +1,7 @@
 // Col2Im. Each line of the image gathers its own terms, so that tasks never write the same place.
 #include "graph/ops/col2im.h"
 
+#include "kernels/math/element_function.h"
 #include "kernels/movement/movement.h"
 
 namespace nnmux {
@@ -27,9 +28,12 @@ struct Line {
   void AddRow(const WindowAxis& axis, int64_t shift, const T* __restrict terms) const {
     const int64_t stride = axis.stride;
     const int64_t last = PatchesBefore(axis, end - shift);
-    for (int64_t at = PatchesBefore(axis, begin - shift); at < last; ++at) {
-      sums[at * stride + shift] += terms[at];
+    const int64_t first = PatchesBefore(axis, begin - shift);
+    if (stride == 1 && first < last) {
+      T* run = sums + first + shift;
+      return add.run({{run, terms + first}, run, static_cast<size_t>(last - first)});
     }
+    for (int64_t at = first; at < last; ++at) sums[at * stride + shift] += terms[at];
   }
 
   static int64_t PatchesBefore(const WindowAxis& axis, int64_t start) {
@@ -38,6 +42,7 @@ struct Line {
   }
 
   const Window& window;
+  const ElementFunction& add;
   int64_t patches;
   int64_t begin;
   int64_t end;
@@ -52,10 +57,12 @@ absl::StatusOr<Work> ResizeCol2Im(const Node& node, const Environment& environme
   const int64_t taps = node.input_shape(0)[1] / node.output_shape()[1];
   const int64_t patches = node.input_shape(0)[2];
   const int64_t width = window.back().input;
+  const ElementFunction add = std::is_same_v<T, float> ? FindVectorFunction("Add")
+                                                       : FindScalarFunction("Add", kTypeOf<T>);
   const auto sum = [=](const Task& task, int64_t begin, int64_t end) {
     std::fill(task.output<T>() + begin, task.output<T>() + end, 0);
     ForEachRowPart(begin, end, width, [&](int64_t row, int64_t offset, int64_t count) {
-      Line<T> line{window, patches, offset, offset + count, task.output<T>() + row * width};
+      Line<T> line{window, add, patches, offset, offset + count, task.output<T>() + row * width};
       for (size_t axis = window.size() - 1; axis-- > 0; row /= window[axis].input) {
         line.place[axis] = row % window[axis].input;
       }

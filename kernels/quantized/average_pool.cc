@@ -1,7 +1,9 @@
-// Average pooling of levels, channels last. Sums are exact, and rounded once.
+// Average pooling of levels: channels last, or of whole planes. Sums are exact, and rounded once.
 #include <algorithm>
+#include <cmath>
 
 #include "base/checked.h"
+#include "graph/ops/whole_planes.h"
 #include "kernels/quantized/quantized.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -98,6 +100,32 @@ Step AverageStep(const Node& node, const ConvGeometry& pool, const Environment& 
                                  10.0 + static_cast<double>(pool.taps()), averager);
 }
 
+Step PlanesStep(const Node& node, const ConvGeometry& pool, const Environment& environment) {
+  const QuantizedForm form = QuantizedForm::Of(node);
+  const InputLevels input(form.inputs[0]);
+  const OutputLevels output(form);
+  const int64_t size = pool.taps();
+  const float ratio = form.inputs[0].scale / form.output.scale / static_cast<float>(size);
+  const auto average = [=](const Task& task, int64_t begin, int64_t end) HWY_ATTR {
+    const hn::Repartition<uint64_t, std::remove_const_t<decltype(kBytes)>> wide;
+    for (int64_t plane = begin; plane < end; ++plane) {
+      const uint8_t* levels = task.input<uint8_t>(0) + plane * size;
+      auto sums = hn::Zero(wide);
+      int64_t at = 0;
+      for (; at + kVectorBytes <= size; at += kVectorBytes) {
+        sums += hn::SumsOf8(hn::Xor(hn::LoadU(kBytes, levels + at), hn::Set(kBytes, input.flip)));
+      }
+      auto sum = static_cast<int64_t>(hn::GetLane(hn::SumOfLanes(wide, sums))) - size * input.zero;
+      for (; at < size; ++at) sum += levels[at] ^ input.flip;
+      const float level = std::fma(static_cast<float>(sum), ratio, static_cast<float>(output.zero));
+      const float bounded = std::fmin(std::fmax(level, output.least), output.most);
+      task.output<uint8_t>()[plane] = static_cast<uint8_t>(std::lrint(bounded)) ^ output.flip;
+    }
+  };
+  return environment.ParallelFor(pool.batch * pool.input_channels,
+                                 20 + 0.03 * static_cast<double>(size), average);
+}
+
 }  // namespace
 }  // namespace nnmux::quantized::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -107,9 +135,14 @@ namespace nnmux::quantized {
 namespace {
 
 HWY_EXPORT(AverageStep);
+HWY_EXPORT(PlanesStep);
 
 absl::StatusOr<Work> ResizeAveragePool(const Node& node, const Environment& environment) {
   NNMUX_ASSIGN_OR_RETURN(const ConvGeometry pool, ResolveQuantizedWindow(node));
+  // The rules leave channels first only where the window is the whole plane.
+  if (node.attributes.Int("channels_last") == 0) {
+    return Work::Streaming(HWY_DYNAMIC_DISPATCH(PlanesStep)(node, pool, environment));
+  }
   return Work::Streaming(HWY_DYNAMIC_DISPATCH(AverageStep)(node, pool, environment));
 }
 
@@ -117,7 +150,7 @@ absl::StatusOr<Work> ResizeAveragePool(const Node& node, const Environment& envi
 
 void AddAveragePoolKernel(Registry& registry) {
   registry.Add({.op = std::string(kQuantizedAveragePool),
-                .check = ExpectChannelsLast,
+                .check = [](const Node& node) { return AveragesWholePlanes(node) ? absl::OkStatus() : ExpectChannelsLast(node); },
                 .resize = ResizeAveragePool});
 }
 

@@ -282,5 +282,15 @@ TEST_F(CpuBackendTest, PlansOfLaterStagesCountAsWorkingMemory) {
   EXPECT_GT(binding.most_working_bytes, kStages * kStages / 2 * 1024);
 }
 
+TEST_F(CpuBackendTest, CopiesOutLargeConstantsWhetherOrNotTheyRepeat) {
+  std::vector<int32_t> values(700'001, 7);
+  for (const int32_t last : {7, 8}) {
+    values.back() = last;
+    const Tensor constant = Tensor::Vector(values);
+    const auto build = [&](Builder& b, const Values&) { return Values{b.Constant(constant)}; };
+    EXPECT_TRUE(RunBuilt(build, {}).value()[0] == constant);
+  }
+}
+
 }  // namespace
 }  // namespace nnmux::testing

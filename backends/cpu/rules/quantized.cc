@@ -1,11 +1,17 @@
 #include "backends/cpu/rules/rules.h"
 #include "graph/ops/quantized_folded.h"
+#include "graph/ops/whole_planes.h"
 
 namespace nnmux {
 namespace {
 
 bool MakeChannelsLast(Builder& builder, Node& node) {
   if (node.attributes.Int("channels_last") != 0) return false;
+  // Nothing before it would cancel the Transpose, which costs several times the pool.
+  if (node.op == kQuantizedAveragePool && node.inputs[0]->producer == nullptr &&
+      AveragesWholePlanes(node)) {
+    return false;
+  }
   const size_t rank = node.op == kQuantizedConv
                           ? node.input_shape(kProductWeights).size()
                           : node.attributes.IntList("kernel_shape").size() + 2;
