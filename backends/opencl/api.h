@@ -16,18 +16,17 @@
 
 namespace nnmux::opencl {
 
-#define NNMUX_OPENCL_REQUIRED(X)                                                                  \
-  X(BuildProgram)                                                                                 \
-  X(CreateBuffer)                                                                                 \
-  X(CreateCommandQueue)                                                                           \
-  X(CreateContext) X(CreateKernel) X(CreateProgramWithBinary) X(CreateProgramWithSource)          \
-      X(EnqueueFillBuffer) X(EnqueueMarkerWithWaitList) X(EnqueueNDRangeKernel)                   \
-          X(EnqueueReadBuffer) X(EnqueueWriteBuffer) X(Finish) X(Flush) X(GetDeviceIDs)           \
-              X(GetDeviceInfo) X(GetEventProfilingInfo) X(GetExtensionFunctionAddressForPlatform) \
-                  X(GetKernelWorkGroupInfo) X(GetPlatformIDs) X(GetPlatformInfo)                  \
-                      X(GetProgramBuildInfo) X(GetProgramInfo) X(ReleaseCommandQueue)             \
-                          X(ReleaseContext) X(ReleaseEvent) X(ReleaseKernel) X(ReleaseMemObject)  \
-                              X(ReleaseProgram) X(SetKernelArg) X(WaitForEvents)
+// clang-format off
+#define NNMUX_OPENCL_REQUIRED(X) \
+  X(BuildProgram) X(CreateBuffer) X(CreateCommandQueue) X(CreateContext) X(CreateKernel) \
+  X(CreateProgramWithBinary) X(CreateProgramWithSource) X(EnqueueFillBuffer) \
+  X(EnqueueMarkerWithWaitList) X(EnqueueNDRangeKernel) X(EnqueueReadBuffer) \
+  X(EnqueueWriteBuffer) X(Finish) X(Flush) X(GetDeviceIDs) X(GetDeviceInfo) \
+  X(GetEventProfilingInfo) X(GetExtensionFunctionAddressForPlatform) X(GetKernelWorkGroupInfo) \
+  X(GetPlatformIDs) X(GetPlatformInfo) X(GetProgramBuildInfo) X(GetProgramInfo) \
+  X(ReleaseCommandQueue) X(ReleaseContext) X(ReleaseEvent) X(ReleaseKernel) X(ReleaseMemObject) \
+  X(ReleaseProgram) X(SetKernelArg) X(WaitForEvents)
+// clang-format on
 #define NNMUX_OPENCL_OPTIONAL(X) X(CreateBufferWithProperties) X(CreateCommandQueueWithProperties)
 
 // Each member is the function clNAME. The library stays loaded, as drivers leave threads behind.

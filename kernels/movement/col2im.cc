@@ -57,8 +57,8 @@ absl::StatusOr<Work> ResizeCol2Im(const Node& node, const Environment& environme
   const int64_t taps = node.input_shape(0)[1] / node.output_shape()[1];
   const int64_t patches = node.input_shape(0)[2];
   const int64_t width = window.back().input;
-  const ElementFunction add = std::is_same_v<T, float> ? FindVectorFunction("Add")
-                                                       : FindScalarFunction("Add", kTypeOf<T>);
+  const ElementFunction add =
+      std::is_same_v<T, float> ? FindVectorFunction("Add") : FindScalarFunction("Add", kTypeOf<T>);
   const auto sum = [=](const Task& task, int64_t begin, int64_t end) {
     std::fill(task.output<T>() + begin, task.output<T>() + end, 0);
     ForEachRowPart(begin, end, width, [&](int64_t row, int64_t offset, int64_t count) {

@@ -150,7 +150,11 @@ absl::StatusOr<Work> ResizeAveragePool(const Node& node, const Environment& envi
 
 void AddAveragePoolKernel(Registry& registry) {
   registry.Add({.op = std::string(kQuantizedAveragePool),
-                .check = [](const Node& node) { return AveragesWholePlanes(node) ? absl::OkStatus() : ExpectChannelsLast(node); },
+                .check =
+                    [](const Node& node) {
+                      return AveragesWholePlanes(node) ? absl::OkStatus()
+                                                       : ExpectChannelsLast(node);
+                    },
                 .resize = ResizeAveragePool});
 }
 

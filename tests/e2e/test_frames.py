@@ -28,7 +28,7 @@ def converted(daemon: Daemon, folder: Path, frame: Frame, size: Size, **fields: 
     description = frame.described(**({"scale": (1,)} | fields))
     with libnnmux.load(daemon.address, path) as model:
         (tensor,) = model.infer({"x": frame.data}, frames={"x": description})
-    return np.moveaxis(tensor[0], 0, -1)
+    return np.asarray(np.moveaxis(tensor[0], 0, -1))
 
 
 @pytest.mark.parametrize("format", Format, ids=lambda format: format.name)

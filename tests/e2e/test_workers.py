@@ -22,7 +22,7 @@ RELU = "relu (float[4] x) => (float[4] y) { y = Relu(x) }"
 
 def backend(daemon: Daemon, name: str) -> dict[str, Any]:
     rows = json.loads(succeeded(daemon.nnmux("status", "--json")))["backends"]
-    return next(row for row in rows if row["name"] == name)
+    return dict(next(row for row in rows if row["name"] == name))
 
 
 def children(daemon: Daemon) -> list[int]:

@@ -121,7 +121,7 @@ def recent_cases() -> list[Case]:
     from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings(action="ignore"):
-        generated = collect_testcases(None)  # type: ignore[arg-type]
+        generated = collect_testcases(None)
     return [
         Case(
             case.name, case.model, functools.partial(_arrays, case.data_sets), case.rtol, case.atol

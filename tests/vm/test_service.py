@@ -161,7 +161,7 @@ def test_an_upgrade_keeps_the_configuration_and_restarts(machine: Machine) -> No
     kept = f"cat {CONFIG}; ls /var/lib/nnmux/models; stat -c %i /run/nnmux/nnmux.sock"
     before = machine.check(f"echo '# Edited.' >>{CONFIG}; {kept}")
     pid = show(machine, "MainPID")
-    machine.check(f"""
+    machine.check("""
         dpkg-deb --raw-extract /opt/nnmux_*.deb /tmp/newer
         sed -i '/^Version:/s/$/+1/' /tmp/newer/DEBIAN/control
         dpkg-deb -Znone --build /tmp/newer /tmp/newer.deb
