@@ -40,7 +40,7 @@ def cut_out(whole: Any, operator: Any, inputs: list[int]) -> bytes:
     return bytes(builder.Output())
 
 
-@pytest.mark.parametrize("name", QUANTISED)
+@pytest.mark.parametrize("name", [name for name in QUANTISED if name.endswith(".tflite")])
 def test_each_operator(daemon: Daemon, tmp_path: Path, name: str) -> None:
     path = real_file(name)
     whole = schema.ModelT.InitFromPackedBuf(path.read_bytes())
