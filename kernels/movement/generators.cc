@@ -98,9 +98,20 @@ int64_t ClampDiagonal(int64_t k) { return std::clamp(k, -kMaxTensorBytes, kMaxTe
 absl::StatusOr<Work> ResizeEyeLike(const Node& node, const Environment& environment) {
   const int64_t k = ClampDiagonal(node.attributes.Int("k"));
   const Tensor one = Tensor::Scalar(node.output()->type, 1);
-  return Work::Streaming(BandStep(
-      node, environment, [k](const Task&, int64_t row) { return std::pair(row + k, row + k + 1); },
-      [one](const Task&, int64_t) { return one.data(); }));
+  const int64_t columns = node.output_shape()[1];
+  const auto size = static_cast<int64_t>(one.byte_size());
+  const auto fill = [=](const Task& task, int64_t begin, int64_t end) {
+    std::byte* output = task.output<std::byte>();
+    std::memset(output + begin * size, 0, (end - begin) * size);
+    for (int64_t row = begin / columns; row * columns < end; ++row) {
+      const int64_t at = row * columns + row + k;
+      if (row + k < 0 || row + k >= columns || at < begin || at >= end) continue;
+      std::memcpy(output + at * size, one.data(), size);
+    }
+  };
+  const double nanoseconds = kCopyNanosecondsPerByte * static_cast<double>(size) +
+                             2 * kScalarNanoseconds / static_cast<double>(columns);
+  return Work::Streaming(environment.ParallelFor(node.output()->count(), nanoseconds, fill));
 }
 
 absl::StatusOr<Work> ResizeTrilu(const Node& node, const Environment& environment) {
