@@ -62,6 +62,7 @@ def main() -> int:
     due = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"])
+        read.setdefault(source, {source, SETTINGS})  # For a target that is not built by default.
         if source.is_relative_to(build) or (changed is not None and not read[source] & changed):
             continue
         command = entry["command"].replace(str(ROOT), "")
