@@ -34,6 +34,7 @@ struct Api {
   // An empty `library` tries the ICD loader, and then the names that boards use without one.
   static absl::StatusOr<Api> Open(const std::string& library);
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares the name.
 #define NNMUX_OPENCL_MEMBER(name) decltype(&::cl##name) name = nullptr;
   NNMUX_OPENCL_REQUIRED(NNMUX_OPENCL_MEMBER)
   NNMUX_OPENCL_OPTIONAL(NNMUX_OPENCL_MEMBER)

@@ -19,7 +19,6 @@ constexpr double kWinningMargin = 1.1;
 
 PlacedModel Assemble(PlacedExecutable placed, Model model, DeviceChoice choice) {
   model.graph = Graph();
-  choice.contenders.clear();
   return {std::move(placed), std::move(model), std::move(choice)};
 }
 
@@ -53,9 +52,11 @@ Devices::Devices(const Backend& cpu, Workers& workers, OffloadPlanning offload)
 
 absl::StatusOr<PlacedModel> Devices::Compile(DeviceChoice choice, Importer import,
                                              std::shared_ptr<TimeAccount> payer) const {
+  const std::vector<std::string> contenders = std::exchange(choice.contenders, {});
+  if (payer == nullptr) payer = own_time_;
   absl::StatusOr<PlacedModel> best = CompileWithoutContest(choice, import);
   std::vector<std::string> notes;
-  for (const std::string& contender : choice.contenders) {
+  for (const std::string& contender : contenders) {
     if (!best.ok() && !absl::IsUnimplemented(best.status())) break;
     DeviceChoice other = choice;
     other.backends.insert(other.backends.begin(), contender);
@@ -67,7 +68,7 @@ absl::StatusOr<PlacedModel> Devices::Compile(DeviceChoice choice, Importer impor
       note = placed->placement.notes.empty()
                  ? Cat(contender, " was passed over, since it takes too little of the model")
                  : placed->placement.notes[0];
-    } else if (!best.ok() || Beats(*placed, *best, payer ? *payer : *own_time_, note)) {
+    } else if (!best.ok() || Beats(*placed, *best, *payer, note)) {
       best = std::move(placed);
     }
   }

@@ -169,6 +169,7 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> ModelStore::LoadElsewhere(
     std::shared_ptr<const CompiledModel> named, const DeviceChoice& choice,
     std::shared_ptr<TimeAccount> payer) {
   if (RunsAsChosen(*named->placement, choice)) {
+    if (choice.notes.empty()) return {std::move(named)};
     auto noted = std::make_shared<CompiledModel>(*named);
     noted->device_notes = choice.notes;
     return noted;

@@ -13,6 +13,11 @@ HWY_BEFORE_NAMESPACE();
 namespace nnmux::frames::HWY_NAMESPACE {
 namespace {
 
+// How many elements lie between one pixel and the next.
+constexpr int64_t PerPixel(bool channels_last, int64_t channels) {
+  return channels_last ? channels : 1;
+}
+
 namespace hn = hwy::HWY_NAMESPACE;
 
 using Floats = hn::ScalableTag<float>;
@@ -53,7 +58,8 @@ HWY_NOINLINE void StoreVectors(const ColorMix& shared_mix, const float* const* s
   const ColorMix mix = shared_mix;
   const float* const components[] = {shared_components[0], shared_components[1],
                                      shared_components[2], shared_components[3]};
-  for (int64_t at = begin; at < end; at += kLanes, to += kLanes * (kChannelsLast ? kChannels : 1)) {
+  for (int64_t at = begin; at < end;
+       at += kLanes, to += kLanes * PerPixel(kChannelsLast, kChannels)) {
     hn::Vec<decltype(d)> values[kChannels];
 #pragma GCC unroll 4
     for (int channel = 0; channel < kChannels; ++channel) {
@@ -75,7 +81,7 @@ HWY_NOINLINE void StoreVectors(const ColorMix& shared_mix, const float* const* s
 template <typename T, int kChannels, bool kChannelsLast>
 void Store(const ColorMix& mix, const float* const* components, int64_t count, std::byte* output,
            int64_t channel_stride) {
-  constexpr int64_t kPerPixel = kChannelsLast ? kChannels : 1;
+  constexpr int64_t kPerPixel = PerPixel(kChannelsLast, kChannels);
   T* const to = reinterpret_cast<T*>(output);
   const int64_t whole = count / kLanes * kLanes;
   StoreVectors<T, kChannels, kChannelsLast>(mix, components, 0, whole, to, channel_stride);

@@ -32,10 +32,10 @@ Lines LinesOf(const AroundAxis& view, int64_t longest_chunk, bool in_teams) {
 }
 
 template <typename Arguments>
-Launch TeamLaunch(std::string_view kernel, const Arguments& p, std::vector<Place> places) {
+Launch TeamLaunch(std::string_view kernel, const Arguments& p, const std::vector<Place>& places) {
   return {.kernel = kernel,
           .arguments = BytesOf(p),
-          .places = std::move(places),
+          .places = places,
           .items = int64_t{p.lines.count} << p.lines.team_shift,
           .cost = 32.0 * ((p.lines.chunk_length >> p.lines.team_shift) + kLeastShare),
           .least_group = 1 << p.lines.team_shift};
