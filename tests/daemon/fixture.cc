@@ -45,14 +45,15 @@ Counter::Counter(const Client& client, int64_t trips)
 
 DaemonTest::DaemonTest(std::vector<std::string> flags) : daemon_(std::move(flags)) {
   // The event loop, on the daemon's main thread, has closed the handshake's fds once it sleeps
-  // again.
+  // again, and for longer than it might on a lock.
   client_.Status();
   EXPECT_TRUE(Eventually([&] {
+    baseline_ = Holdings();
+    usleep(20'000);
     std::string line;
     std::getline(std::ifstream(Cat("/proc/", daemon_.process().pid(), "/stat")), line);
-    return line.find(") S ") != std::string::npos;
+    return line.find(") S ") != std::string::npos && Holdings() == baseline_;
   }));
-  baseline_ = Holdings();
 }
 
 std::string DaemonTest::Holdings() {

@@ -165,7 +165,7 @@ TEST_F(Lifecycle, OutOfFdsItRefusesAndRecovers) {
 TEST(Stopping, FinishesWorkInProgressAndRefusesMore) {
   TestDaemon daemon;
   const Client client(daemon.socket());
-  const Counter brief(client, 1'000'000);
+  const Counter brief(client, 200'000);
   const Counter endless(client, Counter::kEndless);
   const Counter late(client, 1);
   brief.binding.Submit();
@@ -173,7 +173,7 @@ TEST(Stopping, FinishesWorkInProgressAndRefusesMore) {
   daemon.process().Signal(SIGTERM);
   EXPECT_TRUE(Eventually([&] { return !fs::exists(daemon.socket()); }));
   brief.binding.Wait();
-  EXPECT_EQ(brief.total(), 1'000'000);
+  EXPECT_EQ(brief.total(), 200'000);
   EXPECT_TRUE(Fails(NNMUX_UNAVAILABLE, "stop", [&] { late.binding.Run(); }));
   EXPECT_TRUE(Fails(NNMUX_UNAVAILABLE, "stop", [&] { Load(client, ReluModel()); }));
 

@@ -165,6 +165,13 @@ class Worker {
 }  // namespace
 }  // namespace nnmux::worker
 
+#ifdef __SANITIZE_ADDRESS__
+// A driver's LLVM replaces the signal stack, which the sanitizer would then try to unmap.
+extern "C" [[gnu::visibility("default")]] const char* __asan_default_options() {
+  return "use_sigaltstack=0";
+}
+#endif
+
 int main() {
   using nnmux::worker::kControlFd;
   if (fcntl(kControlFd, F_SETFD, FD_CLOEXEC) != 0) {
