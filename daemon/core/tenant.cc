@@ -15,13 +15,19 @@ namespace {
 constexpr int kReservedGrpcThreads = 256;
 
 absl::StatusOr<std::vector<gid_t>> GroupsOf(int socket, gid_t primary) {
-  std::vector<gid_t> groups;
-  socklen_t size = 0;
+  // Room from the start, since qemu-user writes to the buffer even if there are no groups.
+  std::vector<gid_t> groups(1);
+  socklen_t size = sizeof(gid_t);
   while (getsockopt(socket, SOL_SOCKET, SO_PEERGROUPS, groups.data(), &size) != 0) {
-    if (errno == ENOPROTOOPT) break;  // Before Linux 4.13.
+    // Before Linux 4.13, or under an emulator that cannot pass on more than one, none are known.
+    if (errno == ENOPROTOOPT || (errno == ERANGE && size <= groups.size() * sizeof(gid_t))) {
+      size = 0;
+      break;
+    }
     if (errno != ERANGE) return ErrnoStatus("reading the caller's groups");
     groups.resize(size / sizeof(gid_t));
   }
+  groups.resize(size / sizeof(gid_t));
   groups.push_back(primary);
   std::sort(groups.begin(), groups.end());
   return groups;
