@@ -197,8 +197,17 @@ absl::Status Binding::Gate(const RunSpec& run, ring::Submission& entry, ring::Qu
   }
   if (run.fence < 0) return absl::OkStatus();
   entry.flags |= ring::kFenced;
-  const absl::Status sent =
-      channel::Send(gate_.get(), channel::FenceMessage{entry.sequence}, std::span(&run.fence, 1));
+  const auto send = [&] {
+    return channel::Send(gate_.get(), channel::FenceMessage{entry.sequence},
+                         std::span(&run.fence, 1));
+  };
+  absl::Status sent = send();
+  if (absl::IsUnavailable(sent)) {
+    // Runs that are refused at once can come faster than the daemon discards their fences.
+    constexpr int kPatienceMs = 5000;
+    pollfd room = {.fd = gate_.get(), .events = POLLOUT};
+    if (poll(&room, 1, kPatienceMs) == 1) sent = send();
+  }
   if (sent.ok()) return sent;
   if (absl::IsUnavailable(sent)) return session_->Diagnose(sent);
   return Invalid("options.fence is ", run.fence, ", which cannot be sent: ", sent.message());
