@@ -89,7 +89,10 @@ def boot(script: str, shares: Sequence[Path]) -> Iterator[Machine]:
         console.touch()
         ram_disk.write_bytes(initramfs(kernel, MODULES, script))
         command = [
-            *("qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", "2", "-m", "2G"),
+            # With a thread for each processor, one can keep a stale translation of code that the
+            # kernel patches as it boots, which ends in a panic on an int3.
+            *("qemu-system-x86_64", "-accel", "tcg,thread=single"),
+            *("-cpu", "max", "-smp", "2", "-m", "2G"),
             *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
             *("-kernel", str(image), "-initrd", str(ram_disk), "-serial", f"file:{console}"),
             *("-append", " ".join(KERNEL_OPTIONS)),
