@@ -1,5 +1,7 @@
 #include "backends/backend.h"
 
+#include "graph/opaque.h"
+
 namespace nnmux {
 
 absl::Status OutputDoesNotFit(size_t index, ElementType type, const Request::Output& output) {
@@ -17,6 +19,15 @@ absl::Status FitOutputs(Request& request, absl::FunctionRef<ElementType(size_t)>
     }
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<Properties> Executable::Manage(const Properties& changes) const {
+  if (changes.empty()) return Properties();
+  return Unsupported("the model has no property ", Quoted(changes[0].first));
+}
+
+absl::StatusOr<OpaqueFacts> Backend::Describe(const Graph& /*opaque*/) const {
+  return Unsupported("backend ", Quoted(name()), " has no model format of its own");
 }
 
 }  // namespace nnmux

@@ -23,6 +23,10 @@
 namespace nnmux {
 
 class Buffer;
+struct OpaqueFacts;
+
+// Keys and their values, in order.
+using Properties = std::vector<std::pair<std::string, std::string>>;
 
 // One executed node of a plan, which may stand for several of the model's.
 struct StepReport {
@@ -85,6 +89,8 @@ class Request {
   // For the device's scheduler, to which `owner` is the request's ticket.
   Priority priority = Priority::kNormal;
   void* owner = nullptr;
+  // In a module whose device takes whole runs: the core that this run has to itself.
+  int core = 0;
 
   // Set by the run, on the steady clock: when its first step began.
   int64_t started_ns = 0;
@@ -133,6 +139,9 @@ class Executable {
   virtual absl::StatusOr<std::shared_ptr<const Plan>> Specialize(
       std::span<const Shape> input_shapes) const = 0;
   virtual size_t weight_bytes() const = 0;
+  // Applies an administrator's `changes`, if any, and returns what `nnmux model show` says of the
+  // model now. Runs may be in progress. Can take long.
+  virtual absl::StatusOr<Properties> Manage(const Properties& changes) const;
 };
 
 // Thread-safe.
@@ -149,6 +158,8 @@ class Backend {
   // Takes a graph as imported, or a part of one after the neutral rewrites. If a node cannot run
   // here, the error names it and says why. Can take long.
   virtual absl::StatusOr<std::shared_ptr<const Executable>> Compile(Graph graph) const = 0;
+  // Opens a vendor's model (graph/opaque.h), which has no ports yet, to find them. Can take long.
+  virtual absl::StatusOr<OpaqueFacts> Describe(const Graph& opaque) const;
   // Has the device look, soon, for requests that have been cancelled. Never blocks.
   virtual void Review() const = 0;
 };

@@ -11,8 +11,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "backends/backend.h"
+#include "backends/plugin_operator.h"
 
 namespace nnmux {
 
@@ -31,10 +33,32 @@ class CompileCache {
 
 enum class DeviceKind { kCpu, kGpu, kNpu };
 
+// How the daemon shares a device out.
+enum class Sharing {
+  // One run has the device, and is held in Request::MakeWay() while another has its turn.
+  kSlices,
+  // Each core takes one run, to its end (Request::core). Different cores' runs overlap, each on a
+  // thread and in an Execution of its own.
+  kWholeRuns,
+  // The work is done on the worker's own threads, which Linux ranks by their class.
+  kByThreads,
+};
+
 struct DeviceInfo {
   DeviceKind kind = DeviceKind::kCpu;  // kCpu for whatever runs on the machine's own cores.
   std::string name;                    // Such as "Mali-G610".
   std::string runtime_version;         // Of the vendor's library and driver.
+  Sharing sharing = Sharing::kSlices;
+  int cores = 1;  // For kWholeRuns; at most 8.
+  // For `nnmux doctor`: the library that was opened, what has not been tested, and the like.
+  std::vector<std::string> notes;
+};
+
+// A private copy of the files that an administrator installed under one name.
+struct PackageFolder {
+  std::string name;
+  std::string folder;
+  std::string entry;  // The name, in `folder`, of the library to open first.
 };
 
 // It outlives the backend.
@@ -43,11 +67,14 @@ struct ModuleEnvironment {
   bool allow_fp16 = false;
   int threads = 1;  // How many cores a run may use.
   CompileCache* cache = nullptr;
+  // Plugins, for the module `ops`. For a vendor's module, the packages stored for its runtime.
+  std::vector<PackageFolder> packages;
 };
 
 struct OpenedModule {
   std::unique_ptr<Backend> backend;
   DeviceInfo device;
+  std::vector<PluginOperator> operators;  // What the module `ops` found in its packages.
 };
 
 // UNAVAILABLE, with the cause and the fix, if the library or the device is missing.

@@ -24,11 +24,20 @@
 
 #include "backends/module.h"
 #include "backends/worker/encoding.h"
+#include "graph/opaque.h"
 #include "shm/sealed_file.h"
 
 namespace nnmux {
 
-inline auto Fields(DeviceInfo& it) { return std::tie(it.kind, it.name, it.runtime_version); }
+inline auto Fields(DeviceInfo& it) {
+  return std::tie(it.kind, it.name, it.runtime_version, it.sharing, it.cores, it.notes);
+}
+inline auto Fields(PackageFolder& it) { return std::tie(it.name, it.folder, it.entry); }
+inline auto Fields(Dimension& it) { return std::tie(it.extent, it.name); }
+inline auto Fields(Port& it) {
+  return std::tie(it.name, it.type, it.dimensions, it.scale, it.zero_point);
+}
+inline auto Fields(OpaqueFacts& it) { return std::tie(it.inputs, it.outputs, it.metadata); }
 inline auto Fields(StepReport& it) {
   return std::tie(it.name, it.op, it.input_shapes, it.output_shapes, it.tasks, it.calls,
                   it.nanoseconds);
@@ -45,8 +54,10 @@ enum class Kind : uint32_t {
   // The daemon's calls. The first three come in this order, and the second once for each class.
   kEnterSandbox,  // SandboxRules. The reply's text names the sandbox.
   kOpenLane,      // `object` is the class, with the doorbell. Reply: the ring, `value` the thread.
-  kOpenModule,    // ModuleSetup. Reply: DeviceInfo.
+  kOpenModule,    // ModuleSetup. Reply: ModuleFacts.
   kSupports,      // A graph file. Reply: a Verdict for each node.
+  kDescribe,      // A graph file. Reply: OpaqueFacts.
+  kManage,        // Properties, for the model `object`. Reply: Properties.
   kCompile,       // A graph file, to be `object`. The reply's `value` is the weights' size.
   kSpecialize,    // The input shapes, for the model `value`, to be `object`. Reply: PlanFacts.
   kRelease,       // `object` is a model or a plan.
@@ -111,10 +122,17 @@ struct ModuleSetup {
   std::vector<std::pair<std::string, std::string>> settings;
   uint8_t allow_fp16 = 0;
   int threads = 1;
+  std::vector<PackageFolder> packages;
 };
 inline auto Fields(ModuleSetup& it) {
-  return std::tie(it.path, it.settings, it.allow_fp16, it.threads);
+  return std::tie(it.path, it.settings, it.allow_fp16, it.threads, it.packages);
 }
+
+struct ModuleFacts {
+  DeviceInfo device;
+  std::vector<PluginOperator> operators;
+};
+inline auto Fields(ModuleFacts& it) { return std::tie(it.device, it.operators); }
 
 // A status code and its message.
 using Verdict = std::pair<int32_t, std::string>;

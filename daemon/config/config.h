@@ -32,6 +32,10 @@ struct ModelsConfig {
   uint64_t memory_budget = 0;
 };
 
+struct OpsConfig {
+  std::string folder;  // Empty for no plugins.
+};
+
 struct BuffersConfig {
   std::string dma_heap = "system";  // A name in /dev/dma_heap.
 };
@@ -57,6 +61,9 @@ struct BackendConfig {
   std::chrono::milliseconds run_timeout = std::chrono::seconds(60);
   std::chrono::milliseconds release_timeout = std::chrono::seconds(10);
   uint64_t memory = 0;  // A worker's private memory. 0 for no limit.
+  // For a device whose cores each take a whole run.
+  int most_in_flight = 0;  // 0 for one on each core.
+  int reserved_cores = 0;  // For realtime work only.
 };
 
 enum class SandboxKind { kAuto, kLandlock, kNamespace, kNone };
@@ -139,6 +146,7 @@ struct Config {
   std::string admin_socket;  // Empty for the one that shm/addresses.h derives from `socket`.
   CpuConfig cpu;
   ModelsConfig models;
+  OpsConfig ops;
   BuffersConfig buffers;
   MetricsConfig metrics;
   TenantsConfig tenants;

@@ -8,7 +8,7 @@
 #include "backends/backend.h"
 #include "daemon/core/arguments.h"
 #include "daemon/core/invocation.h"
-#include "daemon/core/semaphore.h"
+#include "exec/semaphore.h"
 
 namespace nnmux {
 

@@ -4,7 +4,7 @@
 #include <memory>
 #include <thread>
 
-#include "daemon/core/semaphore.h"
+#include "exec/semaphore.h"
 
 namespace nnmux {
 

@@ -14,8 +14,8 @@
 #include <thread>
 
 #include "absl/cleanup/cleanup.h"
-#include "daemon/core/semaphore.h"
 #include "exec/inheriting_mutex.h"
+#include "exec/semaphore.h"
 #include "exec/spinner.h"
 
 namespace nnmux {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "daemon/core/semaphore.h"
+#include "exec/semaphore.h"
 #include "exec/spinner.h"
 #include "shm/buffer.h"
 

@@ -9,8 +9,8 @@
 
 #include "daemon/config/config.h"
 #include "daemon/core/reaper.h"
-#include "daemon/core/semaphore.h"
 #include "daemon/models/model_version.h"
+#include "exec/semaphore.h"
 
 namespace nnmux {
 

@@ -23,6 +23,7 @@
 namespace nnmux {
 
 class Meter;
+class Rehearsal;
 struct Ticket;
 
 // A tenant's or a client's standing in the fair shares of one device. Its owner keeps it alive for
@@ -69,6 +70,8 @@ struct Reservation {
   // While it lasts, the stream runs even if other realtime work has used up the class's cap.
   Budget budget;
   int64_t last_arrival = 0;
+  // What the stream is promised on other devices, for as long.
+  std::vector<std::shared_ptr<void>> elsewhere;
 };
 
 // One request in the scheduler. Its owner fills the first group, and leaves all alone from Add() to
@@ -80,6 +83,8 @@ struct Ticket {
   int64_t deadline = kNever;
   const std::atomic<bool>* cancelled = nullptr;
   Reservation* reservation = nullptr;
+  // Set while a periodic stream is being measured.
+  Rehearsal* rehearsal = nullptr;
   // For the SliceObserver.
   Meter* meter = nullptr;
 

@@ -7,10 +7,10 @@
 
 #include "backends/backend.h"
 #include "backends/worker/protocol.h"
-#include "daemon/core/semaphore.h"
 #include "daemon/scheduler/scheduler.h"
 #include "daemon/workers/thread_starter.h"
 #include "exec/inheriting_mutex.h"
+#include "exec/semaphore.h"
 
 namespace nnmux {
 

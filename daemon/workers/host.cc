@@ -100,6 +100,14 @@ absl::StatusOr<std::shared_ptr<WorkerProcess>> Host::Acquire() {
   return process;
 }
 
+absl::StatusOr<std::shared_ptr<WorkerProcess>> Host::StartBriefly() {
+  AddUse();
+  absl::StatusOr<std::shared_ptr<WorkerProcess>> process = Acquire();
+  RemoveUse();
+  StopIfIdle();
+  return process;
+}
+
 absl::StatusOr<std::shared_ptr<WorkerProcess>> Host::StartWorker() {
   NNMUX_ASSIGN_OR_RETURN(const ModuleSpec spec, keeper_.Admit(*this));
   const absl::StatusOr<std::shared_ptr<WorkerChannel>> started = WorkerChannel::Start(

@@ -50,6 +50,8 @@ class Host {
   void RemoveUse();
   // The worker, started if need be, which can take long. For a caller that has a use.
   absl::StatusOr<std::shared_ptr<WorkerProcess>> Acquire();
+  // A worker that has been started, to see what it says, and ended again unless it has a use.
+  absl::StatusOr<std::shared_ptr<WorkerProcess>> StartBriefly();
   // The worker, if that is its generation and it is not ending.
   std::shared_ptr<WorkerProcess> Find(uint64_t generation) const;
   // Whether the module found no library or device, at the last start.

@@ -7,11 +7,11 @@
 #include <memory>
 
 #include "backends/worker/protocol.h"
-#include "daemon/core/semaphore.h"
 #include "daemon/workers/child_process.h"
 #include "daemon/workers/disk_cache.h"
 #include "daemon/workers/quarantine.h"
 #include "daemon/workers/thread_starter.h"
+#include "exec/semaphore.h"
 
 namespace nnmux {
 

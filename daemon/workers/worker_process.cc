@@ -75,6 +75,8 @@ absl::Status WorkerProcess::Open(const Options& options) {
 
 absl::Status WorkerProcess::OpenInOrder(const Options& options) {
   const WorkerChannel::Task task{"starting", spec_.config.init_timeout};
+  NNMUX_ASSIGN_OR_RETURN(std::vector<PackageFolder> packages,
+                         Unpack(options.packages, channel_->scratch()));
   NNMUX_ASSIGN_OR_RETURN(Packet enter,
                          CallWith(Kind::kEnterSandbox, RulesOf(spec_, channel_->scratch())));
   NNMUX_ASSIGN_OR_RETURN(const Packet entered, channel_->Call(std::move(enter), task));
@@ -83,14 +85,18 @@ absl::Status WorkerProcess::OpenInOrder(const Options& options) {
   // Below the daemon's own, which watch over it.
   fifo_priority_ = std::max(options.fifo_priority - 1, 0);
 
-  const worker::ModuleSetup setup{spec_.library,
-                                  {spec_.config.settings.begin(), spec_.config.settings.end()},
-                                  options.allow_fp16,
-                                  options.threads};
+  worker::ModuleSetup setup{spec_.library,
+                            {spec_.config.settings.begin(), spec_.config.settings.end()},
+                            options.allow_fp16,
+                            options.threads};
+  const std::string setup_key = Cat(worker::Encode(setup), KeyOf(options.packages));
+  setup.packages = std::move(packages);
   NNMUX_ASSIGN_OR_RETURN(Packet open, CallWith(Kind::kOpenModule, setup));
-  absl::StatusOr<DeviceInfo> device = Ask<DeviceInfo>(std::move(open), task);
-  lacks_device_ = absl::IsUnavailable(device.status()) && !channel_->is_ending();
-  NNMUX_ASSIGN_OR_RETURN(device_, std::move(device));
+  absl::StatusOr<worker::ModuleFacts> facts = Ask<worker::ModuleFacts>(std::move(open), task);
+  lacks_device_ = absl::IsUnavailable(facts.status()) && !channel_->is_ending();
+  NNMUX_RETURN_IF_ERROR(facts.status());
+  device_ = std::move(facts->device);
+  operators_ = std::move(facts->operators);
   if (device_.kind < DeviceKind::kCpu || device_.kind > DeviceKind::kNpu) {
     return channel_->Reject(Invalid("the device is of no known kind"), {});
   }
@@ -98,8 +104,8 @@ absl::Status WorkerProcess::OpenInOrder(const Options& options) {
   const int64_t built =
       std::filesystem::last_write_time(spec_.library, ignored).time_since_epoch().count();
   channel_->SetCache({spec_.cache_folder, spec_.cache_size,
-                      Cat(worker::Encode(std::vector{spec_.name, options.owner}), built,
-                          worker::Encode(setup), worker::Encode(device_))});
+                      Cat(worker::Encode(std::vector{spec_.name, options.owner}), built, setup_key,
+                          worker::Encode(device_))});
   for (std::string* text : {&device_.name, &device_.runtime_version})
     *text = Printable(text->substr(0, kLongestName));
   return absl::OkStatus();

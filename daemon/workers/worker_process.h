@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "daemon/workers/package.h"
 #include "daemon/workers/worker_channel.h"
 #include "shm/ring.h"
 
@@ -27,6 +28,7 @@ class WorkerProcess : public std::enable_shared_from_this<WorkerProcess> {
     bool allow_fp16 = false;
     int threads = 1;
     int fifo_priority = 0;
+    Packages packages;
   };
 
   WorkerProcess(ModuleSpec spec, std::shared_ptr<WorkerChannel> channel);
@@ -40,6 +42,7 @@ class WorkerProcess : public std::enable_shared_from_this<WorkerProcess> {
   uint64_t generation() const { return generation_; }
   const BackendConfig& config() const { return spec_.config; }
   const DeviceInfo& device() const { return device_; }
+  const std::vector<PluginOperator>& operators() const { return operators_; }
   const std::string& sandbox() const { return sandbox_; }
   WorkerChannel& channel() const { return *channel_; }
   ring::Producer& ring(Priority lane) const { return *rings_[lane]; }
@@ -72,6 +75,7 @@ class WorkerProcess : public std::enable_shared_from_this<WorkerProcess> {
   const uint64_t generation_;
   std::string sandbox_;
   DeviceInfo device_;
+  std::vector<PluginOperator> operators_;
   bool lacks_device_ = false;
   PerPriority<std::unique_ptr<ring::Producer>> rings_;
   // The reading ends, so that ringing for a dead worker raises no SIGPIPE.

@@ -16,6 +16,12 @@ constexpr int kMostProbeDoublings = 10;
 // Short enough that whoever installs a driver sees it found at their next try.
 constexpr int64_t kAbsenceLasts = 5'000'000'000;
 
+using PlaceKey = std::tuple<std::string, std::string, bool, std::string>;
+
+PlaceKey KeyOfPlace(const std::string& name, const Workers::Options& options) {
+  return {name, options.owner, options.allow_fp16, KeyOf(options.packages)};
+}
+
 }  // namespace
 
 class Workers::State final : public Host::Keeper {
@@ -56,10 +62,7 @@ class Workers::State final : public Host::Keeper {
     lock.unlock();
 
     NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<Host> host, HostOf(name, {}));
-    host->AddUse();
-    const absl::StatusOr<std::shared_ptr<WorkerProcess>> process = host->Acquire();
-    host->RemoveUse();
-    host->StopIfIdle();
+    const absl::StatusOr<std::shared_ptr<WorkerProcess>> process = host->StartBriefly();
 
     lock.lock();
     if (process.ok()) {
@@ -82,11 +85,17 @@ class Workers::State final : public Host::Keeper {
                                                       const Options& options) {
     NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<Host> host, HostOf(name, options));
     const std::lock_guard lock(mutex_);
-    std::weak_ptr<const Backend>& known =
-        places_.at({name, options.owner, options.allow_fp16}).backend;
+    std::weak_ptr<const Backend>& known = places_.at(KeyOfPlace(name, options)).backend;
     std::shared_ptr<const Backend> backend = known.lock();
     if (backend == nullptr) known = backend = MakeRemoteBackend(host);
     return backend;
+  }
+
+  absl::StatusOr<std::vector<PluginOperator>> Inspect(const std::string& name,
+                                                      const Options& options) {
+    NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<Host> host, HostOf(name, options));
+    NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<WorkerProcess> process, host->StartBriefly());
+    return process->operators();
   }
 
   BackendReport Report(const std::string& name) const {
@@ -132,7 +141,7 @@ class Workers::State final : public Host::Keeper {
                                                const Options& options) try {
     std::vector<std::shared_ptr<Host>> unused;  // Their threads are joined without the lock.
     const std::lock_guard lock(mutex_);
-    const std::tuple key(name, options.owner, options.allow_fp16);
+    const PlaceKey key = KeyOfPlace(name, options);
     if (const auto known = places_.find(key); known != places_.end()) return known->second.host;
     std::erase_if(places_, [&](const auto& entry) {
       const std::shared_ptr<Host>& host = entry.second.host;
@@ -146,7 +155,8 @@ class Workers::State final : public Host::Keeper {
       const std::lock_guard reviewing(reviewing_);
       arbiters_.push_back(arbiter.get());
     }
-    const WorkerProcess::Options worker{options.owner, options.allow_fp16, cores_, fifo_priority_};
+    const WorkerProcess::Options worker{options.owner, options.allow_fp16, cores_, fifo_priority_,
+                                        options.packages};
     const auto host = std::make_shared<Host>(name, worker, *this, threads_, *arbiter);
     return places_[key].host = host;
   } catch (const std::system_error& error) {
@@ -205,7 +215,7 @@ class Workers::State final : public Host::Keeper {
   WorkersConfig config_;
   int tenants_workers_ = 0;
   std::map<std::string, Device> devices_;
-  std::map<std::tuple<std::string, std::string, bool>, Place> places_;
+  std::map<PlaceKey, Place> places_;
 };
 
 Workers::Workers(int threads, int fifo_priority)
@@ -230,6 +240,12 @@ absl::StatusOr<std::shared_ptr<const Backend>> Workers::Open(const std::string& 
                                                              const Options& options) {
   NNMUX_RETURN_IF_ERROR(Probe(name).status());
   return state_->Open(name, options);
+}
+
+absl::StatusOr<std::vector<PluginOperator>> Workers::Inspect(
+    const std::string& name, std::shared_ptr<const Package> package) {
+  NNMUX_RETURN_IF_ERROR(Probe(name).status());
+  return state_->Inspect(name, {.packages = {std::move(package)}});
 }
 
 std::vector<BackendReport> Workers::Survey(bool probe) const {

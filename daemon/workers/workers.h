@@ -8,6 +8,7 @@
 
 #include "backends/module.h"
 #include "daemon/config/config.h"
+#include "daemon/workers/package.h"
 
 namespace nnmux {
 
@@ -32,6 +33,8 @@ class Workers {
     // no worker and no cache entry.
     std::string owner;
     bool allow_fp16 = false;
+    // Code for the module to load. Each distinct list has workers of its own.
+    Packages packages;
   };
 
   // `threads` is how many cores one run may use, and `fifo_priority` is that of the CPU's realtime
@@ -59,6 +62,11 @@ class Workers {
   // or a run with UNAVAILABLE, and a quarantined model fails with FAILED_PRECONDITION.
   absl::StatusOr<std::shared_ptr<const Backend>> Open(const std::string& name,
                                                       const Options& options);
+
+  // The operators that a module finds in a package, which a worker of its own opens. What they say
+  // is that package's word. Takes long.
+  absl::StatusOr<std::vector<PluginOperator>> Inspect(const std::string& name,
+                                                      std::shared_ptr<const Package> package);
 
   // Every module. With `probe` it can take long, and asks again those that had failed. Without, it
   // does not block, and a backend that has not been probed has the error UNKNOWN.

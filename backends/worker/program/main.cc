@@ -46,6 +46,8 @@ class Worker {
       case Kind::kMap: return Answer(&Worker::Map, std::move(call));
       case Kind::kOpenModule: return AnswerAside(&Worker::OpenModule, std::move(call));
       case Kind::kSupports: return AnswerAside(&Worker::Supports, std::move(call));
+      case Kind::kDescribe: return AnswerAside(&Worker::Describe, std::move(call));
+      case Kind::kManage: return AnswerAside(&Worker::Manage, std::move(call));
       case Kind::kCompile: return AnswerAside(&Worker::Compile, std::move(call));
       case Kind::kSpecialize: return AnswerAside(&Worker::Specialize, std::move(call));
       case Kind::kRelease: return AnswerAside(&Worker::Release, std::move(call));
@@ -108,14 +110,15 @@ class Worker {
     environment_ = {.settings = {setup.settings.begin(), setup.settings.end()},
                     .allow_fp16 = setup.allow_fp16 != 0,
                     .threads = setup.threads,
-                    .cache = &link_};
+                    .cache = &link_,
+                    .packages = setup.packages};
     void* const library = dlopen(setup.path.c_str(), RTLD_NOW | RTLD_LOCAL);
     void* const symbol = library != nullptr ? dlsym(library, "kNnmuxOpenModule") : nullptr;
     if (symbol == nullptr) return absl::FailedPreconditionError(dlerror());
     OpenModuleFunction* const open = *static_cast<OpenModuleFunction**>(symbol);
     NNMUX_ASSIGN_OR_RETURN(OpenedModule opened, open(environment_));
     backend_ = opened.backend.release();
-    return Attach(opened.device, reply);
+    return Attach(ModuleFacts{opened.device, opened.operators}, reply);
   }
 
   absl::Status Supports(Packet& call, Packet& reply) {
@@ -127,6 +130,19 @@ class Worker {
     for (const absl::Status& answer : answers)
       verdicts.emplace_back(answer.raw_code(), answer.message());
     return Attach(verdicts, reply);
+  }
+
+  absl::Status Describe(Packet& call, Packet& reply) {
+    NNMUX_ASSIGN_OR_RETURN(const Graph graph, GraphOf(call));
+    NNMUX_ASSIGN_OR_RETURN(const OpaqueFacts facts, backend_.load()->Describe(graph));
+    return Attach(facts, reply);
+  }
+
+  absl::Status Manage(Packet& call, Packet& reply) {
+    NNMUX_ASSIGN_OR_RETURN(const Properties changes, ReadPayload<Properties>(std::move(call.fd)));
+    NNMUX_ASSIGN_OR_RETURN(const Properties properties,
+                           objects_.models.At(call.message.object)->Manage(changes));
+    return Attach(properties, reply);
   }
 
   absl::Status Compile(Packet& call, Packet& reply) {
