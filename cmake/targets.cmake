@@ -48,7 +48,7 @@ function(nnmux_module name)
   endif()
   add_library(${target} MODULE ${ARG_SOURCES})
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(${target} PRIVATE ${ARG_USES} nnmux_graph)
+  target_link_libraries(${target} PRIVATE ${ARG_USES} nnmux_backends)
   set_target_properties(${target} PROPERTIES PREFIX "" OUTPUT_NAME ${name}
                                              LIBRARY_OUTPUT_DIRECTORY ${folder})
 
