@@ -124,3 +124,5 @@ nnmux_tests(workers USES nnmux_test_workers)
 target_link_libraries(workers_sandbox_test PRIVATE PkgConfig::seccomp)
 add_dependencies(workers_sandbox_test nnmux_module_opencl)
 nnmux_module(pretend-gpu TEST_ONLY SOURCES e2e/pretend_gpu.cc USES nnmux_backends DEVICES /dev/null)
+
+add_subdirectory(vendors)
