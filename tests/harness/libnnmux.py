@@ -216,10 +216,11 @@ class Model:
 
 
 @contextmanager
-def load(address: str, path: Path, device: str = "auto") -> Iterator[Model]:
-    """Connects to the daemon at `address` and loads a model."""
+def load(address: str, path: Path | str, device: str = "auto") -> Iterator[Model]:
+    """Connects to the daemon at `address` and loads a file, or a named model."""
     with ExitStack() as stack:
         client = _make(stack, "nnmux_connect", "nnmux_disconnect", address.encode())
         options = _LoadOptions(ctypes.sizeof(_LoadOptions), device.encode())
-        model = _make(stack, "nnmux_load_file", "nnmux_unload", client, bytes(path), byref(options))
+        function = "nnmux_load_file" if isinstance(path, Path) else "nnmux_load_named"
+        model = _make(stack, function, "nnmux_unload", client, str(path).encode(), byref(options))
         yield Model(client, model)
