@@ -55,7 +55,9 @@ CLI::App& AddModelCommand(CLI::App& app, const std::string& name, const std::str
                           ModelOptions& options) {
   CLI::App& command = *app.add_subcommand(name, help);
   InputOptions& inputs = options.inputs;
-  command.add_option("MODEL", options.model, "An ONNX or TFLite file, or a model the daemon names")
+  command
+      .add_option("MODEL", options.model,
+                  "An ONNX, TFLite, RKNN or DLC file, or a model the daemon names")
       ->required();
   command.add_option("--device", options.device, "auto, cpu, or a list in order of preference")
       ->type_name("NAME");

@@ -25,6 +25,7 @@ constexpr Subcommand kSubcommands[] = {
      Subcommand::Name::kOptional, true},
     {"pin", "Load a model, and keep it from being suspended", Subcommand::Name::kRequired, true},
     {"unpin", "Let a model be suspended again", Subcommand::Name::kRequired, true},
+    {"set", "Change properties of a model's backend", Subcommand::Name::kRequired, true},
     {"suspend", "Free a model's memory until its next call", Subcommand::Name::kRequired, true},
 };
 
@@ -80,18 +81,24 @@ void PrintModel(const Json& model) {
       rows.push_back({role, DescribePort(port)});
     }
   }
+  const Json properties = model.value("properties", Json::object());
+  for (const auto& property : properties.items())
+    rows.push_back({"property", Cat(property.key(), ": ", Text(property.value()))});
   PrintTable(rows, "ll");
 }
 
 struct Arguments {
   std::string name;
+  std::vector<std::string> changes;
   bool json = false;
 };
 
 absl::Status Manage(const Subcommand& subcommand, const Arguments& arguments) {
   const Client client =
       subcommand.needs_administrator ? ConnectAsAdministrator() : ConnectWithWidestView();
-  const Json report = Json::parse(client.ManageModels(subcommand.action, arguments.name));
+  std::string action = subcommand.action;
+  for (const std::string& change : arguments.changes) action += Cat("\n", change);
+  const Json report = Json::parse(client.ManageModels(action, arguments.name));
   if (arguments.json) {
     PrintJson(report);
   } else if (report.contains("models")) {
@@ -116,6 +123,8 @@ void AddModelCommands(CLI::App& app, Action& action) {
       command->add_option("NAME", arguments->name, "The model's name")
           ->required(subcommand.name == Subcommand::Name::kRequired);
     }
+    if (std::string_view(subcommand.action) == "set")
+      command->add_option("CHANGES", arguments->changes, "Each is KEY=VALUE")->required();
     command->add_flag("--json", arguments->json, "Print one JSON object");
     command->callback([&action, &subcommand, arguments] {
       action = [&subcommand, arguments] { return Manage(subcommand, *arguments); };

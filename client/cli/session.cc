@@ -9,7 +9,8 @@ namespace {
 
 Model Load(const Client& client, const std::string& model, const std::string& device) {
   const bool is_file = access(model.c_str(), F_OK) == 0 || model.find('/') != std::string::npos ||
-                       model.ends_with(".onnx") || model.ends_with(".tflite");
+                       model.ends_with(".onnx") || model.ends_with(".tflite") ||
+                       model.ends_with(".rknn") || model.ends_with(".dlc");
   const LoadOptions options{.device = device};
   return is_file ? client.LoadFile(model, options) : client.LoadNamed(model, options);
 }

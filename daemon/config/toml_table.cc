@@ -165,6 +165,17 @@ bool TomlTable::Strings(std::string_view key, std::vector<std::string>& values) 
                      [](const toml::node& node) { return ListOf<std::string>(node, TextOf); });
 }
 
+bool TomlTable::AsText(std::string_view key, std::string& value) const {
+  const auto item = [](const toml::node& node) {
+    return node.is_number() || node.is_boolean() ? Describe(&node) : TextOf(node);
+  };
+  return view_->Read(*this, key, value, "text, a number, true, false or a list of those",
+                     [&](const toml::node& node) -> std::optional<std::string> {
+                       const auto items = ListOf<std::string>(node, item);
+                       return items ? absl::StrJoin(*items, "\n") : item(node);
+                     });
+}
+
 bool TomlTable::Path(std::string_view key, std::string& path) const {
   return Text(key, "a path in quotes; ~ and $ are not expanded", [&](const std::string& text) {
     if (text.starts_with('~') || text.starts_with('$')) return false;

@@ -40,6 +40,8 @@ class TomlTable {
                 int64_t most) const;
   bool String(std::string_view key, std::string& value) const;
   bool Strings(std::string_view key, std::vector<std::string>& values) const;
+  // Text, a number, true or false, or a list of those, whose items are joined by newlines.
+  bool AsText(std::string_view key, std::string& value) const;
   // A relative path starts from the file's folder. The result is absolute, or empty for "".
   bool Path(std::string_view key, std::string& path) const;
   // Bytes, or text such as "512 MiB" and "1.5GB".

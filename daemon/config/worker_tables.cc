@@ -48,6 +48,8 @@ BackendConfig ReadBackend(const TomlTable& table) {
   ReadTimeout(table, "run_timeout", backend.run_timeout);
   ReadTimeout(table, "release_timeout", backend.release_timeout);
   table.Size("memory", backend.memory);
+  table.Integer("most_in_flight", backend.most_in_flight, 0, 1024);
+  table.Integer("reserved_cores", backend.reserved_cores, 0, 1024);
   return backend;
 }
 

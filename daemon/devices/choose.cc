@@ -55,6 +55,7 @@ absl::StatusOr<DeviceChoice> Devices::Choose(std::string_view text, std::string 
                       .owner = std::move(owner)};
   for (const std::string& device : request.devices) {
     if (device == "auto" && choice.backends.empty()) choice.contenders = Accelerators(workers_);
+    std::erase_if(choice.contenders, VendorFormat::OfBackend);  // They take no graphs.
     choice.is_auto |= device == "auto";
     const absl::StatusOr<std::vector<std::string>> names = Find(device);
     if (!names.ok()) {

@@ -53,6 +53,7 @@ Devices::Devices(const Backend& cpu, Workers& workers, OffloadPlanning offload)
 absl::StatusOr<PlacedModel> Devices::Compile(DeviceChoice choice, Importer import,
                                              std::shared_ptr<TimeAccount> payer) const {
   const std::vector<std::string> contenders = std::exchange(choice.contenders, {});
+  if (choice.format != nullptr) return CompileVendorModel(choice, import);
   if (payer == nullptr) payer = own_time_;
   absl::StatusOr<PlacedModel> best = CompileWithoutContest(choice, import);
   std::vector<std::string> notes;

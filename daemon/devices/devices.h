@@ -7,6 +7,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "backends/placement.h"
+#include "daemon/devices/vendor_format.h"
 #include "daemon/scheduler/scheduler.h"
 #include "graph/import/import.h"
 
@@ -25,6 +26,7 @@ struct DeviceChoice {
   std::vector<std::string> backends;  // At least one, in order of preference.
   // For `auto`: accelerators, which go before those if they prove quicker for the model.
   std::vector<std::string> contenders;
+  const VendorFormat* format = nullptr;  // The model's, once that is known to be a vendor's.
   bool is_auto = false;
   bool allow_fp16 = false;
   bool intermediates = false;
@@ -50,6 +52,10 @@ class Devices {
   // long the first time that it looks for one.
   absl::StatusOr<DeviceChoice> Choose(std::string_view request, std::string owner) const;
 
+  // Of a model's files in several formats, `choice` prefers the one with the lowest rank. Null
+  // stands for ONNX and TFLite. UNIMPLEMENTED if it cannot run that vendor's at all. Can take long.
+  absl::StatusOr<size_t> Rank(const VendorFormat* format, const DeviceChoice& choice) const;
+
   // Takes long. A contest's runs are `payer`'s, who is null for the daemon itself.
   absl::StatusOr<PlacedModel> Compile(DeviceChoice choice, Importer import,
                                       std::shared_ptr<TimeAccount> payer) const;
@@ -60,6 +66,7 @@ class Devices {
   absl::StatusOr<PlacedModel> CompileWithoutContest(DeviceChoice choice, Importer import) const;
   absl::StatusOr<PlacedModel> CompileOnCpu(const DeviceChoice& choice, Importer import) const;
   absl::StatusOr<PlacedModel> CompileInParts(const DeviceChoice& choice, Importer import) const;
+  absl::StatusOr<PlacedModel> CompileVendorModel(const DeviceChoice& choice, Importer import) const;
   // Hands the file to ONNX Runtime.
   absl::StatusOr<PlacedModel> CompileWhole(const DeviceChoice& choice, Importer import) const;
   absl::StatusOr<PlacedModel> CompileWithOnnxRuntime(const DeviceChoice& choice,

@@ -5,6 +5,7 @@
 #include "daemon/core/inline_run.h"
 #include "daemon/core/stream.h"
 #include "daemon/grpc/tensor_messages.h"
+#include "daemon/models/named_model.h"
 #include "daemon/monitor/reports.h"
 #include "exec/spinner.h"
 #include "proto/protocol.h"
@@ -175,8 +176,8 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> LoadFiles(Core& core, Sessi
       return absl::PermissionDeniedError(
           "a named model's intermediate results would give away its weights; load its file");
     }
-    NNMUX_ASSIGN_OR_RETURN(auto model,
-                           core.models.LoadElsewhere(named, *choice, session.cpu_time()));
+    NNMUX_ASSIGN_OR_RETURN(const auto entry, core.named_models.Find(message.name()));
+    NNMUX_ASSIGN_OR_RETURN(auto model, entry->LoadElsewhere(named, *choice, session.cpu_time()));
     if (model->proxy != named->proxy) NNMUX_RETURN_IF_ERROR(charge_for(*model));
     return model;
   }
@@ -192,7 +193,7 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> LoadFiles(Core& core, Sessi
     return ReceiveFile(session, stream, message, charge);
   };
   NNMUX_ASSIGN_OR_RETURN(auto model,
-                         core.models.Load(std::move(file), *choice, ask_for, session.cpu_time()));
+                         core.models.Load({std::move(file)}, *choice, ask_for, session.cpu_time()));
   NNMUX_RETURN_IF_ERROR(charge_for(*model));
   return model;
 }

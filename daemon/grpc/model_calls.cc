@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "absl/strings/str_split.h"
 #include "daemon/grpc/calls.h"
 #include "daemon/models/named_model.h"
 
@@ -99,15 +100,39 @@ absl::Status ReloadAll(const Models& models, const std::shared_ptr<TimeAccount>&
   return failure;
 }
 
-absl::StatusOr<Json> Manage(NamedModels& models, const Caller& caller, const std::string& action,
+// In the backend's own words.
+Json Describe(const absl::StatusOr<Properties>& properties) {
+  if (!properties.ok()) return {{"error", Printable(std::string(properties.status().message()))}};
+  Json described = Json::object();
+  for (const auto& [key, value] : *properties) described[Printable(key)] = Printable(value);
+  return described;
+}
+
+// Takes them off the end of "set\nKEY=VALUE\nKEY=VALUE".
+absl::StatusOr<Properties> TakeChanges(std::string& action) {
+  const std::vector<std::string> lines = absl::StrSplit(action, '\n');
+  if (lines[0] != "set") return Properties();
+  action = lines[0];
+  if (lines.size() == 1) return Invalid("there is nothing to set; expected KEY=VALUE");
+  Properties changes;
+  for (const std::string& line : std::span(lines).subspan(1)) {
+    if (line.find('=') == std::string::npos) return Invalid(Quoted(line), " is not KEY=VALUE");
+    changes.push_back(absl::StrSplit(line, absl::MaxSplits('=', 1)));
+  }
+  return changes;
+}
+
+absl::StatusOr<Json> Manage(NamedModels& models, const Caller& caller, std::string action,
                             const std::string& name) {
   const Peer& peer = caller.peer();
   const std::shared_ptr<TimeAccount>& payer = caller.requester().cpu_time();
   if (action == "list") return List(models.All(), peer);
+  NNMUX_ASSIGN_OR_RETURN(const Properties changes, TakeChanges(action));
   if (action != "show") {
-    if (action != "reload" && action != "pin" && action != "unpin" && action != "suspend") {
+    constexpr std::string_view kChanging[] = {"reload", "pin", "unpin", "suspend", "set"};
+    if (std::ranges::count(kChanging, action) == 0) {
       return Invalid("unknown action ", Quoted(action),
-                     "; expected list, show, reload, pin, unpin or suspend");
+                     "; expected list, show, reload, pin, unpin, suspend or set");
     }
     if (!peer.is_admin) {
       return absl::PermissionDeniedError(
@@ -128,7 +153,11 @@ absl::StatusOr<Json> Manage(NamedModels& models, const Caller& caller, const std
   if (action == "pin" || action == "unpin")
     NNMUX_RETURN_IF_ERROR(model->Pin(action == "pin", payer));
   if (action == "suspend") NNMUX_RETURN_IF_ERROR(model->Suspend());
-  return Describe(*model, peer, /*in_full=*/true);
+  const absl::StatusOr<Properties> properties = model->Manage(changes, payer);
+  if (action == "set") NNMUX_RETURN_IF_ERROR(properties.status());
+  Json described = Describe(*model, peer, /*in_full=*/true);
+  described["properties"] = Describe(properties);
+  return described;
 }
 
 }  // namespace

@@ -1,6 +1,46 @@
 #include "daemon/models/model_files.h"
 
+#include <filesystem>
+
+#include "backends/worker/encoding.h"
+#include "graph/opaque.h"
+
 namespace nnmux {
+namespace {
+
+absl::Status AddFile(OpaqueModel& model, std::string name, std::span<const std::byte> bytes) {
+  NNMUX_ASSIGN_OR_RETURN(Tensor tensor, Tensor::Allocate(ElementType::kUint8, {std::ssize(bytes)}));
+  std::copy(bytes.begin(), bytes.end(), tensor.mutable_data());
+  model.files.push_back({std::move(name), std::move(tensor)});
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Model> ImportOpaque(const VendorFormat& format, std::span<const std::byte> bytes,
+                                   const VendorSettings& settings, const ExternalFileReader& read) {
+  OpaqueModel model{.format = std::string(format.name), .settings = settings.values};
+  if (settings.name.empty())
+    NNMUX_RETURN_IF_ERROR(AddFile(model, Cat("model", format.extension), bytes));
+  for (const std::string& location : settings.files) {
+    NNMUX_ASSIGN_OR_RETURN(const std::span<const std::byte> file, read(location));
+    NNMUX_RETURN_IF_ERROR(AddFile(model, std::filesystem::path(location).filename(), file));
+  }
+  return Model{.format = model.format, .graph = model.ToGraph()};
+}
+
+}  // namespace
+
+absl::StatusOr<const VendorFormat*> ModelFiles::Format() const {
+  if (!settings.name.empty()) return &kNnstreamerFormat;
+  NNMUX_ASSIGN_OR_RETURN(const Mapping bytes, model.Map());
+  return VendorFormat::OfContent(bytes.bytes());
+}
+
+std::string ModelFiles::SettingsKey() const {
+  if (settings == VendorSettings()) return "";
+  const std::vector<std::pair<std::string, std::string>> values(settings.values.begin(),
+                                                                settings.values.end());
+  return Cat(worker::Encode(values), worker::Encode(settings.name), worker::Encode(settings.files));
+}
 
 absl::StatusOr<Model> ModelFiles::Import(
     ImportMode mode,
@@ -18,6 +58,8 @@ absl::StatusOr<Model> ModelFiles::Import(
     return mapped.emplace(location, std::move(mapping)).first->second.bytes();
   };
   NNMUX_ASSIGN_OR_RETURN(const Mapping bytes, model.Map());
+  NNMUX_ASSIGN_OR_RETURN(const VendorFormat* const format, Format());
+  if (format != nullptr) return ImportOpaque(*format, bytes.bytes(), settings, read);
   return ImportModel(bytes.bytes(), read, mode);
 }
 

@@ -29,9 +29,40 @@ bool IsFolder(const fs::path& path) {
   return fs::is_directory(path, error);
 }
 
+std::string ExtensionOf(const fs::path& path) {
+  return absl::AsciiStrToLower(path.extension().string());
+}
+
 bool HasModelExtension(const fs::path& path) {
-  const std::string extension = absl::AsciiStrToLower(path.extension().string());
-  return extension == ".onnx" || extension == ".tflite";
+  const std::string extension = ExtensionOf(path);
+  return extension == ".onnx" || extension == ".tflite" ||
+         (extension != kNnstreamerFormat.extension && VendorFormat::OfExtension(extension));
+}
+
+// One that cannot be parsed counts, so that its mistake is reported.
+bool DescribesFilter(const fs::path& path) {
+  if (path.extension() != kNnstreamerFormat.extension) return false;
+  const absl::StatusOr<TomlTable> file = TomlTable::Load(path);
+  if (file.ok()) return file->Has(kNnstreamerFormat.backend);
+  std::error_code error;
+  return absl::IsInvalidArgument(file.status()) && fs::is_regular_file(path, error);
+}
+
+void ReadVendorSettings(const TomlTable& file, ModelFile& model) {
+  const TomlTable table = file.Table(model.format->backend);
+  if (model.format == &kNnstreamerFormat) {
+    model.settings.name = model.label;
+    table.Strings("files", model.settings.files);
+    std::set<fs::path> names;
+    for (const std::string& location : model.settings.files) {
+      if (!names.insert(fs::path(location).filename()).second)
+        table.Refuse("files", "files whose names differ");
+    }
+  }
+  for (const std::string& key : table.Keys()) {
+    if (key != "files" || model.format != &kNnstreamerFormat)
+      table.AsText(key, model.settings.values[key]);
+  }
 }
 
 std::optional<int64_t> VersionOf(const fs::path& folder) {
@@ -57,6 +88,15 @@ absl::Status ReadSettings(const fs::path& path, ModelSource& source) {
   if (file->String("device", settings.device) && !DeviceRequest::Parse(settings.device).ok()) {
     file->Refuse("device", R"(devices such as "auto", "cpu" or "npu,cpu")");
   }
+  for (ModelFile& model : source.files) {
+    if (model.format != nullptr) ReadVendorSettings(*file, model);
+  }
+  // Their files may be left off a board that has no use for them.
+  for (const char* backend : {"rknn", "snpe"}) {
+    const TomlTable table = file->Table(backend);
+    std::string ignored;
+    for (const std::string& key : table.Keys()) table.AsText(key, ignored);
+  }
   if (int64_t version = 0; file->Integer("version", version, 0, INT64_MAX)) {
     settings.version = version;
     const auto is_other = [&](const ModelFile& model) { return model.version != version; };
@@ -69,13 +109,18 @@ absl::Status ReadSettings(const fs::path& path, ModelSource& source) {
   return file->Finish();
 }
 
+// Versions that are not the highest have no rivals, until they come to be.
 absl::Status CheckForRivals(const std::vector<ModelFile>& files) {
-  if (files.size() < 2 || (files[0].version > files[1].version && files.back().version)) {
-    return absl::OkStatus();
+  for (auto file = files.begin(); file != files.end() && file->version == files[0].version;
+       ++file) {
+    const auto rival = std::find_if(file + 1, files.end(), [&](const ModelFile& other) {
+      return other.version == file->version ? other.format == file->format : !other.version;
+    });
+    if (rival == files.end()) continue;
+    return absl::FailedPreconditionError(
+        Cat("the name stands for both ", Quoted(file->label), " and ", Quoted(rival->label)));
   }
-  const ModelFile& rival = files.back().version ? files[1] : files.back();
-  return absl::FailedPreconditionError(
-      Cat("the name stands for both ", Quoted(files[0].label), " and ", Quoted(rival.label)));
+  return absl::OkStatus();
 }
 
 class FolderReader {
@@ -92,8 +137,10 @@ class FolderReader {
     for (const fs::path& path : paths) {
       if (IsFolder(path)) {
         AddVersions(path);
-      } else if (HasModelExtension(path)) {
+      } else if (HasModelExtension(path) || DescribesFilter(path)) {
         Add(path.stem(), path, std::nullopt);
+      } else if (path.extension() == kNnstreamerFormat.extension) {
+        contents_.files.insert(path);  // It may come to describe one.
       }
     }
     for (auto& [name, source] : sources_) {
@@ -120,7 +167,8 @@ class FolderReader {
 
   void Add(const std::string& name, const fs::path& path, std::optional<int64_t> version) {
     contents_.files.insert(path);
-    sources_[name].files.push_back({path, Label(path), version});
+    sources_[name].files.push_back(
+        {path, Label(path), version, VendorFormat::OfExtension(ExtensionOf(path))});
   }
 
   void Complete(const std::string& name, ModelSource& source) {

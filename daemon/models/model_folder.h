@@ -2,6 +2,9 @@
 //
 //   NAME.onnx or NAME.tflite, with the settings NAME.toml
 //   NAME/VERSION/model.onnx or model.tflite, with the settings NAME/config.toml
+//
+// A file in each vendor's format may stand beside those, or alone. So may a NAME.toml that
+// describes an NNStreamer filter.
 #pragma once
 
 #include <chrono>
@@ -12,7 +15,7 @@
 #include <string>
 #include <vector>
 
-#include "base/status.h"
+#include "daemon/models/model_files.h"
 
 namespace nnmux {
 
@@ -30,8 +33,10 @@ struct ModelFile {
   bool operator==(const ModelFile&) const = default;
 
   std::filesystem::path path;
-  std::string label;               // The path from the models folder, which anyone may see.
-  std::optional<int64_t> version;  // None for a plain file.
+  std::string label;                     // The path from the models folder, which anyone may see.
+  std::optional<int64_t> version;        // None for a plain file.
+  const VendorFormat* format = nullptr;  // By its extension. Null for ONNX and TFLite.
+  VendorSettings settings;
 };
 
 // What the folder has for one name.

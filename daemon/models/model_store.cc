@@ -36,6 +36,13 @@ absl::StatusOr<std::string> DigestOf(const SealedFile& file) {
   return Sha256(mapping.bytes());
 }
 
+// Before any weights file is known.
+absl::StatusOr<std::string> DigestOf(const ModelFiles& files) {
+  NNMUX_ASSIGN_OR_RETURN(const std::string digest, DigestOf(files.model));
+  const std::string settings = files.SettingsKey();
+  return settings.empty() ? digest : Extend(digest, settings);
+}
+
 absl::StatusOr<SealedFile> Duplicate(const SealedFile& file) {
   UniqueFd copy(fcntl(file.fd(), F_DUPFD_CLOEXEC, 0));
   if (!copy.valid()) return ErrnoStatus("opening the model's file");
@@ -148,7 +155,7 @@ const ModelCounts& ModelStore::counts() const { return keeper_->counts(); }
 uint64_t ModelStore::resident_bytes() const { return keeper_->resident_bytes(); }
 
 absl::StatusOr<std::shared_ptr<const CompiledModel>> ModelStore::Load(
-    SealedFile file, const DeviceChoice& choice, const FileSource& external_files,
+    ModelFiles files, const DeviceChoice& choice, const FileSource& external_files,
     std::shared_ptr<TimeAccount> payer) {
   const auto ask_client = [&](const std::string& location) {
     absl::StatusOr<SealedFile> part;
@@ -157,7 +164,7 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> ModelStore::Load(
   };
   absl::StatusOr<std::shared_ptr<ModelVersion>> version;
   side_threads_.Run(payer,
-                    [&] { version = LoadVersion(std::move(file), choice, ask_client, payer); });
+                    [&] { version = LoadVersion(std::move(files), choice, ask_client, payer); });
   ++(version.ok() ? keeper_->counts().loads : keeper_->counts().failed_loads);
   NNMUX_RETURN_IF_ERROR(version.status());
   auto model = Serve(*version, (*version)->upload_history(), std::move(payer));
@@ -176,19 +183,23 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> ModelStore::LoadElsewhere(
   }
   const std::shared_ptr<ModelVersion> version = named->proxy->version();
   const ModelFiles& files = version->files();
+  if (!files.settings.name.empty()) {
+    return Unsupported("the model runs only on ", named->device, ", as its settings describe");
+  }
   const auto weights = [&](const std::string& location) -> absl::StatusOr<SealedFile> {
     const auto found = files.weights.find(location);
     if (found != files.weights.end()) return Duplicate(found->second);
     return Invalid("the weights file ", Quoted(location), " was not loaded with the model");
   };
   NNMUX_ASSIGN_OR_RETURN(SealedFile file, Duplicate(files.model));
-  return Load(std::move(file), choice, weights, std::move(payer));
+  return Load({.model = std::move(file), .settings = files.settings}, choice, weights,
+              std::move(payer));
 }
 
 absl::StatusOr<std::shared_ptr<ModelVersion>> ModelStore::LoadVersion(
-    SealedFile file, const DeviceChoice& choice, const FileSource& external_files,
+    ModelFiles files, DeviceChoice choice, const FileSource& external_files,
     std::shared_ptr<TimeAccount> payer) try {
-  ModelFiles files{std::move(file)};
+  NNMUX_ASSIGN_OR_RETURN(choice.format, files.Format());
   const Upload upload(*this, files.model.size());
   std::string content;
   std::optional<Claim> claim;
@@ -198,11 +209,11 @@ absl::StatusOr<std::shared_ptr<ModelVersion>> ModelStore::LoadVersion(
   if (files.model.size() >= kSmallestHashedAside && upload.has_new_size()) {
     hashing = std::async([&files, payer] {
       absl::StatusOr<std::string> digest;
-      SideThreads::RunHere(payer.get(), [&] { digest = DigestOf(files.model); });
+      SideThreads::RunHere(payer.get(), [&] { digest = DigestOf(files); });
       return digest;
     });
   } else {
-    NNMUX_ASSIGN_OR_RETURN(content, DigestOf(files.model));
+    NNMUX_ASSIGN_OR_RETURN(content, DigestOf(files));
     version = claim.emplace(*this, content, choice).Find();
     if (version != nullptr) return version;
   }

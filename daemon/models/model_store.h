@@ -34,7 +34,7 @@ class ModelStore {
 
   // Takes long, and may wait for another thread that is loading the same model. The work is done on
   // a side thread, at `payer`'s cost; so is `external_files`, which may wait on a client.
-  absl::StatusOr<std::shared_ptr<const CompiledModel>> Load(SealedFile file,
+  absl::StatusOr<std::shared_ptr<const CompiledModel>> Load(ModelFiles files,
                                                             const DeviceChoice& choice,
                                                             const FileSource& external_files,
                                                             std::shared_ptr<TimeAccount> payer);
@@ -46,7 +46,7 @@ class ModelStore {
 
   // The two halves of Load(), for models with a name. The first runs where it is called.
   absl::StatusOr<std::shared_ptr<ModelVersion>> LoadVersion(
-      SealedFile file, const DeviceChoice& choice, const FileSource& external_files,
+      ModelFiles files, DeviceChoice choice, const FileSource& external_files,
       std::shared_ptr<TimeAccount> payer = nullptr);
   std::shared_ptr<CompiledModel> Serve(std::shared_ptr<ModelVersion> version,
                                        std::shared_ptr<ModelHistory> history,

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "daemon/models/model_keeper.h"
+#include "daemon/workers/changes.h"
 #include "exec/spinner.h"
 
 namespace nnmux {
@@ -64,9 +65,23 @@ absl::StatusOr<ModelVersion::Awake> ModelVersion::Wake(ModelHistory& history) {
 }
 
 absl::StatusOr<std::shared_ptr<const Executable>> ModelVersion::Recompile() const try {
-  return compile_(files_);
+  NNMUX_ASSIGN_OR_RETURN(std::shared_ptr<const Executable> compiled, compile_(files_));
+  if (!changes_.empty()) NNMUX_RETURN_IF_ERROR(compiled->Manage(changes_).status());
+  return compiled;
 } catch (const std::bad_alloc&) {
   return OverLimit("out of memory");
+}
+
+absl::StatusOr<Properties> ModelVersion::Manage(const Properties& changes, ModelHistory& history) {
+  if (changes.empty()) {
+    const Awake awake = KeepAwake();
+    return awake != nullptr ? awake->Manage(changes) : Properties();
+  }
+  NNMUX_ASSIGN_OR_RETURN(const Awake awake, Wake(history));
+  const std::lock_guard waking(waking_);
+  NNMUX_ASSIGN_OR_RETURN(Properties properties, awake->Manage(changes));
+  AddChanges(changes_, changes);
+  return properties;
 }
 
 absl::Status ModelVersion::Suspend(bool only_if_idle) {

@@ -62,6 +62,8 @@ class ModelVersion {
   Awake KeepAwake();
   // Compiles it again if it is suspended, and counts that in `history`. For side threads.
   absl::StatusOr<Awake> Wake(ModelHistory& history);
+  // Executable::Manage(). Changes wake it, and outlast suspensions. For side threads.
+  absl::StatusOr<Properties> Manage(const Properties& changes, ModelHistory& history);
   // Empties every seat and lets go of the compiled model. A run in progress still ends normally.
   // FAILED_PRECONDITION if it must be kept, and UNAVAILABLE if it is being planned or bound, or
   // with `only_if_idle`, run.
@@ -93,7 +95,8 @@ class ModelVersion {
   const std::shared_ptr<ModelHistory> upload_history_ = std::make_shared<ModelHistory>();
   ModelKeeper& keeper_;
 
-  std::mutex waking_;  // Taken before `mutex_`, which is never held for long.
+  std::mutex waking_;   // Taken before `mutex_`, which is never held for long.
+  Properties changes_;  // Under `waking_`.
   mutable std::mutex mutex_;
   std::shared_ptr<const Executable> compiled_;
   std::atomic<int> holds_ = 0;

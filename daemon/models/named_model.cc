@@ -108,6 +108,44 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> NamedModel::Get(
   return model;
 }
 
+absl::StatusOr<std::shared_ptr<const CompiledModel>> NamedModel::LoadElsewhere(
+    std::shared_ptr<const CompiledModel> named, const DeviceChoice& choice,
+    std::shared_ptr<TimeAccount> payer) {
+  const Report now = report();
+  std::vector<ModelFile> files = now.source.files;
+  std::erase_if(files, [&](const ModelFile& file) {
+    return file.version != now.file.version || file.format == &kNnstreamerFormat;
+  });
+  const bool takes_any = choice.is_auto && choice.backends.size() == 1 && !choice.intermediates;
+  if (!takes_any) files = InOrderOfPreference(std::move(files), choice);
+  if (takes_any || files.empty() || files[0].path == now.file.path ||
+      named->device == choice.backends[0]) {
+    return store_.LoadElsewhere(std::move(named), choice, std::move(payer));
+  }
+  const ModelFile& file = files[0];
+  absl::StatusOr<SealedFile> sealed = SealedFile::CopyFile(file.path);
+  if (!sealed.ok()) return WithoutPath(sealed.status(), file.path, file.label);
+  const auto weights = [&](const std::string& location) {
+    return SealedFile::CopyExternalFile(file.path, location);
+  };
+  return store_.Load({.model = *std::move(sealed), .settings = file.settings}, choice, weights,
+                     std::move(payer));
+}
+
+absl::StatusOr<Properties> NamedModel::Manage(const Properties& changes,
+                                              std::shared_ptr<TimeAccount> payer) {
+  if (!changes.empty()) NNMUX_RETURN_IF_ERROR(Get(payer).status());
+  std::unique_lock lock(mutex_);
+  const std::shared_ptr<ModelVersion> version = version_;
+  lock.unlock();
+  absl::StatusOr<Properties> properties = Properties();
+  if (version != nullptr) {
+    store_.side_threads().Run(std::move(payer),
+                              [&] { properties = version->Manage(changes, *history_); });
+  }
+  return properties;
+}
+
 absl::Status NamedModel::Reload(std::shared_ptr<TimeAccount> payer) {
   return RefreshFor(std::move(payer), Urge::kAlways);
 }
@@ -153,6 +191,24 @@ NamedModel::Stamp NamedModel::StampOf(const fs::path& path) {
           file.st_ctim.tv_nsec};
 }
 
+std::vector<ModelFile> NamedModel::InOrderOfPreference(std::vector<ModelFile> files,
+                                                       const DeviceChoice& choice) const {
+  constexpr size_t kUnusable = SIZE_MAX;
+  std::map<const VendorFormat*, size_t> ranks;
+  for (const ModelFile& file : files) {
+    if (!ranks.contains(file.format))
+      ranks[file.format] = store_.devices().Rank(file.format, choice).value_or(kUnusable);
+  }
+  std::ranges::stable_sort(files, [&](const ModelFile& a, const ModelFile& b) {
+    return a.version != b.version ? a.version > b.version : ranks[a.format] < ranks[b.format];
+  });
+  const auto is_needless = [&](const ModelFile& before, const ModelFile& file) {
+    return file.version == before.version && ranks[file.format] == kUnusable;
+  };
+  files.erase(std::unique(files.begin(), files.end(), is_needless), files.end());
+  return files;
+}
+
 absl::Status NamedModel::RefreshFor(std::shared_ptr<TimeAccount> payer, Urge urge) {
   absl::Status status;
   store_.side_threads().Run(std::move(payer), [&] { status = Refresh(urge); });
@@ -196,11 +252,14 @@ absl::Status NamedModel::LoadBest(Urge urge) {
   lock.unlock();
   NNMUX_RETURN_IF_ERROR(source.problem);
 
-  absl::Status error;
+  const absl::StatusOr<DeviceChoice> choice =
+      store_.devices().Choose(source.settings.device, /*owner=*/"");
+  absl::Status error = choice.status();
   Stamps stamps;
   bool is_unfinished = false;
-  for (const ModelFile& file : source.files) {
-    const auto version = LoadFile(file, source.settings.device, urge, stamps);
+  for (const ModelFile& file :
+       choice.ok() ? InOrderOfPreference(source.files, *choice) : std::vector<ModelFile>()) {
+    const auto version = LoadFile(file, *choice, urge, stamps);
     const absl::Status status = version.ok() ? Publish(*version, file) : version.status();
     error.Update(status);
     is_unfinished |= absl::IsAborted(status);
@@ -218,7 +277,7 @@ absl::Status NamedModel::LoadBest(Urge urge) {
 // Fails with ABORTED for a file that is in the middle of a change. Such a one can be well-formed,
 // and give wrong answers.
 absl::StatusOr<std::shared_ptr<ModelVersion>> NamedModel::LoadFile(const ModelFile& file,
-                                                                   const std::string& device,
+                                                                   const DeviceChoice& choice,
                                                                    Urge urge, Stamps& stamps) {
   const auto read = [&](const fs::path& path, const std::string& label,
                         const auto& copy) -> absl::StatusOr<SealedFile> {
@@ -231,10 +290,10 @@ absl::StatusOr<std::shared_ptr<ModelVersion>> NamedModel::LoadFile(const ModelFi
     }
     return absl::AbortedError(Cat(Quoted(label), " is still being written"));
   };
-  NNMUX_ASSIGN_OR_RETURN(const DeviceChoice choice, store_.devices().Choose(device, /*owner=*/""));
   NNMUX_ASSIGN_OR_RETURN(SealedFile sealed, read(file.path, file.label,
                                                  [&] { return SealedFile::CopyFile(file.path); }));
-  auto version = store_.LoadVersion(std::move(sealed), choice, [&](const std::string& location) {
+  ModelFiles files{.model = std::move(sealed), .settings = file.settings};
+  auto version = store_.LoadVersion(std::move(files), choice, [&](const std::string& location) {
     const auto copy = [&] { return SealedFile::CopyExternalFile(file.path, location); };
     const fs::path relative = fs::path(location).lexically_normal();
     // What lies outside the model's folder is refused, and must not come to be watched.

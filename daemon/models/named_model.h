@@ -47,6 +47,13 @@ class NamedModel : public std::enable_shared_from_this<NamedModel> {
 
   // These may take as long as a load.
   absl::StatusOr<std::shared_ptr<const CompiledModel>> Get(std::shared_ptr<TimeAccount> payer);
+  // As ModelStore::LoadElsewhere(), but from another of the serving version's files if `choice`
+  // prefers that one's format.
+  absl::StatusOr<std::shared_ptr<const CompiledModel>> LoadElsewhere(
+      std::shared_ptr<const CompiledModel> named, const DeviceChoice& choice,
+      std::shared_ptr<TimeAccount> payer);
+  // Executable::Manage(). With no changes, it does not wake the model.
+  absl::StatusOr<Properties> Manage(const Properties& changes, std::shared_ptr<TimeAccount> payer);
   // Reads the files, changed or not. When it returns, all clients that can move have.
   absl::Status Reload(std::shared_ptr<TimeAccount> payer);
   // Overrides the settings, until they change their mind. Pinning loads or wakes it.
@@ -64,13 +71,17 @@ class NamedModel : public std::enable_shared_from_this<NamedModel> {
   };
 
   static Stamp StampOf(const std::filesystem::path& path);
+  // Each version's files, best first, without those that `choice` cannot run, unless it has no
+  // other.
+  std::vector<ModelFile> InOrderOfPreference(std::vector<ModelFile> files,
+                                             const DeviceChoice& choice) const;
 
   // Each is for a side thread, and all but the first need `loading_`.
   absl::Status Refresh(Urge urge);
   bool NeedsLoad(Urge urge) const;
   absl::Status LoadBest(Urge urge);
   absl::StatusOr<std::shared_ptr<ModelVersion>> LoadFile(const ModelFile& file,
-                                                         const std::string& device, Urge urge,
+                                                         const DeviceChoice& choice, Urge urge,
                                                          Stamps& stamps);
   absl::Status Publish(const std::shared_ptr<ModelVersion>& version, const ModelFile& file);
 

@@ -38,6 +38,10 @@ class RemoteExecutable final : public Executable {
 
   size_t weight_bytes() const override { return model_->weight_bytes(); }
 
+  absl::StatusOr<Properties> Manage(const Properties& changes) const override {
+    return model_->Manage(changes);
+  }
+
  private:
   const std::shared_ptr<RemoteModel> model_;
   mutable InheritingMutex mutex_;
@@ -61,6 +65,11 @@ class RemoteBackend final : public Backend {
     graph = {};
     NNMUX_RETURN_IF_ERROR(model->Compile().status());
     return std::make_shared<RemoteExecutable>(std::move(model));
+  }
+
+  absl::StatusOr<OpaqueFacts> Describe(const Graph& opaque) const override {
+    NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<RemoteModel> model, Admit(opaque));
+    return model->Describe();
   }
 
   void Review() const override { host_->arbiter().Review(); }

@@ -3,7 +3,9 @@
 #include <fcntl.h>
 
 #include "backends/worker/graph_file.h"
+#include "daemon/workers/changes.h"
 #include "daemon/workers/digest.h"
+#include "daemon/workers/opaque_facts.h"
 #include "daemon/workers/run_lane.h"
 #include "exec/spinner.h"
 #include "graph/growth.h"
@@ -16,6 +18,8 @@ using worker::Packet;
 
 // More than any machine has, and far from overflowing a sum.
 constexpr uint64_t kLargestArena = uint64_t{1} << 40;
+// For a model's ports and metadata, or its properties. Decoded, they take up to 50 times as much.
+constexpr size_t kLargestDescription = size_t{1} << 20;
 
 std::vector<RemoteModel::Port> PortsOf(const Values& values) {
   std::vector<RemoteModel::Port> ports;
@@ -104,6 +108,35 @@ absl::StatusOr<std::vector<absl::Status>> RemoteModel::AskWhatIsSupported(size_t
   return answers;
 }
 
+absl::StatusOr<OpaqueFacts> RemoteModel::Describe() const {
+  NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<WorkerProcess> process, AcquireWorker());
+  NNMUX_ASSIGN_OR_RETURN(Packet call, CallWithGraph(Kind::kDescribe));
+  NNMUX_ASSIGN_OR_RETURN(
+      OpaqueFacts facts,
+      process->Ask<OpaqueFacts>(std::move(call),
+                                {"opening a model", process->config().compile_timeout, {digest_}},
+                                kLargestDescription));
+  NNMUX_RETURN_IF_ERROR(host_->Named(CheckOpaqueFacts(facts)));
+  return facts;
+}
+
+absl::StatusOr<Properties> RemoteModel::Manage(const Properties& changes) {
+  NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<WorkerProcess> process, Compile());
+  const std::lock_guard lock(compiling_);
+  NNMUX_ASSIGN_OR_RETURN(Properties properties, ManageIn(*process, changes));
+  AddChanges(changes_, changes);
+  return properties;
+}
+
+absl::StatusOr<Properties> RemoteModel::ManageIn(const WorkerProcess& process,
+                                                 const Properties& changes) const {
+  Packet call{{.kind = Kind::kManage, .object = number_}};
+  NNMUX_ASSIGN_OR_RETURN(call.fd, worker::MakePayload(worker::Encode(changes)));
+  return process.Ask<Properties>(std::move(call),
+                                 {"managing a model", process.config().compile_timeout, {digest_}},
+                                 kLargestDescription);
+}
+
 absl::StatusOr<std::shared_ptr<WorkerProcess>> RemoteModel::Compile() {
   const std::lock_guard lock(compiling_);
   NNMUX_ASSIGN_OR_RETURN(std::shared_ptr<WorkerProcess> process, AcquireWorker());
@@ -113,6 +146,11 @@ absl::StatusOr<std::shared_ptr<WorkerProcess>> RemoteModel::Compile() {
       const Packet reply,
       process->channel().Call(std::move(call),
                               {"compiling a model", process->config().compile_timeout, {digest_}}));
+  if (!changes_.empty()) {
+    const absl::Status status = ManageIn(*process, changes_).status();
+    if (!status.ok()) Release(number_, process->generation());
+    NNMUX_RETURN_IF_ERROR(status);
+  }
   // An absurd size would have the other models suspended to make room.
   if (generation_ == 0) {
     compiled_bytes_ = std::min<size_t>(

@@ -27,6 +27,9 @@ class RemoteModel {
   size_t weight_bytes() const { return file_.size() + compiled_bytes_; }
 
   absl::StatusOr<std::vector<absl::Status>> AskWhatIsSupported(size_t nodes) const;
+  absl::StatusOr<OpaqueFacts> Describe() const;
+  // The changes are made again in each new worker.
+  absl::StatusOr<Properties> Manage(const Properties& changes);
   // A worker that has the model, compiled now if need be.
   absl::StatusOr<std::shared_ptr<WorkerProcess>> Compile();
   // Frees the model, or a plan of it, in the worker of that generation.
@@ -36,6 +39,8 @@ class RemoteModel {
   RemoteModel(std::shared_ptr<Host> host, const Graph& graph, SealedFile file, std::string digest);
   absl::StatusOr<std::shared_ptr<WorkerProcess>> AcquireWorker() const;
   absl::StatusOr<worker::Packet> CallWithGraph(worker::Kind kind) const;
+  absl::StatusOr<Properties> ManageIn(const WorkerProcess& process,
+                                      const Properties& changes) const;
 
   const std::shared_ptr<Host> host_;
   const SealedFile file_;
@@ -46,6 +51,7 @@ class RemoteModel {
   std::atomic<size_t> compiled_bytes_ = 0;
   std::mutex compiling_;
   uint64_t generation_ = 0;
+  Properties changes_;
 };
 
 class RemotePlan final : public Plan, public std::enable_shared_from_this<RemotePlan> {

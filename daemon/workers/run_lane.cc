@@ -26,7 +26,11 @@ absl::Status StatusOf(const ring::Record& record) {
   const int32_t code = __atomic_load_n(&record.code, __ATOMIC_RELAXED);
   if (code == 0) return absl::OkStatus();
   const size_t size = __atomic_load_n(&record.message_size, __ATOMIC_RELAXED);
-  return StatusFromWorker(code, std::string(record.message, std::min(size, sizeof record.message)));
+  const std::string text(record.message, std::min(size, sizeof record.message));
+  const absl::Status status = StatusFromWorker(code, text);
+  // A filter may drop a frame.
+  const bool is_dropped = code == static_cast<int32_t>(absl::StatusCode::kAborted);
+  return is_dropped ? absl::AbortedError(status.message()) : status;
 }
 
 }  // namespace
