@@ -10,6 +10,25 @@
 
 namespace nnmux::worker {
 
+// A core's lanes are for realtime runs and for all others: a background thread that the kernel
+// starved would keep the core from urgent work.
+constexpr size_t kLanesOfACore = 2;
+
+size_t LaneSpec::Count(Sharing sharing, int cores) {
+  return sharing == Sharing::kWholeRuns ? kLanesOfACore * cores : kPriorities.size();
+}
+
+size_t LaneSpec::IndexOf(Sharing sharing, Priority priority, int core) {
+  if (sharing != Sharing::kWholeRuns) return static_cast<size_t>(priority);
+  return kLanesOfACore * core + (priority == Priority::kRealtime ? 0 : 1);
+}
+
+LaneSpec LaneSpec::At(Sharing sharing, size_t index) {
+  if (sharing != Sharing::kWholeRuns) return {kPriorities.at(index), 0, index};
+  const size_t core = index / kLanesOfACore;
+  return {kPriorities.at(index % kLanesOfACore), static_cast<int>(core), core};
+}
+
 Message Message::Reply(const Message& call, const absl::Status& status) {
   Message reply{.kind = Kind::kReply, .code = status.raw_code(), .call = call.call};
   reply.SetText({status.message().data(), status.message().size()});

@@ -4,8 +4,8 @@
 // fd. A payload is a sealed memfd (encoding.h). Either side may call the other, and a kReply
 // repeats the call's number.
 //
-// Runs: one lane for each class, with a ring (shm/ring.h) and one run at a time. The daemon is the
-// ring's producer. The doorbell is a pipe, which unlike an eventfd a worker cannot make block.
+// Runs: a few lanes (LanesOf()), each with a ring (shm/ring.h) and one run at a time. The daemon is
+// the ring's producer. The doorbell is a pipe, which unlike an eventfd a worker cannot make block.
 //   1. The daemon fills a RunBlock, at the start of a buffer that the worker has mapped, and pushes
 //      an entry whose `binding` is that buffer. An entry with none may come first, to wake the
 //      worker.
@@ -51,9 +51,10 @@ inline constexpr int kControlFd = 3;
 
 enum class Kind : uint32_t {
   kReply = 1,
-  // The daemon's calls. The first three come in this order, and the second once for each class.
+  // The daemon's calls. The first three come in this order, and the second once for each lane.
   kEnterSandbox,  // SandboxRules. The reply's text names the sandbox.
-  kOpenLane,      // `object` is the class, with the doorbell. Reply: the ring, `value` the thread.
+  kOpenLane,      // `object` is the lane, `value` the Sharing, with the doorbell. Reply: the ring,
+                  // `value` the thread.
   kOpenModule,    // ModuleSetup. Reply: ModuleFacts.
   kSupports,      // A graph file. Reply: a Verdict for each node.
   kDescribe,      // A graph file. Reply: OpaqueFacts.
@@ -69,6 +70,20 @@ enum class Kind : uint32_t {
   kCacheGet,   // The key. Reply: the entry, if there is one.
   kCachePut,   // The key, of `value` bytes, and then the entry. The reply is empty.
   kLastWords,  // No reply. It is dying on the thread of the call `call`, or the lane `object` - 1.
+};
+
+inline constexpr int kMostCores = 8;
+
+// A thread in the daemon and one in the worker, which take one run at a time.
+struct LaneSpec {
+  static size_t Count(Sharing sharing, int cores);
+  static size_t IndexOf(Sharing sharing, Priority priority, int core);
+  static LaneSpec At(Sharing sharing, size_t index);
+
+  Priority threads_class;
+  int core;
+  // Lanes with the same slot never run at once, and so share executions.
+  size_t slot;
 };
 
 struct Message {
@@ -178,6 +193,7 @@ struct alignas(64) RunBlock {
   uint64_t working_bytes;  // What the run may use without asking.
   uint32_t input_count;
   uint32_t output_count;
+  Priority priority;
   uint32_t wants_profile;
   uint32_t granted;
   Place answer;  // Room for an output, or for the encoded profile.

@@ -111,6 +111,7 @@ void Invocation::Launch(int64_t deadline_ns) {
              .deadline = has_deadline ? submitted_ns_ + deadline_ns : kNever,
              .cancelled = &cancelled,
              .reservation = priority == Priority::kRealtime ? reservation_ : nullptr,
+             .rehearsal = rehearsal_,
              .meter = &meter_};
   meter_.OnSubmitted(next_request_id.fetch_add(1, std::memory_order_relaxed), priority,
                      submitted_ns_);

@@ -47,6 +47,8 @@ class Invocation : public Request {
   const Target& target() const { return target_; }
   const CompiledModel& model() const { return *target_.model; }
   const Plan& plan() const { return *planned_->plan; }
+  // For a trial, before its runs.
+  void set_rehearsal(Rehearsal* rehearsal) { rehearsal_ = rehearsal; }
 
  protected:
   Invocation(Core& core, Requester requester, Target target);
@@ -107,6 +109,7 @@ class Invocation : public Request {
   const Requester requester_;
   const Target target_;
   std::shared_ptr<PlannedExecution> planned_;
+  Rehearsal* rehearsal_ = nullptr;
   Reservation* reservation_ = nullptr;  // The stream's.
 
   Meter meter_;

@@ -4,6 +4,7 @@
 
 #include "daemon/core/core.h"
 #include "daemon/core/stream.h"
+#include "daemon/scheduler/rehearsal.h"
 #include "exec/spinner.h"
 
 namespace nnmux {
@@ -36,6 +37,8 @@ absl::StatusOr<std::shared_ptr<Reservation>> MeasureAndAdmit(Core& core, InlineR
   const int64_t start = SteadyNanoseconds();
   const int64_t allowed = std::clamp(kPeriodsAllowed * period, kLeastAllowed, kMostAllowed);
   trial.set_deadline(start + kAfterAllOthers);
+  Rehearsal rehearsal;
+  trial.set_rehearsal(&rehearsal);
   const auto out_of_time = [&] { return SteadyNanoseconds() - start > allowed; };
   const auto abandoned = [&] { return out_of_time() || trial.requester().session->closed(); };
   int64_t cost = kNever;
@@ -46,7 +49,7 @@ absl::StatusOr<std::shared_ptr<Reservation>> MeasureAndAdmit(Core& core, InlineR
     if (absl::IsCancelled(status) && out_of_time()) break;
     NNMUX_RETURN_IF_ERROR(
         WithContext(status, "measuring the stream on its inputs as they are now"));
-    cost = std::min(cost, trial.record().device_ns);
+    cost = std::min(cost, trial.record().device_ns - rehearsal.TakeDeviceTime());
     latency = std::min(latency, trial.record().compute_ns);
   }
   if (cost == kNever) {
@@ -54,7 +57,9 @@ absl::StatusOr<std::shared_ptr<Reservation>> MeasureAndAdmit(Core& core, InlineR
                      allowed / kMillisecond, " ms, and its period is ",
                      static_cast<double>(period) / kMillisecond, " ms");
   }
-  return core.cpu_admission.Admit(period, cost, latency);
+  NNMUX_ASSIGN_OR_RETURN(auto reservation, core.cpu_admission.Admit(period, cost, latency));
+  NNMUX_RETURN_IF_ERROR(rehearsal.ReserveAll(*reservation));
+  return reservation;
 }
 
 }  // namespace nnmux

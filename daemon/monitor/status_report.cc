@@ -151,6 +151,8 @@ Json BackendRows(const Workers& workers) {
         {{"name", report.name},
          {"state", report.state},
          {"device", device.ok() ? Cat(device->name, " (", device->runtime_version, ")") : ""},
+         {"cores", device.ok() ? device->cores : 0},
+         {"notes", device.ok() ? device->notes : std::vector<std::string>()},
          {"reason", std::string(device.status().message())},
          {"sandbox", report.sandbox},
          {"workers", report.workers},

@@ -87,7 +87,7 @@ void DeviceQueue::Close(DeviceStream& stream) {
 bool DeviceQueue::StreamsCollide(int64_t now) const {
   if (streams_.size() == 1) return false;
   return std::any_of(streams_.begin(), streams_.end(), [&](const DeviceStream* first) {
-    Forecast forecast(limits_.cores, limits_.most_in_flight, now);
+    Forecast forecast = EmptyForecast(now);
     for (const DeviceStream* stream : streams_) {
       forecast.Expect(FramesOf(*stream, stream == first ? now : now + 1, stream->period));
     }
@@ -170,7 +170,7 @@ DeviceQueue::Decision DeviceQueue::NextOfClass(std::span<const Priority> classes
   }
 
   DeviceJob*& chosen = chosen_[priority];
-  if (chosen == nullptr) {
+  if (chosen == nullptr || chosen->is_held) {
     chosen = Pick(priority, now,
                   [&](const DeviceJob& job) { return !IsFrame(job) && FreeCores(job) != 0; });
   }
@@ -202,7 +202,8 @@ DeviceJob* DeviceQueue::Pick(Priority priority, int64_t now,
                              absl::FunctionRef<bool(const DeviceJob&)> can_start) {
   const Scheduler::Choice choice = scheduler_.Pick(priority, now, [&](const Ticket& ticket) {
     const DeviceJob& job = JobOf(ticket);
-    return job.core < 0 && can_start(job) ? std::optional<int64_t>(0) : std::nullopt;
+    return job.core < 0 && !job.is_held && can_start(job) ? std::optional<int64_t>(0)
+                                                          : std::nullopt;
   });
   if (choice.held_until != 0) {
     held_until_ = std::min(held_until_, choice.held_until);
@@ -256,9 +257,13 @@ DeviceQueue::Decision DeviceQueue::Start(DeviceJob& job, int core, int64_t now) 
 }
 
 DeviceQueue::Decision DeviceQueue::Drop(DeviceJob& job, absl::Status reason) {
+  Remove(job);
+  return {&job, std::move(reason)};
+}
+
+void DeviceQueue::Remove(DeviceJob& job) {
   StopWaiting(job);
   scheduler_.Remove(job.ticket);
-  return {&job, std::move(reason)};
 }
 
 void DeviceQueue::StopWaiting(DeviceJob& job) {
@@ -269,7 +274,9 @@ void DeviceQueue::StopWaiting(DeviceJob& job) {
 void DeviceQueue::Finish(DeviceJob& job, bool succeeded, int64_t now) {
   const int64_t duration = now - job.began;
   if (succeeded) job.time->Record(duration);
-  scheduler_.Charge(job.ticket, duration, now);
+  // A job that hung must not use up the cap that all realtime work shares.
+  const bool is_excused = !succeeded && job.ticket.priority == kRealtime;
+  scheduler_.Charge(job.ticket, is_excused ? std::min(duration, job.expected) : duration, now);
   scheduler_.Remove(job.ticket);
   Core& core = cores_[std::exchange(job.core, -1)];
   core = {nullptr, core.busy + duration};
@@ -281,7 +288,7 @@ CoreSet DeviceQueue::CoresOf(Priority priority) const {
 }
 
 CoreSet DeviceQueue::FreeCores(const DeviceJob& job) const {
-  CoreSet free = job.cores;
+  CoreSet free = job.cores & ~resting_;
   int others_in_flight = 0;
   for (int core = 0; core < limits_.cores; ++core) {
     const DeviceJob* running = cores_[core].job;
@@ -293,8 +300,17 @@ CoreSet DeviceQueue::FreeCores(const DeviceJob& job) const {
   return capped && job.ticket.priority != kRealtime ? 0 : free;
 }
 
+// A core that rests is one with an endless job, which does not count against the cap.
+Forecast DeviceQueue::EmptyForecast(int64_t now) const {
+  Forecast forecast(limits_.cores, limits_.most_in_flight + std::popcount(resting_), now);
+  for (int core = 0; core < limits_.cores; ++core) {
+    if ((resting_ & OnlyCore(core)) != 0) forecast.Occupy(core, Forecast::kEndless);
+  }
+  return forecast;
+}
+
 Forecast DeviceQueue::IdleForecast(int64_t now) const {
-  Forecast forecast(limits_.cores, limits_.most_in_flight, now);
+  Forecast forecast = EmptyForecast(now);
   for (const DeviceStream* stream : streams_) {
     if (now >= PausesAt(*stream)) continue;
     forecast.Expect(FramesOf(*stream, std::max(stream->next_arrival, now), stream->period));

@@ -60,6 +60,9 @@ struct DeviceJob {
   // than the stream said are ordinary realtime jobs.
   DeviceStream* stream = nullptr;
 
+  // While this is set, it is not started. Its owner may change it, and then calls Next().
+  bool is_held = false;
+
   // The queue's.
   int64_t arrived = 0;
   int64_t began = 0;
@@ -90,6 +93,10 @@ class DeviceQueue {
   absl::Status Add(DeviceJob& job, int64_t now);
   // A job that runs is never dropped, whatever its deadline.
   Decision Next(int64_t now);
+  // Takes out a job that has not started.
+  void Remove(DeviceJob& job);
+  // From now on, no job starts on these cores.
+  void Rest(CoreSet cores) { resting_ = cores; }
   // The time of a run that failed is charged, but says nothing about the model.
   void Finish(DeviceJob& job, bool succeeded, int64_t now);
 
@@ -102,6 +109,7 @@ class DeviceQueue {
   CoreSet CoresOf(Priority priority) const;
   // Those of the job's cores on which the limits let it start now.
   CoreSet FreeCores(const DeviceJob& job) const;
+  Forecast EmptyForecast(int64_t now) const;
   // With the frames that the streams have yet to send, and nothing else.
   Forecast IdleForecast(int64_t now) const;
   Forecast CurrentForecast(int64_t now) const;
@@ -125,6 +133,7 @@ class DeviceQueue {
   Scheduler scheduler_;
   Admission admission_;
   std::vector<Core> cores_;
+  CoreSet resting_ = 0;
   std::vector<DeviceStream*> streams_;
   std::vector<DeviceJob*> waiting_frames_;
   // The job that each class's turn has fallen to, while it waits for a gap.

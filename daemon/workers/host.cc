@@ -17,17 +17,27 @@ constexpr int kMostDoublings = 6;
 // The fault of a worker that has lived this long is the first of a new row.
 constexpr int64_t kHealthyLife = 10'000'000'000;
 
+std::string LabelOf(const std::string& name, const Packages& packages) {
+  std::string label = Cat("backend ", Quoted(name));
+  for (const auto& package : packages) {
+    const char* const plugins = packages.size() > 1 ? " with the plugins " : " with the plugin ";
+    label += Cat(package == packages.front() ? plugins : ", ", Quoted(package->name));
+  }
+  return label;
+}
+
 }  // namespace
 
 Host::Host(std::string name, WorkerProcess::Options options, Keeper& keeper, ThreadStarter& threads,
-           Arbiter& arbiter)
+           std::shared_ptr<Arbiter> arbiter)
     : name_(std::move(name)),
       options_(std::move(options)),
+      label_(LabelOf(name_, options_.packages)),
       keeper_(keeper),
       threads_(threads),
-      arbiter_(arbiter) {
-  for (const Priority priority : kPriorities)
-    lanes_[priority] = std::make_unique<RunLane>(*this, priority, threads);
+      arbiter_(std::move(arbiter)) {
+  while (lanes_.size() < worker::LaneSpec::Count(options_.sharing, options_.cores))
+    lanes_.push_back(std::make_unique<RunLane>(*this, lanes_.size(), threads));
   thread_ = threads.Start([this] { Serve(); });
 }
 
@@ -44,7 +54,7 @@ void Host::Shutdown() {
   }
   wake_.Post();
   thread_.join();
-  lanes_ = {};
+  lanes_.clear();
 }
 
 std::string_view Host::TenantOf(const Request& request) const {
@@ -54,8 +64,7 @@ std::string_view Host::TenantOf(const Request& request) const {
 }
 
 absl::Status Host::Named(const absl::Status& status) const {
-  const std::string label = Cat("backend ", Quoted(name_));
-  return absl::StartsWith(status.message(), label) ? status : WithContext(status, label);
+  return absl::StartsWith(status.message(), label_) ? status : WithContext(status, label_);
 }
 
 void Host::AddUse() {
@@ -111,7 +120,7 @@ absl::StatusOr<std::shared_ptr<WorkerProcess>> Host::StartBriefly() {
 absl::StatusOr<std::shared_ptr<WorkerProcess>> Host::StartWorker() {
   NNMUX_ASSIGN_OR_RETURN(const ModuleSpec spec, keeper_.Admit(*this));
   const absl::StatusOr<std::shared_ptr<WorkerChannel>> started = WorkerChannel::Start(
-      spec, threads_, [this](const WorkerChannel::Ending& ending) { OnEnd(ending); });
+      spec, label_, threads_, [this](const WorkerChannel::Ending& ending) { OnEnd(ending); });
   if (!started.ok()) {
     keeper_.OnEnd(*this, absl::OkStatus());
     return Named(absl::UnavailableError(Cat("starting a worker: ", started.status().message())));
@@ -197,14 +206,14 @@ bool Host::RestoreOne() {
   }
   if (plan == nullptr) return false;
   if (const absl::Status status = plan->Restore(); !status.ok()) {
-    arbiter_.DropWaiting(
+    arbiter_->DropWaiting(
         [&](const DeviceRun& run) {
           return &static_cast<const RemoteExecution&>(run).plan() == plan.get();
         },
         status);
   }
   plan->ClearNeed();
-  arbiter_.Review();
+  arbiter_->Review();
   return true;
 }
 

@@ -30,19 +30,23 @@ class Host {
   };
 
   Host(std::string name, WorkerProcess::Options options, Keeper& keeper, ThreadStarter& threads,
-       Arbiter& arbiter);
+       std::shared_ptr<Arbiter> arbiter);
   ~Host();
   // Ends the worker and the threads, once nothing is left that was made from it.
   void Shutdown();
 
   const std::string& name() const { return name_; }
   const WorkerProcess::Options& options() const { return options_; }
-  Arbiter& arbiter() const { return arbiter_; }
+  Arbiter& arbiter() const { return *arbiter_; }
   Quarantine& quarantine() { return quarantine_; }
-  RunLane& lane(Priority priority) const { return *lanes_[priority]; }
+  const std::vector<std::unique_ptr<RunLane>>& lanes() const { return lanes_; }
+  RunLane& lane(Priority priority, int core) const {
+    return *lanes_[worker::LaneSpec::IndexOf(options_.sharing, priority, core)];
+  }
+  bool takes_whole_runs() const { return options_.sharing == Sharing::kWholeRuns; }
   // Who answers for a run: empty where all runs are one tenant's.
   std::string_view TenantOf(const Request& request) const;
-  // `status`, with the backend's name before it.
+  // `status`, with the backend's name before it, and those of its packages.
   absl::Status Named(const absl::Status& status) const;
 
   // The worker stays while there is a use.
@@ -66,6 +70,11 @@ class Host {
   // Has the plans that are wanted made again. Never blocks.
   void Restore() { wake_.Post(); }
 
+  // The generation of the last worker that was ended because one of its runs hung.
+  std::atomic<uint64_t> hung_generation = 0;
+  // Runs that are queued or running, and are to have the worker to themselves.
+  std::atomic<int> runs_on_probation = 0;
+
  private:
   absl::StatusOr<std::shared_ptr<WorkerProcess>> StartWorker();
   void OnEnd(const WorkerChannel::Ending& ending);
@@ -76,11 +85,12 @@ class Host {
 
   const std::string name_;
   const WorkerProcess::Options options_;
+  const std::string label_;
   Keeper& keeper_;
   ThreadStarter& threads_;
-  Arbiter& arbiter_;
+  const std::shared_ptr<Arbiter> arbiter_;
   Quarantine quarantine_;
-  PerPriority<std::unique_ptr<RunLane>> lanes_;
+  std::vector<std::unique_ptr<RunLane>> lanes_;
 
   std::mutex starting_;  // Held for long.
   std::atomic<int64_t> failed_starts_ = 0;

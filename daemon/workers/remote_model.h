@@ -72,6 +72,8 @@ class RemotePlan final : public Plan, public std::enable_shared_from_this<Remote
   const RemoteModel& model() const { return *model_; }
   const std::vector<Shape>& input_shapes() const { return input_shapes_; }
   uint64_t number() const { return number_; }
+  // For the arbiter, under its lock.
+  const std::shared_ptr<MeasuredTime>& measured_time() const { return measured_time_; }
   // The worker that has it, or null.
   std::shared_ptr<WorkerProcess> worker() const { return model_->host().Find(generation_); }
 
@@ -91,6 +93,7 @@ class RemotePlan final : public Plan, public std::enable_shared_from_this<Remote
   const std::shared_ptr<RemoteModel> model_;
   const std::vector<Shape> input_shapes_;
   const uint64_t number_ = NewObjectNumber();
+  const std::shared_ptr<MeasuredTime> measured_time_ = std::make_shared<MeasuredTime>();
   worker::PlanFacts facts_;
   mutable std::atomic<uint64_t> generation_ = 0;
   mutable std::atomic<Need> need_ = Need::kNone;

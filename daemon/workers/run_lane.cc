@@ -44,32 +44,50 @@ void RemoteExecution::Start(Request& request) {
 }
 
 bool RemoteExecution::CanBegin() {
-  if (host().lane(request_->priority).running_ != nullptr) return false;
+  const bool has_cores = host().takes_whole_runs();
+  if (!has_cores && host().lane(request_->priority, 0).running_ != nullptr) return false;
   if (plan_->worker() == nullptr) {
     if (plan_->Want(RemotePlan::Need::kForARun)) host().Restore();
     return false;
   }
-  runs_alone_ = host().quarantine().IsOnProbation(digest(), tenant_);
-  return std::none_of(kPriorities.begin(), kPriorities.end(), [&](Priority priority) {
-    const RemoteExecution* other = host().lane(priority).running_;
-    return other != nullptr && (runs_alone_ || other->runs_alone_);
+  SetRunsAlone(host().quarantine().IsOnProbation(digest(), tenant_));
+  if (host().runs_on_probation == 0) return true;
+  // Busy cores are never all free at once, unless the other runs wait.
+  if (has_cores && !runs_alone_ && request_->priority != Priority::kRealtime) return false;
+  return std::ranges::none_of(host().lanes(), [&](const std::unique_ptr<RunLane>& lane) {
+    return lane->running_ != nullptr && (runs_alone_ || lane->running_->runs_alone_);
   });
 }
 
-void RemoteExecution::Begin() {
-  RunLane& lane = host().lane(request_->priority);
-  lane.Rouse(*plan_);
-  lane.gate_ = Gate::kOpen;
-  lane.next_ = lane.running_ = this;
-  lane.wake_.Post();
+void RemoteExecution::SetRunsAlone(bool alone) {
+  if (std::exchange(runs_alone_, alone) != alone) host().runs_on_probation += alone ? 1 : -1;
 }
 
-void RemoteExecution::SetGate(Gate gate) { host().lane(request_->priority).SetGate(gate); }
+void RemoteExecution::Begin(int on_core) {
+  lane_ = &host().lane(request_->priority, on_core);
+  lane_->Rouse(*plan_);
+  lane_->gate_ = Gate::kOpen;
+  lane_->next_ = lane_->running_ = this;
+  lane_->wake_.Post();
+}
 
-void RemoteExecution::OnFinished() { host().lane(request_->priority).running_ = nullptr; }
+void RemoteExecution::SetGate(Gate to) { lane_->SetGate(to); }
 
-RunLane::RunLane(Host& host, Priority priority, ThreadStarter& threads)
-    : host_(host), priority_(priority) {
+void RemoteExecution::OnFinished() {
+  lane_->running_ = nullptr;
+  SetRunsAlone(false);
+}
+
+void RemoteExecution::Drop(absl::Status reason) {
+  SetRunsAlone(false);
+  host().arbiter().Review();
+  request_->Complete(std::move(reason));
+}
+
+RunLane::RunLane(Host& host, size_t index, ThreadStarter& threads)
+    : host_(host),
+      index_(index),
+      priority_(worker::LaneSpec::At(host.options().sharing, index).threads_class) {
   thread_ = threads.Start([this] { Serve(); });
 }
 
@@ -83,8 +101,7 @@ void RunLane::Rouse(const RemotePlan& plan) {
   // Entries must not pile up for runs that never reach the worker.
   if (priority_ == Priority::kBackground || back_to_back_ || std::exchange(is_roused_, true))
     return;
-  if (const std::shared_ptr<WorkerProcess> process = plan.worker())
-    process->ring(priority_).Push({});
+  if (const std::shared_ptr<WorkerProcess> process = plan.worker()) process->ring(index_).Push({});
 }
 
 void RunLane::SetGate(Gate gate) {
@@ -106,18 +123,20 @@ void RunLane::Attach(WorkerProcess* process) {
 void RunLane::ApplyGate() {
   memory_.block().gate = gate_.load();
   if (gate_ != Gate::kStopped) return;
-  attached_->channel().Tell({.kind = worker::Kind::kCancel,
-                             .object = static_cast<uint64_t>(priority_),
-                             .value = sequence_});
+  attached_->channel().Tell({.kind = worker::Kind::kCancel, .object = index_, .value = sequence_});
 }
 
 void RunLane::Serve() {
+  using enum Arbiter::Outcome;
   SetThreadPriority(priority_, host_.options().fifo_priority).IgnoreError();
   for (AwaitRun(); !stopping_; AwaitRun()) {
     RemoteExecution& run = *next_.exchange(nullptr);
     const std::optional<absl::Status> status = Run(run);
     memory_.Clear();
-    const absl::Status stop_reason = host_.arbiter().Finish(run);
+    const absl::Status stop_reason =
+        host_.arbiter().Finish(run, std::exchange(has_hung_, false) ? kHung
+                                    : status && status->ok()        ? kSucceeded
+                                                                    : kFailed);
     if (!stop_reason.ok()) {
       run.request_->Complete(stop_reason);
     } else if (status) {
@@ -147,29 +166,37 @@ std::optional<absl::Status> RunLane::Run(RemoteExecution& run) try {
   const int64_t now = SteadyNanoseconds();
   if (absl::Status status = host_.quarantine().Check(run.digest(), run.tenant_, now); !status.ok())
     return host_.Named(status);
-  NNMUX_RETURN_IF_ERROR(memory_.Prepare(*process, *run.plan_, request, run.leases_));
+  if (absl::Status status = memory_.Prepare(*process, *run.plan_, request, run.leases_);
+      !status.ok()) {
+    return IsBystander(status, *process) ? std::nullopt : std::optional(status);
+  }
   request.started_ns = now;
 
   // Not before, as the worker may be that of a tenant who may not ask for realtime.
   if (priority_ == Priority::kRealtime &&
       std::exchange(promoted_, process->generation()) != process->generation())
-    process->SetRealtime(true);
-  process->channel().BeginRun(priority_, run.digest(), run.tenant_);
+    process->SetRealtime(index_, true);
+  process->channel().BeginRun(index_, run.digest(), run.tenant_);
   Attach(process.get());
   const absl::Status status = Converse(run, *process);
   Attach(nullptr);
   is_roused_ = false;
-  process->channel().EndRun(priority_);
-  if (std::exchange(is_demoted_, false)) process->SetRealtime(true);
-  if (status.ok()) host_.quarantine().CountGoodRun(run.digest(), run.tenant_);
+  process->channel().EndRun(index_);
+  if (std::exchange(is_demoted_, false)) process->SetRealtime(index_, true);
+  if (!process->channel().is_ending()) host_.quarantine().CountGoodRun(run.digest(), run.tenant_);
   runs_are_short_ = SteadyNanoseconds() - now < kShortRun;
-  return status;
+  return IsBystander(status, *process) ? std::nullopt : std::optional(status);
 } catch (const std::bad_alloc&) {
   return OverLimit("out of memory");
 }
 
+bool RunLane::IsBystander(const absl::Status& status, const WorkerProcess& process) const {
+  return absl::IsUnavailable(status) && host_.takes_whole_runs() && !has_hung_ &&
+         host_.hung_generation == process.generation();
+}
+
 absl::Status RunLane::Converse(RemoteExecution& run, WorkerProcess& process) try {
-  ring::Producer& ring = process.ring(priority_);
+  ring::Producer& ring = process.ring(index_);
   worker::RunBlock& block = memory_.block();
   const int64_t began = run.request_->started_ns;
   Watch watch{.began = began, .checked = began, .slices = block.slices};
@@ -194,7 +221,7 @@ absl::Status RunLane::Converse(RemoteExecution& run, WorkerProcess& process) try
 }
 
 bool RunLane::AwaitRecord(RemoteExecution& run, WorkerProcess& process, Watch& watch) {
-  ring::Producer& ring = process.ring(priority_);
+  ring::Producer& ring = process.ring(index_);
   if (priority_ == Priority::kNormal && back_to_back_ && runs_are_short_) {
     for (Spinner spinner; !ring.IsDone(0) && spinner.Wait(Spinner::Expecting::kRequest);) {
     }
@@ -230,13 +257,16 @@ void RunLane::Check(RemoteExecution& run, WorkerProcess& process, Watch& watch) 
 
   if (priority_ == Priority::kRealtime && now - watch.began > kLongestUnderFifo &&
       !std::exchange(is_demoted_, true)) {
-    process.SetRealtime(false);
+    process.SetRealtime(index_, false);
   }
   const std::chrono::milliseconds timeout =
       process.config().run_timeout *
       (priority_ == Priority::kBackground ? kPatienceWithBackground : 1);
   if (std::chrono::nanoseconds(watch.silence) > timeout) {
-    process.channel().Fail(Cat("hung for ", timeout.count(), " ms while running a model"),
+    has_hung_ = true;
+    host_.hung_generation = process.generation();
+    const std::string where = host_.options().cores > 1 ? Cat(" on core ", run.core) : "";
+    process.channel().Fail(Cat("hung for ", timeout.count(), " ms while running a model", where),
                            run.AsSuspect());
   }
 }

@@ -19,10 +19,14 @@ class RemoteExecution final : public Execution, public DeviceRun {
   friend class RunLane;
 
   bool CanBegin() override;
-  void Begin() override;
-  void SetGate(worker::Gate gate) override;
+  void Begin(int on_core) override;
+  void SetGate(worker::Gate to) override;
   void OnFinished() override;
-  void Drop(absl::Status reason) override { request_->Complete(std::move(reason)); }
+  const std::shared_ptr<MeasuredTime>& measured_time() const override {
+    return plan_->measured_time();
+  }
+  void Drop(absl::Status reason) override;
+  void SetRunsAlone(bool alone);
 
   Host& host() const { return plan_->model().host(); }
   const std::string& digest() const { return plan_->model().digest(); }
@@ -31,15 +35,16 @@ class RemoteExecution final : public Execution, public DeviceRun {
   const std::shared_ptr<const RemotePlan> plan_;
   Leases leases_;
   Request* request_ = nullptr;
+  RunLane* lane_ = nullptr;  // Once it has begun.
   std::string_view tenant_;
   bool runs_alone_ = false;
 };
 
-// The thread that takes one class's runs into a host's worker and back, one at a time. It has the
-// class's priority, and watches over the run.
+// The thread that takes one lane's runs into a host's worker and back, one at a time. It has the
+// lane's priority, and watches over the run.
 class RunLane {
  public:
-  RunLane(Host& host, Priority priority, ThreadStarter& threads);
+  RunLane(Host& host, size_t index, ThreadStarter& threads);
   // It must be idle.
   ~RunLane();
 
@@ -63,19 +68,23 @@ class RunLane {
 
   void Serve();
   void AwaitRun();
-  // Nothing if the worker was lost before the run could begin.
+  // Nothing if it is to be queued again, as the worker was lost through no fault of the run's.
   std::optional<absl::Status> Run(RemoteExecution& run);
+  // Whether its run has failed only because one on another core hung.
+  bool IsBystander(const absl::Status& status, const WorkerProcess& process) const;
   absl::Status Converse(RemoteExecution& run, WorkerProcess& process);
   // False if the worker is ending instead.
   bool AwaitRecord(RemoteExecution& run, WorkerProcess& process, Watch& watch);
   void Check(RemoteExecution& run, WorkerProcess& process, Watch& watch);
 
   Host& host_;
+  const size_t index_;
   const Priority priority_;
   RunMemory memory_;
   bool is_roused_ = false;
   uint64_t promoted_ = 0;  // The generation of the worker that has been given SCHED_FIFO.
   bool is_demoted_ = false;
+  bool has_hung_ = false;
   bool back_to_back_ = false;
   bool runs_are_short_ = false;
 

@@ -65,6 +65,7 @@ absl::Status RunMemory::Prepare(WorkerProcess& process, const RemotePlan& plan, 
   shared.working_bytes = plan.arena_bytes();
   shared.input_count = request.inputs.size();
   shared.output_count = request.outputs.size();
+  shared.priority = request.priority;
   shared.wants_profile = request.profile != nullptr ? 1 : 0;
   return absl::OkStatus();
 }

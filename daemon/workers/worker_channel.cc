@@ -34,13 +34,14 @@ absl::Status StatusFromWorker(int32_t code, std::string_view text) {
   return {known, Printable(text.substr(0, sizeof(Message::text)))};
 }
 
-WorkerChannel::WorkerChannel(std::string name, UniqueFd socket, UniqueFd wake)
-    : name_(std::move(name)),
+WorkerChannel::WorkerChannel(std::string label, UniqueFd socket, UniqueFd wake)
+    : label_(std::move(label)),
       socket_(std::move(socket)),
       wake_(std::move(wake)),
       cache_(std::make_shared<DiskCache>("", 0, "")) {}
 
 absl::StatusOr<std::shared_ptr<WorkerChannel>> WorkerChannel::Start(const ModuleSpec& spec,
+                                                                    std::string label,
                                                                     ThreadStarter& threads,
                                                                     OnEnd on_end) {
   NNMUX_ASSIGN_OR_RETURN(SocketPair sockets, SocketPair::Create());
@@ -48,7 +49,7 @@ absl::StatusOr<std::shared_ptr<WorkerChannel>> WorkerChannel::Start(const Module
   if (!wake.valid() || fcntl(sockets.ours.get(), F_SETFL, O_NONBLOCK) != 0)
     return ErrnoStatus("creating a channel");
   const std::shared_ptr<WorkerChannel> channel(
-      new WorkerChannel(spec.name, std::move(sockets.ours), std::move(wake)));
+      new WorkerChannel(std::move(label), std::move(sockets.ours), std::move(wake)));
   const auto spawned = std::make_shared<std::promise<absl::Status>>();
   std::future<absl::Status> status = spawned->get_future();
   const auto supervise = [&spec, theirs = sockets.theirs.get(), channel, spawned,
@@ -115,12 +116,12 @@ void WorkerChannel::Tell(const Message& message) {
   eventfd_write(wake_.get(), 1);
 }
 
-void WorkerChannel::BeginRun(Priority lane, std::string_view model, std::string_view tenant) {
+void WorkerChannel::BeginRun(size_t lane, std::string_view model, std::string_view tenant) {
   const std::lock_guard lock(mutex_);
   if (!is_ending_) runs_[lane] = {model, tenant};
 }
 
-void WorkerChannel::EndRun(Priority lane) {
+void WorkerChannel::EndRun(size_t lane) {
   const std::lock_guard lock(mutex_);
   runs_[lane].reset();
 }
@@ -281,7 +282,7 @@ void WorkerChannel::End(const std::string& how, const OnEnd& on_end) {
     for (const Task& task : tasks) ending.suspects.push_back(task.suspect);
   }
   if (cause_.empty()) cause_ = tasks.size() == 1 ? Cat(how, " while ", tasks[0].doing) : how;
-  end_ = absl::UnavailableError(Cat("backend ", Quoted(name_), ": the worker ", cause_));
+  end_ = absl::UnavailableError(Cat(label_, ": the worker ", cause_));
   if (!is_stopped_) ending.fault = end_;
   const std::map<uint64_t, Pending> calls = std::move(pending_);
   const std::deque<Packet> unsent = std::move(outbox_);

@@ -37,7 +37,9 @@ class WorkerChannel {
   using OnEnd = std::function<void(const Ending&)>;
 
   // `on_end` is called if, and only if, this succeeds.
+  // `label` stands for the worker in messages.
   static absl::StatusOr<std::shared_ptr<WorkerChannel>> Start(const ModuleSpec& spec,
+                                                              std::string label,
                                                               ThreadStarter& threads, OnEnd on_end);
 
   pid_t pid() const { return pid_; }
@@ -51,8 +53,8 @@ class WorkerChannel {
   void Tell(const worker::Message& message);
 
   // Runs go past the channel, but are suspects too. Both views last until EndRun().
-  void BeginRun(Priority lane, std::string_view model, std::string_view tenant);
-  void EndRun(Priority lane);
+  void BeginRun(size_t lane, std::string_view model, std::string_view tenant);
+  void EndRun(size_t lane);
 
   // These two end the worker, unless it is ending already. `cause` goes on from "the worker".
   void Fail(std::string cause, Suspect culprit);
@@ -75,7 +77,7 @@ class WorkerChannel {
   };
   using Run = std::pair<std::string_view, std::string_view>;
 
-  WorkerChannel(std::string name, UniqueFd socket, UniqueFd wake);
+  WorkerChannel(std::string label, UniqueFd socket, UniqueFd wake);
   void Enqueue(worker::Packet call, Task task, Waiter* waiter);
 
   // The rest are for the channel's own thread.
@@ -90,7 +92,7 @@ class WorkerChannel {
   absl::Status ServeCache(worker::Packet call);
   void End(const std::string& how, const OnEnd& on_end);
 
-  const std::string name_;
+  const std::string label_;
   const UniqueFd socket_;
   const UniqueFd wake_;
   pid_t pid_ = 0;
@@ -102,7 +104,7 @@ class WorkerChannel {
   std::deque<worker::Packet> outbox_;
   uint64_t calls_ = 0;
   std::map<uint64_t, Pending> pending_;
-  PerPriority<std::optional<Run>> runs_;
+  std::array<std::optional<Run>, size_t{2} * worker::kMostCores> runs_;  // By lane.
   std::atomic<bool> is_ending_ = false;
   bool is_stopped_ = false;
   std::string cause_;

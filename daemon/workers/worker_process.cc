@@ -12,6 +12,8 @@ using worker::Kind;
 using worker::Packet;
 
 constexpr size_t kLongestName = 200;
+constexpr size_t kLongestNote = 1000;
+constexpr size_t kMostNotes = 32;
 
 std::vector<std::string> NamesOf(SandboxKind kind) {
   if (kind == SandboxKind::kAuto) return {"landlock", "namespace"};
@@ -81,7 +83,8 @@ absl::Status WorkerProcess::OpenInOrder(const Options& options) {
                          CallWith(Kind::kEnterSandbox, RulesOf(spec_, channel_->scratch())));
   NNMUX_ASSIGN_OR_RETURN(const Packet entered, channel_->Call(std::move(enter), task));
   sandbox_ = entered.message.Text();
-  for (const Priority lane : kPriorities) NNMUX_RETURN_IF_ERROR(OpenLane(lane, task));
+  while (lanes_.size() < worker::LaneSpec::Count(options.sharing, options.cores))
+    NNMUX_RETURN_IF_ERROR(OpenLane(options.sharing, task));
   // Below the daemon's own, which watch over it.
   fifo_priority_ = std::max(options.fifo_priority - 1, 0);
 
@@ -97,9 +100,7 @@ absl::Status WorkerProcess::OpenInOrder(const Options& options) {
   NNMUX_RETURN_IF_ERROR(facts.status());
   device_ = std::move(facts->device);
   operators_ = std::move(facts->operators);
-  if (device_.kind < DeviceKind::kCpu || device_.kind > DeviceKind::kNpu) {
-    return channel_->Reject(Invalid("the device is of no known kind"), {});
-  }
+  NNMUX_RETURN_IF_ERROR(CheckDevice(options));
   std::error_code ignored;
   const int64_t built =
       std::filesystem::last_write_time(spec_.library, ignored).time_since_epoch().count();
@@ -108,22 +109,38 @@ absl::Status WorkerProcess::OpenInOrder(const Options& options) {
                           worker::Encode(device_))});
   for (std::string* text : {&device_.name, &device_.runtime_version})
     *text = Printable(text->substr(0, kLongestName));
+  device_.notes.resize(std::min(device_.notes.size(), kMostNotes));
+  for (std::string& note : device_.notes) note = Printable(note.substr(0, kLongestNote));
   return absl::OkStatus();
 }
 
+absl::Status WorkerProcess::CheckDevice(const Options& options) {
+  if (device_.kind < DeviceKind::kCpu || device_.kind > DeviceKind::kNpu ||
+      device_.sharing < Sharing::kSlices || device_.sharing > Sharing::kByThreads ||
+      device_.cores < 1 || device_.cores > worker::kMostCores) {
+    return channel_->Reject(Invalid("the device is of no known kind"), {});
+  }
+  if (device_.cores >= options.cores) return absl::OkStatus();
+  return Invalid("its device had ", options.cores, " cores and now has ", device_.cores,
+                 "; restart the daemon");
+}
+
 // No module has been loaded yet, so the reply can be believed.
-absl::Status WorkerProcess::OpenLane(Priority lane, const WorkerChannel::Task& task) {
+absl::Status WorkerProcess::OpenLane(Sharing sharing, const WorkerChannel::Task& task) {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return ErrnoStatus("creating a doorbell");
-  doorbells_[lane].Reset(ends[0]);
+  Lane& lane = lanes_.emplace_back();
+  lane.doorbell.Reset(ends[0]);
   UniqueFd doorbell(ends[1]);
-  Packet call{{.kind = Kind::kOpenLane, .object = static_cast<uint64_t>(lane)},
+  Packet call{{.kind = Kind::kOpenLane,
+               .object = lanes_.size() - 1,
+               .value = static_cast<uint64_t>(sharing)},
               UniqueFd(fcntl(ends[0], F_DUPFD_CLOEXEC, 0))};
   if (!call.fd.valid() || fcntl(ends[1], F_SETFL, O_NONBLOCK) != 0)
     return ErrnoStatus("creating a doorbell");
   NNMUX_ASSIGN_OR_RETURN(Packet reply, channel_->Call(std::move(call), task));
-  if (lane == Priority::kRealtime) realtime_thread_ = static_cast<pid_t>(reply.message.value);
-  NNMUX_ASSIGN_OR_RETURN(rings_[lane],
+  lane.thread = static_cast<pid_t>(reply.message.value);
+  NNMUX_ASSIGN_OR_RETURN(lane.ring,
                          ring::Producer::Attach(std::move(reply.fd), std::move(doorbell)));
   return absl::OkStatus();
 }
@@ -154,13 +171,13 @@ absl::StatusOr<std::shared_ptr<const Lease>> WorkerProcess::Lend(
   return lease;
 }
 
-void WorkerProcess::SetRealtime(bool fifo) const {
+void WorkerProcess::SetRealtime(size_t lane, bool fifo) const {
+  const pid_t thread = lanes_[lane].thread;
   // If the thread has ended, its number may be another's by now.
-  if (fifo_priority_ == 0 || tgkill(channel_->pid(), realtime_thread_, 0) != 0) return;
+  if (fifo_priority_ == 0 || tgkill(channel_->pid(), thread, 0) != 0) return;
   const sched_param parameters{.sched_priority = fifo ? fifo_priority_ : 0};
   // Threads that a library starts from it are ordinary ones.
-  sched_setscheduler(realtime_thread_, (fifo ? SCHED_FIFO : SCHED_OTHER) | SCHED_RESET_ON_FORK,
-                     &parameters);
+  sched_setscheduler(thread, (fifo ? SCHED_FIFO : SCHED_OTHER) | SCHED_RESET_ON_FORK, &parameters);
 }
 
 }  // namespace nnmux

@@ -29,6 +29,9 @@ class WorkerProcess : public std::enable_shared_from_this<WorkerProcess> {
     int threads = 1;
     int fifo_priority = 0;
     Packages packages;
+    // As an earlier worker said. They decide its lanes.
+    Sharing sharing = Sharing::kSlices;
+    int cores = 1;
   };
 
   WorkerProcess(ModuleSpec spec, std::shared_ptr<WorkerChannel> channel);
@@ -45,7 +48,7 @@ class WorkerProcess : public std::enable_shared_from_this<WorkerProcess> {
   const std::vector<PluginOperator>& operators() const { return operators_; }
   const std::string& sandbox() const { return sandbox_; }
   WorkerChannel& channel() const { return *channel_; }
-  ring::Producer& ring(Priority lane) const { return *rings_[lane]; }
+  ring::Producer& ring(size_t lane) const { return *lanes_[lane].ring; }
 
   // Calls, and decodes the reply's payload.
   template <typename T>
@@ -61,14 +64,22 @@ class WorkerProcess : public std::enable_shared_from_this<WorkerProcess> {
   absl::StatusOr<std::shared_ptr<const Lease>> Lend(const std::shared_ptr<const Buffer>& buffer,
                                                     bool writable);
 
-  // Moves the worker's realtime thread to SCHED_FIFO, where that is allowed, or from it.
-  void SetRealtime(bool fifo) const;
+  // Moves the worker's thread for a realtime lane to SCHED_FIFO, where that is allowed, or from it.
+  void SetRealtime(size_t lane, bool fifo) const;
 
  private:
   friend struct Lease;
 
+  struct Lane {
+    std::unique_ptr<ring::Producer> ring;
+    // The reading end, so that ringing for a dead worker raises no SIGPIPE.
+    UniqueFd doorbell;
+    pid_t thread = 0;
+  };
+
   absl::Status OpenInOrder(const Options& options);
-  absl::Status OpenLane(Priority lane, const WorkerChannel::Task& task);
+  absl::Status OpenLane(Sharing sharing, const WorkerChannel::Task& task);
+  absl::Status CheckDevice(const Options& options);
 
   const ModuleSpec spec_;
   const std::shared_ptr<WorkerChannel> channel_;
@@ -77,10 +88,7 @@ class WorkerProcess : public std::enable_shared_from_this<WorkerProcess> {
   DeviceInfo device_;
   std::vector<PluginOperator> operators_;
   bool lacks_device_ = false;
-  PerPriority<std::unique_ptr<ring::Producer>> rings_;
-  // The reading ends, so that ringing for a dead worker raises no SIGPIPE.
-  PerPriority<UniqueFd> doorbells_;
-  pid_t realtime_thread_ = 0;
+  std::vector<Lane> lanes_;
   int fifo_priority_ = 0;
 
   InheritingMutex mutex_;

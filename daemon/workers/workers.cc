@@ -16,10 +16,10 @@ constexpr int kMostProbeDoublings = 10;
 // Short enough that whoever installs a driver sees it found at their next try.
 constexpr int64_t kAbsenceLasts = 5'000'000'000;
 
-using PlaceKey = std::tuple<std::string, std::string, bool, std::string>;
+using PlaceKey = std::tuple<std::string, std::string, bool, std::string, bool>;
 
-PlaceKey KeyOfPlace(const std::string& name, const Workers::Options& options) {
-  return {name, options.owner, options.allow_fp16, KeyOf(options.packages)};
+PlaceKey KeyOfPlace(const std::string& name, const Workers::Options& options, bool runs_models) {
+  return {name, options.owner, options.allow_fp16, KeyOf(options.packages), runs_models};
 }
 
 }  // namespace
@@ -61,7 +61,7 @@ class Workers::State final : public Host::Keeper {
       return device.report.device;
     lock.unlock();
 
-    NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<Host> host, HostOf(name, {}));
+    NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<Host> host, HostOf(name, {}, std::nullopt));
     const absl::StatusOr<std::shared_ptr<WorkerProcess>> process = host->StartBriefly();
 
     lock.lock();
@@ -83,9 +83,11 @@ class Workers::State final : public Host::Keeper {
 
   absl::StatusOr<std::shared_ptr<const Backend>> Open(const std::string& name,
                                                       const Options& options) {
-    NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<Host> host, HostOf(name, options));
+    NNMUX_ASSIGN_OR_RETURN(const DeviceInfo device, Probe(name, /*retry_failure=*/false));
+    NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<Host> host, HostOf(name, options, device));
     const std::lock_guard lock(mutex_);
-    std::weak_ptr<const Backend>& known = places_.at(KeyOfPlace(name, options)).backend;
+    std::weak_ptr<const Backend>& known =
+        places_.at(KeyOfPlace(name, options, /*runs_models=*/true)).backend;
     std::shared_ptr<const Backend> backend = known.lock();
     if (backend == nullptr) known = backend = MakeRemoteBackend(host);
     return backend;
@@ -93,7 +95,7 @@ class Workers::State final : public Host::Keeper {
 
   absl::StatusOr<std::vector<PluginOperator>> Inspect(const std::string& name,
                                                       const Options& options) {
-    NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<Host> host, HostOf(name, options));
+    NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<Host> host, HostOf(name, options, std::nullopt));
     NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<WorkerProcess> process, host->StartBriefly());
     return process->operators();
   }
@@ -122,7 +124,10 @@ class Workers::State final : public Host::Keeper {
     std::mutex probing;
     int64_t probe_again_at = 0;
     int faulty_probes = 0;
-    std::unique_ptr<Arbiter> arbiter;
+    // Set for the first model, unless each worker has an arbiter of its own.
+    std::shared_ptr<Arbiter> arbiter;
+    Sharing sharing = Sharing::kByThreads;
+    int cores = 1;
   };
   struct Place {
     std::shared_ptr<Host> host;
@@ -137,11 +142,43 @@ class Workers::State final : public Host::Keeper {
     return hosts;
   }
 
-  absl::StatusOr<std::shared_ptr<Host>> HostOf(const std::string& name,
-                                               const Options& options) try {
+  std::shared_ptr<Arbiter> Reviewed(std::unique_ptr<Arbiter> arbiter) {
+    std::shared_ptr<Arbiter> shared(arbiter.release(), [this](Arbiter* ended) {
+      const std::unique_ptr<Arbiter> owned(ended);
+      const std::lock_guard reviewing(reviewing_);
+      std::erase(arbiters_, ended);
+    });
+    const std::lock_guard reviewing(reviewing_);
+    arbiters_.push_back(shared.get());
+    return shared;
+  }
+
+  // Needs `mutex_`.
+  absl::Status ShareOut(const std::string& name, const DeviceInfo& info) {
+    Device& device = devices_[name];
+    if (device.arbiter != nullptr || info.sharing == Sharing::kByThreads) return absl::OkStatus();
+    if (info.sharing == Sharing::kSlices) {
+      device.arbiter = Reviewed(MakeSliceArbiter(threads_, fifo_priority_));
+    } else {
+      const auto own = config_.backends.find(name);
+      const BackendConfig config = own != config_.backends.end() ? own->second : BackendConfig();
+      const DeviceLimits limits{info.cores,
+                                config.most_in_flight > 0 ? config.most_in_flight : info.cores,
+                                config.reserved_cores};
+      NNMUX_RETURN_IF_ERROR(WithContext(limits.Check(), Cat("[backends.", name, "]")));
+      device.arbiter = Reviewed(MakeCoreArbiter(limits, threads_, fifo_priority_));
+      device.cores = info.cores;
+    }
+    device.sharing = info.sharing;
+    return absl::OkStatus();
+  }
+
+  // With no `info`, its worker is only to be asked what it has.
+  absl::StatusOr<std::shared_ptr<Host>> HostOf(const std::string& name, const Options& options,
+                                               const std::optional<DeviceInfo>& info) try {
     std::vector<std::shared_ptr<Host>> unused;  // Their threads are joined without the lock.
     const std::lock_guard lock(mutex_);
-    const PlaceKey key = KeyOfPlace(name, options);
+    const PlaceKey key = KeyOfPlace(name, options, info.has_value());
     if (const auto known = places_.find(key); known != places_.end()) return known->second.host;
     std::erase_if(places_, [&](const auto& entry) {
       const std::shared_ptr<Host>& host = entry.second.host;
@@ -149,15 +186,18 @@ class Workers::State final : public Host::Keeper {
       unused.push_back(host);
       return true;
     });
-    std::unique_ptr<Arbiter>& arbiter = devices_[name].arbiter;
-    if (arbiter == nullptr) {
-      arbiter = std::make_unique<Arbiter>(threads_, fifo_priority_);
-      const std::lock_guard reviewing(reviewing_);
-      arbiters_.push_back(arbiter.get());
+    WorkerProcess::Options worker{options.owner, options.allow_fp16, cores_, fifo_priority_,
+                                  options.packages};
+    std::shared_ptr<Arbiter> arbiter;
+    if (info) {
+      NNMUX_RETURN_IF_ERROR(ShareOut(name, *info));
+      const Device& device = devices_[name];
+      arbiter = device.arbiter;
+      worker.sharing = device.sharing;
+      worker.cores = device.cores;
     }
-    const WorkerProcess::Options worker{options.owner, options.allow_fp16, cores_, fifo_priority_,
-                                        options.packages};
-    const auto host = std::make_shared<Host>(name, worker, *this, threads_, *arbiter);
+    if (arbiter == nullptr) arbiter = Reviewed(MakeSliceArbiter(threads_, fifo_priority_));
+    const auto host = std::make_shared<Host>(name, worker, *this, threads_, std::move(arbiter));
     return places_[key].host = host;
   } catch (const std::system_error& error) {
     return OverLimit("backend ", Quoted(name), ": no thread: ", error.what());
@@ -238,7 +278,6 @@ absl::StatusOr<DeviceInfo> Workers::Probe(const std::string& name) {
 
 absl::StatusOr<std::shared_ptr<const Backend>> Workers::Open(const std::string& name,
                                                              const Options& options) {
-  NNMUX_RETURN_IF_ERROR(Probe(name).status());
   return state_->Open(name, options);
 }
 

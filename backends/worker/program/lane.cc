@@ -15,19 +15,20 @@ constexpr int64_t kBackToBack = 100'000;
 
 }  // namespace
 
-Lane::Lane(Priority lane, Objects& objects, std::unique_ptr<ring::Consumer> ring, UniqueFd doorbell)
-    : objects_(objects), ring_(std::move(ring)), doorbell_(std::move(doorbell)) {
-  priority = lane;
+Lane::Lane(const LaneSpec& spec, Objects& objects, std::unique_ptr<ring::Consumer> ring,
+           UniqueFd doorbell)
+    : spec_(spec), objects_(objects), ring_(std::move(ring)), doorbell_(std::move(doorbell)) {
+  core = spec.core;
 }
 
-pid_t Lane::StartThread() {
+pid_t Lane::StartThread(size_t index) {
   std::promise<pid_t> started;
   std::future<pid_t> thread = started.get_future();
-  std::thread([this, started = std::move(started)]() mutable {
+  std::thread([this, index, started = std::move(started)]() mutable {
     started.set_value(gettid());
     // Only the daemon can give a thread SCHED_FIFO.
-    SetThreadPriority(priority, 0).IgnoreError();
-    ThreadServesLane(priority);
+    SetThreadPriority(spec_.threads_class, 0).IgnoreError();
+    NnmuxErrand()->lane = index + 1;
     Serve();
   }).detach();
   return thread.get();
@@ -49,7 +50,7 @@ void Lane::Serve() {
       outputs[index].shape.clear();
       if (planned[index]) outputs[index].shape = *planned[index];
     }
-    std::unique_ptr<Execution>& execution = held.executions[priority];
+    std::unique_ptr<Execution>& execution = held.executions[spec_.slot];
     if (execution == nullptr) execution = held.plan->NewExecution();
     awaited_ = 2;
     execution->Start(*this);
@@ -60,7 +61,7 @@ void Lane::Serve() {
 ring::Submission Lane::AwaitRun() {
   const int64_t idle_since = SteadyNanoseconds();
   Spinner spinner;
-  bool spins = priority == Priority::kNormal && back_to_back_;
+  bool spins = spec_.threads_class == Priority::kNormal && back_to_back_;
   while (true) {
     const std::optional<ring::Submission> entry = ring_->Pop().value();
     if (entry && entry->binding != 0) {
@@ -87,6 +88,7 @@ void Lane::Begin(const ring::Submission& run) {
     cancelled = run_ == cancelled_run_;
   }
   block_ = reinterpret_cast<RunBlock*>(AddressOf({.buffer = run.binding}));
+  priority = block_->priority;
   working_bytes_ = block_->working_bytes;
   steps_.clear();
   profile = block_->wants_profile != 0 ? &steps_ : nullptr;

@@ -8,14 +8,15 @@
 
 namespace nnmux::worker {
 
-// The thread that takes one class's runs from their ring, and the request that the module sees. It
+// The thread that takes one lane's runs from their ring, and the request that the module sees. It
 // lasts as long as the process.
 class Lane final : private Request {
  public:
-  Lane(Priority lane, Objects& objects, std::unique_ptr<ring::Consumer> ring, UniqueFd doorbell);
+  Lane(const LaneSpec& spec, Objects& objects, std::unique_ptr<ring::Consumer> ring,
+       UniqueFd doorbell);
 
   // Returns the thread's id.
-  pid_t StartThread();
+  pid_t StartThread(size_t index);
   // The run may be yet to begin, or over. From any thread.
   void Cancel(uint32_t run);
 
@@ -35,6 +36,7 @@ class Lane final : private Request {
   void MakeWay() override;
   void Complete(absl::Status status) override;
 
+  const LaneSpec spec_;
   Objects& objects_;
   const std::unique_ptr<ring::Consumer> ring_;
   const UniqueFd doorbell_;

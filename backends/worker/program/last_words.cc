@@ -9,11 +9,10 @@
 namespace nnmux::worker {
 namespace {
 
-thread_local uint64_t served_call = 0;
-thread_local uint64_t served_lane = 0;
+thread_local Errand errand;
 
 void Speak() {
-  const Message words{.kind = Kind::kLastWords, .call = served_call, .object = served_lane};
+  const Message words{.kind = Kind::kLastWords, .call = errand.call, .object = errand.lane};
   send(kControlFd, &words, sizeof words, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
@@ -33,8 +32,6 @@ void ReportLastWords() {
   std::atexit(Speak);
 }
 
-void ThreadServesCall(uint64_t call) { served_call = call; }
-
-void ThreadServesLane(Priority lane) { served_lane = static_cast<uint64_t>(lane) + 1; }
-
 }  // namespace nnmux::worker
+
+nnmux::worker::Errand* NnmuxErrand() { return &nnmux::worker::errand; }

@@ -77,7 +77,7 @@ class Worker {
 
   void AnswerAside(Handler handler, Packet call) {
     std::thread([this, handler, call = std::move(call)]() mutable {
-      ThreadServesCall(call.message.call);
+      NnmuxErrand()->call = call.message.call;
       Answer(handler, std::move(call));
     }).detach();
   }
@@ -92,10 +92,10 @@ class Worker {
   absl::Status OpenLane(Packet& call, Packet& reply) {
     NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<ring::Consumer> ring, ring::Consumer::Create());
     reply.fd.Reset(fcntl(ring->memory_fd(), F_DUPFD_CLOEXEC, 0));
-    const Priority priority = kPriorities.at(call.message.object);
-    lanes_[priority] =
-        std::make_unique<Lane>(priority, objects_, std::move(ring), std::move(call.fd));
-    reply.message.value = lanes_[priority]->StartThread();
+    const size_t index = call.message.object;
+    const LaneSpec spec = LaneSpec::At(static_cast<Sharing>(call.message.value), index);
+    lanes_.push_back(std::make_unique<Lane>(spec, objects_, std::move(ring), std::move(call.fd)));
+    reply.message.value = lanes_.back()->StartThread(index);
     return absl::OkStatus();
   }
 
@@ -175,7 +175,7 @@ class Worker {
   ModuleEnvironment environment_;
   std::atomic<const Backend*> backend_ = nullptr;
   Objects objects_;
-  PerPriority<std::unique_ptr<Lane>> lanes_;
+  std::vector<std::unique_ptr<Lane>> lanes_;
 };
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include <memory>
 #include <mutex>
 
-#include "backends/backend.h"
+#include "backends/worker/protocol.h"
 #include "exec/inheriting_mutex.h"
 #include "shm/buffer.h"
 
@@ -37,7 +37,8 @@ class Table {
 
 struct HeldPlan {
   std::shared_ptr<const Plan> plan;
-  PerPriority<std::unique_ptr<Execution>> executions;  // Each is made by its lane's first run.
+  // By LaneSpec::slot. Each is made by its first run.
+  std::array<std::unique_ptr<Execution>, kMostCores> executions;
 };
 
 struct Objects {

@@ -112,6 +112,7 @@ Finding JudgeBackend(const Json& backend, const std::optional<Error>& failure) {
                      Cat(Text(backend.at("device")), ": ",
                          failure ? failure->what() : "a model gave the right answer",
                          sandbox.empty() ? "" : "; sandbox: ", sandbox)};
+  for (const Json& note : ListIn(backend, "notes")) finding.detail += Cat("; ", Text(note));
   if (backend.at("restarts") != 0) {
     finding.verdict = Verdict::kNote;
     finding.detail += Cat("; workers lost: ", Text(backend.at("restarts")),
