@@ -1,8 +1,11 @@
 // MatMul: packed for float32, and plain for the other types.
+#include <mutex>
+
 #include "base/checked.h"
 #include "kernels/dense/float64_product.h"
 #include "kernels/dense/kernels.h"
 #include "kernels/dense/product_split.h"
+#include "kernels/dense/sparse_row.h"
 
 namespace nnmux {
 namespace {
@@ -46,33 +49,49 @@ class PackedMatMul final : public Method {
     }
     const ProductSplit split(panels_, ElementCount(shape.batch), shape.rows,
                              ProductSplit::PlainCost(panels_, shape.rows), environment);
-    const auto run = [shape, split, weights, panels = panels_,
+    std::optional<SparseRow> sparse;
+    if (shape.rows == 1 && weights.constant && SparseRow::Suits(panels_) && AreFinite(weights)) {
+      sparse.emplace(panels_);
+    }
+    const auto run = [shape, split, weights, sparse, panels = panels_,
                       activation = Activation::Read(node.attributes)](const Task& task) {
       split.ForEachBlock(task, [&](const ProductSplit::Block& block) {
         const int64_t left = OperandIndex(shape.batch, shape.left_batch, block.item);
         const int64_t right = OperandIndex(shape.batch, shape.right_batch, block.item);
         const int64_t input = (left * shape.rows + block.rows.begin) * shape.depth;
         const int64_t output = (block.item * shape.rows + block.rows.begin) * shape.columns;
-        panels.Multiply({.rows = block.rows.size(),
-                         .left = {task.input<float>(kDataInput) + input, shape.depth},
-                         .right = weights.For(task) + right * panels.size(),
-                         .output = {task.output<float>() + output, shape.columns},
-                         .bias = task.input<float>(kBiasInput),
-                         .residual = OffsetIfPresent(task.input<float>(kResidualInput), output),
-                         .activation = activation},
-                        block.panels);
+        const Product product{
+            .rows = block.rows.size(),
+            .left = {task.input<float>(kDataInput) + input, shape.depth},
+            .right = weights.For(task) + right * panels.size(),
+            .output = {task.output<float>() + output, shape.columns},
+            .bias = task.input<float>(kBiasInput),
+            .residual = OffsetIfPresent(task.input<float>(kResidualInput), output),
+            .activation = activation};
+        if (sparse) return sparse->Multiply(product, block.panels, task.local<void>());
+        panels.Multiply(product, block.panels);
       });
     };
-    return Work{.steps = {{split.tasks(), run}}};
+    return Work{.steps = {{split.tasks(), run}}, .local_bytes = sparse ? sparse->local_bytes() : 0};
   }
 
  private:
   // Deep panels are packed in slices, to keep each task short.
   int64_t slices() const { return panels_.depth() / 2048 + 1; }
 
+  // Constant weights are read for this once, and only if a plan asks.
+  bool AreFinite(PackedWeights weights) const {
+    std::call_once(checked_, [&] {
+      finite_ = SparseRow::AreFinite({weights.data, static_cast<size_t>(packed_size())});
+    });
+    return finite_;
+  }
+
   int64_t matrices_;
   Panels panels_;
   bool transposed_;
+  mutable std::once_flag checked_;
+  mutable bool finite_ = false;
 };
 
 template <typename T>

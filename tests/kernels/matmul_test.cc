@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "absl/strings/str_join.h"
 #include "tests/reference/dense.h"
 #include "tests/support/dice.h"
@@ -69,6 +71,55 @@ void CheckPlainType() {
   EXPECT_TRUE(Gives(RunNode({"MatMul"}, {Tensor::Of<T>({2, 1, 2}, {1, 2, 3, 4}),
                                          Tensor::Of<T>({2, 3}, {1, 2, 3, 4, 5, 6})}),
                     {Tensor::Of<T>({2, 1, 3}, {9, 12, 15, 19, 26, 33})}, 0));
+}
+
+TEST(MatMulTest, RowsWithZerosMatchReference) {
+  Dice dice(20);
+  for (int round = 0; round < 24; ++round) {
+    const int64_t depth = dice.Pick({32, 33, 127, 640});
+    const int64_t columns = dice.Pick({64, 65, 96, 111, 130, 300});
+    const Shape batch = round % 4 == 0 ? Shape{2} : Shape{};
+    const auto shaped = [&](int64_t height, int64_t width) {
+      Shape shape = batch;
+      shape.insert(shape.end(), {height, width});
+      return RandomTensor(dice.engine, kFloat32, shape);
+    };
+    Tensor row = shaped(1, depth);
+    const int64_t zeros_in_four = dice.Between(0, 4);
+    for (int64_t at = 0; at < row.count(); ++at) {
+      if (dice.Between(1, 4) <= zeros_in_four) row.mutable_data<float>()[at] *= 0;
+    }
+    const Tensor weights = shaped(depth, columns);
+    const Tensor bias = RandomTensor(dice.engine, kFloat32, {columns});
+    const Tensor residual = shaped(1, columns);
+    Tensor expected = reference::MatMul(row, weights);
+    for (int64_t at = 0; at < expected.count(); ++at) {
+      float& sum = expected.mutable_data<float>()[at];
+      sum = std::max(sum + bias.data<float>()[at % columns] + residual.data<float>()[at], 0.0f);
+    }
+    const auto layer = [&](Builder& builder, const Values& x) {
+      Value* sum = builder.Op("MatMul", {x[0], builder.Constant(weights)});
+      sum = builder.Op("Add", {builder.Op("Add", {sum, builder.Constant(bias)}), x[1]});
+      return Values{builder.Op("Relu", {sum})};
+    };
+    ForEachSimdTarget([&] { EXPECT_TRUE(Gives(RunBuilt(layer, {row, residual}), {expected})); });
+  }
+}
+
+TEST(MatMulTest, ZerosHideNoNan) {
+  const auto product = [](float element, float weight) {
+    Tensor row = *Tensor::Allocate(kFloat32, {1, 40});
+    Tensor weights = *Tensor::Allocate(kFloat32, {40, 70});
+    row.mutable_data<float>()[39] = element;
+    weights.mutable_data<float>()[40 * 70 - 1] = weight;
+    return RunNode({"MatMul"}, {row, weights}, 1, {1}).value()[0].DoubleAt(69);
+  };
+  ForEachSimdTarget([&] {
+    EXPECT_EQ(product(2, 3), 6);
+    EXPECT_TRUE(std::isnan(product(NAN, 3)));
+    EXPECT_TRUE(std::isnan(product(0, NAN)));
+    EXPECT_TRUE(std::isnan(product(0, -INFINITY)));
+  });
 }
 
 TEST(MatMulTest, OtherTypesWork) {
