@@ -8,6 +8,7 @@
 #include "backends/cpu/optimize.h"
 #include "backends/cpu/runner.h"
 #include "exec/inheriting_mutex.h"
+#include "graph/rewrite/share_repeats.h"
 
 namespace nnmux {
 namespace {
@@ -181,7 +182,12 @@ class CpuBackend final : public Backend {
   }
 
   absl::StatusOr<std::shared_ptr<const Executable>> Compile(Graph graph) const override {
-    NNMUX_RETURN_IF_ERROR(CatchingExhaustion([&] { return OptimizeForCpu(graph); }));
+    const auto optimize = [&]() -> absl::Status {
+      NNMUX_RETURN_IF_ERROR(OptimizeForCpu(graph));
+      ShareRepeatedIndexing(graph);
+      return absl::OkStatus();
+    };
+    NNMUX_RETURN_IF_ERROR(CatchingExhaustion(optimize));
     // The copy leaves behind what the rewrites removed.
     return std::make_shared<CpuExecutable>(pool_, offload_, graph.Clone());
   }

@@ -116,5 +116,27 @@ TEST(Loop, NestsAndFeedsShapes) {
   EXPECT_EQ(outputs[1], Tensor::Scalar<int64_t>(10));
 }
 
+TEST(RepeatedIndexing, IsDoneOnceButOnlyWhereEqual) {
+  const auto build = [](Builder& builder, const Values& x) {
+    const auto places = [&](float bound) {
+      return builder.Op("NonZero",
+                        {builder.Op("Greater", {x[0], builder.Constant(Tensor::Scalar(bound))})});
+    };
+    const auto joined = [&](int axis) {
+      return builder.Op("Concat", {places(1), places(1)}, {{"axis", axis}});
+    };
+    return Values{joined(0), joined(1), places(2), places(2)};
+  };
+  std::vector<StepReport> steps;
+  const absl::StatusOr<Tensors> results =
+      RunBuilt(build, {Tensor::Vector<float>({0, 2, 3})}, {.profile = &steps});
+  const Tensor last = Tensor::Of<int64_t>({1, 1}, {2});
+  ASSERT_TRUE(results.ok()) << results.status();
+  EXPECT_EQ(*results, (Tensors{Tensor::Of<int64_t>({2, 2}, {1, 2, 1, 2}),
+                               Tensor::Of<int64_t>({1, 4}, {1, 2, 1, 2}), last, last}));
+  const auto compares = [](const StepReport& step) { return step.op == "Greater"; };
+  EXPECT_EQ(std::count_if(steps.begin(), steps.end(), compares), 2);
+}
+
 }  // namespace
 }  // namespace nnmux::testing
