@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/prefault.h"
+
 namespace nnmux {
 
 static_assert(std::endian::native == std::endian::little, "Model files are copied as they are.");
@@ -27,6 +29,7 @@ absl::StatusOr<Tensor> ConstantFromBytes(ElementType type, Shape shape,
                    ToString(shape));
   }
   NNMUX_ASSIGN_OR_RETURN(Tensor tensor, AllocateConstant(type, std::move(shape), budget));
+  Prefault(tensor.mutable_data(), size);
   if (type == ElementType::kBool) {
     std::transform(bytes.begin(), bytes.end(), tensor.mutable_data<uint8_t>(),
                    [](std::byte byte) { return byte != std::byte{0}; });

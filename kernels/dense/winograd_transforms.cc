@@ -110,6 +110,10 @@ void TransformKernel(float* runs, int64_t count, int64_t step) {
   }
   const hn::ScalableTag<double> wide;
   const hn::Rebind<float, decltype(wide)> narrow;
+  // The runs often lie a power of two apart, in one set of the cache, so a cache line must be
+  // written at once.
+  constexpr int64_t kBlock = 64;
+  HWY_ALIGN float block[kShape.points()][kBlock];
   for (int64_t at = 0; at < count; at += kLanes / 2) {
     hn::Vec<decltype(wide)> rows[kY.kernel][kX.points()];
     for (int y = 0; y < kY.kernel; ++y) {
@@ -128,7 +132,15 @@ void TransformKernel(float* runs, int64_t count, int64_t step) {
         NNMUX_UNROLL for (int tap = 0; tap < kY.kernel; ++tap) {
           sum = hn::MulAdd(rows[tap][x], hn::Set(wide, down[y][tap]), sum);
         }
-        hn::StoreU(hn::DemoteTo(narrow, sum), narrow, runs + (y * kX.points() + x) * step + at);
+        hn::StoreU(hn::DemoteTo(narrow, sum), narrow, block[y * kX.points() + x] + at % kBlock);
+      }
+    }
+    const int64_t filled = at % kBlock + kLanes / 2;
+    if (filled < kBlock && at + kLanes / 2 < count) continue;
+    for (int point = 0; point < kShape.points(); ++point) {
+      for (int64_t i = 0; i < filled; i += kLanes) {
+        hn::StoreU(hn::Load(kFloats, block[point] + i), kFloats,
+                   runs + point * step + at - at % kBlock + i);
       }
     }
   }
