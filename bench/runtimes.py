@@ -1,5 +1,6 @@
 """How each runtime of the comparison loads a model, set up as its makers advise for latency."""
 
+import ctypes
 import functools
 import subprocess
 import sys
@@ -21,7 +22,11 @@ import openvino
 from bench.machine import int8_products_saturate
 from bench.workloads import Workload
 from tests.harness import libnnmux, peers
+from tests.harness.paths import LIBRARY
 from tests.harness.peers import Loaded
+
+# As the peers' libraries are imported above, so that no figure for a model counts a library.
+ctypes.CDLL(str(LIBRARY))
 
 NNMUX = "nnmux"
 ONNX_RUNTIME, EXACT_ONNX_RUNTIME = "ONNX Runtime", "ONNX Runtime, exact"
