@@ -16,5 +16,5 @@ endif()
 target_compile_options(nnmux_kernels PRIVATE -fno-math-errno)
 # These hold plain loops, which the compiler vectorises only from -O3 on.
 set_source_files_properties(math/cast.cc math/element_scalar.cc math/scan.cc movement/col2im.cc
-                            movement/top_k.cc quantized/weights.cc spatial/resize.cc
+                            movement/top_k.cc quantized/weights.cc
                             PROPERTIES COMPILE_OPTIONS -O3)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "backends/cpu/rules/images.h"
 #include "backends/cpu/rules/rules.h"
 #include "graph/growth.h"
 #include "graph/ops/math.h"
@@ -38,11 +39,11 @@ absl::Status ApplyCpuRules(Graph& graph) {
   static const auto* const kPhases = new std::vector<Rules>{
       // Widens again, for the branches that have been inlined since.
       CollectRules({AddSimplifyingRules, AddWideningRules, AddAttentionExpandingRules,
-                    AddLineLoweringRules, AddDenseLoweringRules, AddQuantizedLoweringRules,
-                    AddSpatialLoweringRules, AddMathLoweringRules}),
+                    AddLineLoweringRules, AddImageLoweringRules, AddDenseLoweringRules,
+                    AddQuantizedLoweringRules, AddSpatialLoweringRules, AddMathLoweringRules}),
       CollectRules({AddSimplifyingRules, AddLayoutRules, AddSpatialLayoutRules}),
       CollectRules({AddSimplifyingRules, AddQuantizedFusionRules, AddDenseFusionRules,
-                    AddDenseAlgebraRules, AddLineFusionRules}),
+                    AddDenseAlgebraRules, AddLineFusionRules, AddImageFusionRules}),
       CollectRules({AddSimplifyingRules, AddMovementFusionRules}),
       CollectRules({AddMathFusionRules})};
   NNMUX_RETURN_IF_ERROR(ApplyRules(graph, *kWidening, EvaluateOnCpu));

@@ -1,6 +1,7 @@
 #include "kernels/math/element_function.h"
 
 #include "graph/operator.h"
+#include "kernels/math/element_wide.h"
 
 namespace nnmux {
 namespace {
@@ -32,7 +33,8 @@ ElementFunction FindNamed(std::string_view name, ElementType type) {
       if (const ElementFunction function = table(name)) return function;
     }
   }
-  return FindScalarFunction(name, type);
+  const ElementFunction wide = FindWideFunction(name, type);
+  return wide ? wide : FindScalarFunction(name, type);
 }
 
 }  // namespace

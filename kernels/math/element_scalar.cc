@@ -1,5 +1,4 @@
-// Element-wise operators in plain C++: all of them for float64, integers and bool, and the cold
-// ones for float32.
+// Element-wise operators in plain C++: those that have no vector form for their type.
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -189,15 +188,8 @@ ElementFunction ForColdFloat(std::string_view name) {
   return {};
 }
 
-// libm's takes four times as long as its exp, which serves where little cancels.
-double Tanh(double x) {
-  if (std::abs(x) < 0.125) return std::tanh(x);
-  return std::copysign(1 - 2 / (std::exp(2 * std::abs(x)) + 1), x);
-}
-
 ElementFunction ForDoubleActivation(std::string_view name) {
   using T = double;
-  if (name == "Tanh") return Slow<T>([](T x) { return Tanh(x); });
   if (name == "Sigmoid") return Slow<T>([](T x) { return 1 / (1 + std::exp(-x)); });
   if (name == "Softplus") return Slow<T>([](T x) { return Softplus(x); });
   if (name == "Softsign") return Slow<T>([](T x) { return x / (1 + std::abs(x)); });
@@ -255,15 +247,9 @@ ElementFunction ForDouble(std::string_view name) {
   return ForDoubleActivation(name);
 }
 
-// 0 or 1. A minimum takes fewer vector instructions than a comparison does.
-Byte Bit(Byte truth) { return std::min<Byte>(truth, 1); }
-
 ElementFunction ForBool(std::string_view name) {
   using T = Byte;
   if (name == "Not") return ElementLoop<T>([](T x) -> T { return x == 0; });
-  if (name == "And") return ElementLoop<T, T>([](T a, T b) { return Bit(std::min(a, b)); });
-  if (name == "Or") return ElementLoop<T, T>([](T a, T b) { return Bit(a | b); });
-  if (name == "Xor") return ElementLoop<T, T>([](T a, T b) -> T { return Bit(a) ^ Bit(b); });
   if (name == "Equal") return ElementLoop<T, T>([](T a, T b) -> T { return (a != 0) == (b != 0); });
   return {};
 }

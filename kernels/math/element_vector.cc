@@ -5,9 +5,9 @@
 #define HWY_TARGET_INCLUDE "kernels/math/element_vector.cc"
 #include <hwy/foreach_target.h>  // Must come before the other per-target headers.
 
+#include "kernels/math/element_run-inl.h"
 #include "kernels/math/fold-inl.h"
 #include "kernels/simd/math-inl.h"
-#include "kernels/simd/partial-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace nnmux::HWY_NAMESPACE {
@@ -23,28 +23,14 @@ constexpr double kStreaming = 0.1;
 constexpr double kDividing = 0.25;
 constexpr double kTranscendental = 0.5;
 
-template <class Function, size_t... kInput>
-void Run(const ElementBlock& block) {
-  const Parameters parameters = block.parameters;
-  const float* const inputs[] = {static_cast<const float*>(block.inputs[kInput])...};
-  auto* output = static_cast<float*>(block.output);
-  ForEachVector(kD, block.count, [&](size_t at, size_t lanes) NNMUX_SIMD_LAMBDA {
-    StoreUpTo(Function()(LoadUpTo(kD, inputs[kInput] + at, lanes)..., parameters), kD, output + at,
-              lanes);
-  });
-}
-
 // An ElementFunction that computes `expression` of the vector x, or of x and y, with parameters p.
-#define NNMUX_UNARY(nanoseconds, expression)                                                 \
-  Loop<0>([](V x, [[maybe_unused]] Parameters p) NNMUX_SIMD_LAMBDA { return (expression); }, \
-          nanoseconds)
-#define NNMUX_BINARY(nanoseconds, expression) \
-  Loop<0, 1>([](V x, V y, Parameters) NNMUX_SIMD_LAMBDA { return (expression); }, nanoseconds)
-
-template <size_t... kInput, class Function>
-ElementFunction Loop(Function, double nanoseconds) {
-  return {Run<Function, kInput...>, nanoseconds};
-}
+#define NNMUX_UNARY(nanoseconds, expression)                           \
+  VectorLoop<float, 0>([](V x, [[maybe_unused]] Parameters p)          \
+                           NNMUX_SIMD_LAMBDA { return (expression); }, \
+                       nanoseconds)
+#define NNMUX_BINARY(nanoseconds, expression)                                                  \
+  VectorLoop<float, 0, 1>([](V x, V y, Parameters) NNMUX_SIMD_LAMBDA { return (expression); }, \
+                          nanoseconds)
 
 HWY_INLINE V All(float value) { return hn::Set(kD, value); }
 
@@ -100,9 +86,10 @@ ElementFunction FindArithmetic(std::string_view name) {
 
 ElementFunction FindActivation(std::string_view name) {
   if (name == "Clip") {
-    return Loop<0, 1, 2>([](V x, V low, V high, Parameters)
-                             NNMUX_SIMD_LAMBDA { return AtMost(AtLeast(x, low), high); },
-                         kStreaming);
+    return VectorLoop<float, 0, 1, 2>(
+        [](V x, V low, V high, Parameters)
+            NNMUX_SIMD_LAMBDA { return AtMost(AtLeast(x, low), high); },
+        kStreaming);
   }
   if (name == "Relu") return NNMUX_UNARY(kStreaming, AtLeast(x, All(0)));
   if (name == "LeakyRelu") return NNMUX_UNARY(kStreaming, LeakyRelu(kD, x, p.alpha));

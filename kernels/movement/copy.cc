@@ -96,6 +96,11 @@ void Cut(const CopyRegion& region, size_t first_axis, int64_t wanted, bool may_r
   constexpr int64_t kEvenEnough = 4;
   if (wanted <= 1 || first_axis == region.axes.size()) return parts.push_back(region);
   const CopyAxis axis = region.axes[first_axis];
+  if (first_axis + 2 == region.axes.size() && axis.from == 1 && region.axes.back().to == 1 &&
+      region.axes.back().extent >= wanted * axis.extent) {
+    // A transposition of many short input rows. Each part would otherwise fetch a little of all.
+    return Cut(region, first_axis + 1, wanted, may_refine, parts);
+  }
   const int64_t grain = axis.from == 1 || axis.to == 1 ? kContiguousGrain : 1;
   const int64_t grains = std::max<int64_t>(axis.extent / grain, 1);
   if (may_refine && grains > wanted && grains % wanted != 0 && grains < kEvenEnough * wanted) {

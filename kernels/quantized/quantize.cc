@@ -74,9 +74,36 @@ HWY_INLINE int64_t ConvertVectors(D floats, const Task& task, const Run run, int
   return at;
 }
 
+// The same for bytes with one scale. Narrowing four vectors at once costs no more than one.
+template <typename T>
+HWY_INLINE int64_t QuantizeToWholeVectors(const Task& task, const Run run) {
+  constexpr int kOffset = std::is_signed_v<T> ? 128 : 0;
+  const float* input = task.input<float>(0) + run.first;
+  uint8_t* output = task.output<uint8_t>() + run.first;
+  const FloatVector scale = hn::Set(kFloats, task.input<float>(1)[run.first_scale]);
+  const IntVector zero_level =
+      hn::Set(kInts, kOffset + (task.inputs[2] != nullptr ? task.input<T>(2)[run.first_scale] : 0));
+  int64_t at = 0;
+  for (; at + 4 * kLanes <= run.count; at += 4 * kLanes) {
+    IntVector levels[4];
+#pragma GCC unroll 4
+    for (int v = 0; v < 4; ++v) {
+      levels[v] = NearestSteps(hn::LoadU(kFloats, input + at + v * kLanes), scale) + zero_level;
+    }
+    const ByteVector bytes = NarrowBlocks(levels[0], levels[1], levels[2], levels[3]);
+    hn::StoreU(TransposeLanes<kLanes / 4>(hn::Xor(bytes, hn::Set(kBytes, kOffset))), kBytes,
+               output + at);
+  }
+  return at;
+}
+
 template <bool kQuantize, typename T>
 void Convert(const Task& task, const Run& run) {
-  const int64_t done = ConvertVectors<kQuantize, T>(hn::ScalableTag<float>(), task, run, 0);
+  int64_t done = 0;
+  if constexpr (kQuantize && sizeof(T) == 1) {
+    if (!run.varies) done = QuantizeToWholeVectors<T>(task, run);
+  }
+  done = ConvertVectors<kQuantize, T>(hn::ScalableTag<float>(), task, run, done);
   ConvertVectors<kQuantize, T>(hn::CappedTag<float, 1>(), task, run, done);
 }
 

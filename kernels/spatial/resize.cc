@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "kernels/movement/copy_plane.h"
 #include "kernels/spatial/element_step.h"
 #include "kernels/spatial/resize_pass.h"
 #include "kernels/spatial/spatial.h"
@@ -13,13 +14,6 @@ namespace {
 
 using enum ElementType;
 
-template <int64_t kRepeats, typename Word>
-void Repeat(const Word* __restrict from, int64_t count, Word* __restrict to) {
-  for (int64_t at = 0; at < count; ++at) {
-    for (int64_t copy = 0; copy < kRepeats; ++copy) to[at * kRepeats + copy] = from[at];
-  }
-}
-
 // Word is any type of the elements' size.
 template <typename Word>
 [[gnu::flatten]] void CopyNearest(const ResizePass& pass, const void* source, void* target,
@@ -28,7 +22,11 @@ template <typename Word>
   const int64_t inner = pass.inner;
   const int64_t repeats = pass.repeats;
   const auto outside = static_cast<Word>(pass.extrapolation_bits);
-  pass.ForEachRun(begin, end, [=](int64_t block, int64_t output, int64_t at, int64_t count) {
+  // Repeats each element of a run. All runs but a task's first and last are equally long.
+  constexpr int64_t kSize = sizeof(Word);
+  CopyPlane plane{{0, kSize, repeats * kSize}, {repeats, 0, kSize}, kSize};
+  PlaneCopier repeat = nullptr;
+  pass.ForEachRun(begin, end, [&](int64_t block, int64_t output, int64_t at, int64_t count) {
     Word* to = static_cast<Word*>(target) + at;
     if (positions[output] == ResizeTaps::kOutside) [[unlikely]] {
       std::fill_n(to, count, outside);
@@ -36,9 +34,17 @@ template <typename Word>
     }
     const auto* from = static_cast<const Word*>(source);
     const int64_t start = block + positions[output] * inner;
-    if (repeats == 2) return Repeat<2>(from + start / 2, count / 2, to);
-    if (repeats == 4) return Repeat<4>(from + start / 4, count / 4, to);
-    std::memcpy(to, from + start, count * sizeof(Word));
+    if (repeats == 1) {
+      std::memcpy(to, from + start, count * kSize);
+      return;
+    }
+    // Repeats are 2 or 4, and a division would take as long as a short run.
+    const int64_t shift = repeats / 2;
+    if (std::exchange(plane.outer.extent, count >> shift) != count >> shift) {
+      repeat = ChoosePlaneCopier(plane);
+    }
+    repeat(plane, reinterpret_cast<const std::byte*>(from + (start >> shift)),
+           reinterpret_cast<std::byte*>(to));
   });
 }
 

@@ -162,6 +162,17 @@ TEST(ConvTest, TransposedLongLinesMatchReference) {
   Check(dice, "ConvTranspose", {1, 2, 3, 90}, {2, 33, 2, 2}, {{"strides", Ints{2, 3}}});
 }
 
+TEST(ConvTest, TransposedWithoutOverlapsMatchesReference) {
+  Dice dice(12);
+  for (int round = 0; round < 16; ++round) {
+    const Ints kernel = {dice.Between(1, 3), dice.Between(1, 4)};
+    const int64_t inputs = dice.Pick({1, 3, 20, 40});
+    Check(dice, "ConvTranspose",
+          {dice.Between(0, 2), inputs, dice.Between(1, 4), dice.Pick({1, 7, 30})},
+          {inputs, dice.Pick({1, 5, 33}), kernel[0], kernel[1]}, {{"strides", kernel}});
+  }
+}
+
 TEST(ConvTest, FirstLayersMatchReference) {
   Dice dice(7);
   for (int round = 0; round < 60; ++round) {

@@ -72,6 +72,29 @@ TEST(PoolTest, AveragePoolMatchesReference) {
   }
 }
 
+TEST(PoolTest, LongRowsArePooledInTheirPlanes) {
+  int planar = 0;
+  for (uint32_t seed = 0; seed < 80; ++seed) {
+    SCOPED_TRACE(seed);
+    Dice dice(seed);
+    const std::string op = seed % 2 == 0 ? "MaxPool" : "AveragePool";
+    Shape shape = {dice.Between(1, 2), dice.Between(1, 3)};
+    Attributes attributes = RandomWindow(dice, shape);
+    shape.back() += dice.Pick({15, 32, 63, 130, 700});
+    if (op == "AveragePool") attributes.Set("count_include_pad", dice.Between(0, 1));
+    const Tensor input = RandomTensor(dice.engine, kFloat32, shape);
+    const Tensor expected = reference::Pool(op, input, attributes)[0];
+    std::vector<StepReport> steps;
+    ForEachSimdTarget([&] {
+      EXPECT_TRUE(
+          Gives(RunNode({op, attributes}, {input}, 1, {}, {.threads = 3, .profile = &steps}),
+                {expected}, op == "MaxPool" ? 0 : 1e-5));
+    });
+    planar += steps.back().op == op ? 1 : 0;
+  }
+  EXPECT_GT(planar, 20);
+}
+
 TEST(PoolTest, LpPoolMatchesReference) { CheckRandomPools("LpPool", kFloat32, 1, "p", 3); }
 
 TEST(PoolTest, GlobalPoolsCoverTheWholeImage) {

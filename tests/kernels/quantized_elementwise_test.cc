@@ -40,7 +40,7 @@ TEST(QuantizeLinear, RoundsToEvenAndSaturates) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   std::vector<float> reals;
   std::vector<int8_t> levels;
-  for (int copy = 0; copy < 5; ++copy) {  // In whole vectors and in the tail.
+  for (int copy = 0; copy < 9; ++copy) {  // In whole vectors and in the tail.
     reals.insert(reals.end(), {1, 3, 5, -1, -3, 1e30F, -1e30F, kInfinity, -kInfinity, NAN, 251});
     levels.insert(levels.end(), {1, 3, 3, 1, -1, 127, -128, 127, -128, 1, 127});
   }

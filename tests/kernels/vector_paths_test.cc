@@ -135,35 +135,45 @@ TEST(Resize, RepeatsTheLastAxisWithinAnotherPass) {
   for (const ElementType type : {kFloat32, kUint8}) {
     const Tensor x = RandomTensor(dice.engine, type, {3, 41, 53}, 0, 200);
     for (const Ints& sizes : {Ints{3, 41, 106}, Ints{3, 82, 212}, Ints{2, 99, 106}}) {
-      EXPECT_TRUE(Gives(RunNode({"Resize"}, {x, std::nullopt, std::nullopt, Tensor::Vector(sizes)},
-                                1, {}, {.threads = 3}),
-                        {reference::Resize(x, {}, {}, sizes, {})}, 0));
+      ForEachSimdTarget([&] {
+        EXPECT_TRUE(
+            Gives(RunNode({"Resize"}, {x, std::nullopt, std::nullopt, Tensor::Vector(sizes)}, 1, {},
+                          {.threads = 3}),
+                  {reference::Resize(x, {}, {}, sizes, {})}, 0));
+      });
     }
   }
 }
 
 TEST(Col2Im, FollowsStridesDilationsAndPads) {
   Dice dice(5);
-  for (int trial = 0; trial < 20; ++trial) {
+  for (int trial = 0; trial < 40; ++trial) {
+    const ElementType type = dice.Pick({kFloat32, kFloat32, kFloat64});
     const int64_t side = dice.Between(7, 90);
-    const int64_t stride = dice.Between(1, 3);
+    const int64_t stride = dice.Pick({1, 1, 1, 2, 3});
     const int64_t dilation = dice.Between(1, 3);
     const int64_t pad = dice.Between(0, 4);
     const int64_t patches = (side + pad - 2 * dilation - 1) / stride + 1;
-    const Tensor x = RandomTensor(dice.engine, kFloat64, {1, 18, patches * patches});
+    Doubles terms(18 * patches * patches);
     Doubles image(2 * side * side);
-    for (int64_t at = 0; at < x.count(); ++at) {
+    for (int64_t at = 0; at < std::ssize(terms); ++at) {
+      // A NaN must not spread to a place that only loads it.
+      terms[at] = dice.OneIn(200) ? NAN : static_cast<double>(dice.Between(-99, 99));
       const int64_t tap = at / (patches * patches);
       const int64_t row = at / patches % patches * stride + tap / 3 % 3 * dilation - pad;
       const int64_t column = at % patches * stride + tap % 3 * dilation - pad;
-      if (row >= 0 && column >= 0) image[(tap / 9 * side + row) * side + column] += x.DoubleAt(at);
+      if (row >= 0 && column >= 0) image[(tap / 9 * side + row) * side + column] += terms[at];
     }
+    const Tensor x = FromDoubles(type, {1, 18, patches * patches}, terms);
     const NodeSpec spec = {"Col2Im",
                            {{"strides", Ints(2, stride)},
                             {"dilations", Ints(2, dilation)},
                             {"pads", Ints{pad, pad, 0, 0}}}};
-    ASSERT_TRUE(Gives(RunNode(spec, {x, Tensor::Vector(Ints(2, side)), Tensor::Vector(Ints(2, 3))}),
-                      {Tensor::Of({1, 2, side, side}, image)}));
+    ForEachSimdTarget([&] {
+      ASSERT_TRUE(
+          Gives(RunNode(spec, {x, Tensor::Vector(Ints(2, side)), Tensor::Vector(Ints(2, 3))}),
+                {FromDoubles(type, {1, 2, side, side}, image)}, 0));
+    });
   }
 }
 
@@ -187,6 +197,46 @@ TEST(MatMul, Float64OfAnySize) {
           Gives(RunNode({"MatMul"}, {a, b}), {Tensor::Of({2, rows, columns}, product)}, 1e-14));
     }
   });
+}
+
+TEST(Tanh, Float64IsAccurateAtAnySize) {
+  Doubles values = {0, 1e-310, -1e-200, 18.7, 18.8, 400, -1e300, INFINITY, -INFINITY, NAN};
+  for (int step = -2000; step <= 2000; ++step)
+    values.insert(values.end(), {step * 1e-4, step * 0.01});
+  ForEachSimdTarget([&] {
+    const Tensor y = RunNode({"Tanh"}, {Tensor::Vector(values)}).value()[0];
+    for (int64_t at = 0; at < y.count(); ++at) {
+      const double wanted = std::tanh(values[at]);
+      if (std::isnan(wanted) && std::isnan(y.DoubleAt(at))) continue;
+      ASSERT_NEAR(y.DoubleAt(at), wanted, 5 * 0x1p-52 * std::abs(wanted)) << values[at];
+    }
+  });
+}
+
+TEST(Logic, TakesAnyBytesAtAnyLength) {
+  Dice dice(7);
+  for (const int64_t length : {1, 15, 64, 65, 191}) {
+    std::vector<uint8_t> a, b;
+    Ints both, either, one;
+    for (int64_t at = 0; at < length; ++at) {
+      const bool x = a.emplace_back(dice.Pick({0, 0, 1, 2, 128, 255})) != 0;
+      const bool y = b.emplace_back(dice.Pick({0, 0, 1, 2, 128, 255})) != 0;
+      both.push_back(x && y ? 1 : 0);
+      either.push_back(x || y ? 1 : 0);
+      one.push_back(x != y ? 1 : 0);
+    }
+    const auto run = [&](const char* op) {
+      const Tensor bytes = RunNode({op}, {Tensor::Copy(kBool, {length}, a.data()),
+                                          Tensor::Copy(kBool, {length}, b.data())})
+                               .value()[0];
+      return Ints(bytes.data<uint8_t>(), bytes.data<uint8_t>() + length);
+    };
+    ForEachSimdTarget([&] {
+      EXPECT_EQ(run("And"), both);
+      EXPECT_EQ(run("Or"), either);
+      EXPECT_EQ(run("Xor"), one);
+    });
+  }
 }
 
 }  // namespace

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "kernels/math/element_function.h"
+
+namespace nnmux {
+
+// The table behind FindElementFunction() for vectors of types other than float32.
+ElementFunction FindWideFunction(std::string_view name, ElementType type);
+
+}  // namespace nnmux
