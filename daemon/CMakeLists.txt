@@ -4,6 +4,7 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(libuv REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(libcrypto REQUIRED IMPORTED_TARGET libcrypto)
+pkg_check_modules(libssl REQUIRED IMPORTED_TARGET libssl)
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
@@ -22,10 +23,12 @@ target_link_libraries(nnmux_core PRIVATE nnmux_worker_protocol PkgConfig::promet
 target_compile_definitions(nnmux_core PRIVATE NNMUX_VERSION="${PROJECT_VERSION}")
 nnmux_library(nnmux_local_door DIRS local USES nnmux_core PkgConfig::libuv)
 nnmux_library(nnmux_service DIRS service USES nnmux_local_door PkgConfig::systemd)
-nnmux_library(nnmux_grpc_door DIRS grpc USES nnmux_core nnmux_proto nnmux_health_proto)
+nnmux_library(nnmux_remote DIRS remote USES nnmux_local_door PkgConfig::libssl)
+target_compile_options(nnmux_remote PRIVATE -O1)
+nnmux_library(nnmux_grpc_door DIRS grpc USES nnmux_remote nnmux_proto nnmux_health_proto)
 target_compile_options(nnmux_grpc_door PRIVATE -O1)
 
-add_executable(nnmuxd main.cc process.cc reloader.cc server.cc)
+add_executable(nnmuxd main.cc process.cc reloader.cc server.cc services.cc)
 target_compile_definitions(nnmuxd PRIVATE NNMUX_VERSION="${PROJECT_VERSION}")
 # Reflection registers itself when it is loaded, so nothing refers to it.
 target_link_libraries(nnmuxd PRIVATE nnmux_service nnmux_grpc_door CLI11::CLI11

@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "daemon/log.h"
+#include "daemon/remote/certificates.h"
 #include "daemon/server.h"
 #include "exec/pool.h"
 #include "shm/addresses.h"
@@ -12,7 +13,9 @@ constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
 
 absl::Status Check(const nnmux::Flags& flags) {
-  NNMUX_RETURN_IF_ERROR(nnmux::LoadConfig(flags, nnmux::Machine::Inspect()).status());
+  NNMUX_ASSIGN_OR_RETURN(const nnmux::Config config,
+                         nnmux::LoadConfig(flags, nnmux::Machine::Inspect()));
+  NNMUX_RETURN_IF_ERROR(nnmux::Certificates::Check(config.remote));
   std::cout << flags.config.value_or("") << " is valid\n";
   return absl::OkStatus();
 }
@@ -40,6 +43,13 @@ int main(int argc, char** argv) try {
       ->check(CLI::Range(1, nnmux::Pool::kMaxThreads));
   app.add_option("--models", flags.models, "Serve this folder's .onnx and .tflite files by name")
       ->type_name("DIR");
+  app.add_option("--listen", flags.listen,
+                 "Also serve gRPC over TCP; it needs [remote] or --allow-anonymous")
+      ->type_name("HOST:PORT");
+  app.add_option("--http-listen", flags.http_listen, "Likewise, the Open Inference Protocol's REST")
+      ->type_name("HOST:PORT");
+  app.add_flag("--allow-anonymous", flags.allow_anonymous,
+               "Let anyone who can reach those addresses run the named models");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -26,6 +26,23 @@ void KeepWhatNeedsARestart(const Config& running, Config& wanted) {
   keep("cpu.cores", running.cpu.cores, wanted.cpu.cores);
   keep("cpu.realtime_priority", running.cpu.realtime_priority, wanted.cpu.realtime_priority);
   keep("cpu.lock_memory", running.cpu.lock_memory, wanted.cpu.lock_memory);
+  const RemoteConfig& remote = running.remote;
+  keep("remote.listen", remote.listen, wanted.remote.listen);
+  keep("remote.http_listen", remote.http_listen, wanted.remote.http_listen);
+  keep("remote.connections", remote.connections, wanted.remote.connections);
+  keep("remote.message_size", remote.message_size, wanted.remote.message_size);
+  keep("remote.handshake_timeout", remote.handshake_timeout, wanted.remote.handshake_timeout);
+  keep("remote.request_timeout", remote.request_timeout, wanted.remote.request_timeout);
+}
+
+// A listener cannot take up or give up TLS, and the credentials in `wanted` count on what it says.
+absl::Status CheckTls(const RemoteConfig& running, const RemoteConfig& wanted) {
+  if (!running.enabled()) return absl::OkStatus();
+  if (running.has_tls() != wanted.has_tls() ||
+      running.tls.client_ca.empty() != wanted.tls.client_ca.empty()) {
+    return Invalid("adding or removing remote.certificate or remote.client_ca needs a restart");
+  }
+  return Certificates::Check(wanted);
 }
 
 void Conclude(Severity severity, std::string_view outcome) {
@@ -67,6 +84,7 @@ void Reloader::Request() try {
 
 absl::StatusOr<Reloader::Prepared> Reloader::Prepare(const TenantSockets& current) const {
   NNMUX_ASSIGN_OR_RETURN(Config config, LoadConfig(flags_, Machine::Inspect()));
+  NNMUX_RETURN_IF_ERROR(CheckTls(config_.remote, config.remote));
   NNMUX_ASSIGN_OR_RETURN(TenantSockets sockets, current.Successors(config.tenants));
   absl::Status status = ConfigureCore(core_, config);
   if (status.ok()) status = sockets.ChangeAccessFrom(current);
@@ -85,6 +103,7 @@ void Reloader::Finish() {
     KeepWhatNeedsARestart(config_, prepared->config);
     config_ = std::move(prepared->config);
     listeners_.Commit(std::move(prepared->sockets), config_.tenants);
+    access_.Configure(config_);
     Conclude(Severity::kInfo,
              flags_.config ? Cat("reloaded ", Printable(*flags_.config)) : "reloaded");
   } else {

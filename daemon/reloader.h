@@ -4,6 +4,7 @@
 
 #include "daemon/config/config_file.h"
 #include "daemon/local/listeners.h"
+#include "daemon/remote/remote_access.h"
 
 namespace nnmux {
 
@@ -14,14 +15,20 @@ absl::Status ConfigureCore(Core& core, const Config& config);
 // and tells systemd. It lives on the event loop, and does what can block on another thread.
 class Reloader {
  public:
-  Reloader(Core& core, Listeners& listeners, Flags flags, Config config)
-      : core_(core), listeners_(listeners), flags_(std::move(flags)), config_(std::move(config)) {}
+  Reloader(Core& core, Listeners& listeners, RemoteAccess& access, Flags flags, Config config)
+      : core_(core),
+        listeners_(listeners),
+        access_(access),
+        flags_(std::move(flags)),
+        config_(std::move(config)) {}
 
   absl::Status Start(EventLoop& loop);
   // If a reload is in progress, another follows it.
   void Request();
   // Abandons the reload in progress, and ignores further requests.
   void Stop();
+
+  const Config& config() const { return config_; }
 
  private:
   struct Prepared {
@@ -34,6 +41,7 @@ class Reloader {
 
   Core& core_;
   Listeners& listeners_;
+  RemoteAccess& access_;
   const Flags flags_;
   Config config_;  // In force. It does not change while `pending_` is valid.
   UniqueFd prepared_;

@@ -11,6 +11,7 @@
 #include "daemon/log.h"
 #include "daemon/process.h"
 #include "daemon/reloader.h"
+#include "daemon/remote/tcp_listener.h"
 #include "daemon/service/activation.h"
 #include "daemon/service/notify.h"
 #include "daemon/service/watchdog.h"
@@ -55,7 +56,7 @@ absl::Status ListenForAdministrator(const Config& config, std::shared_ptr<Socket
   Log(Severity::kInfo, Cat("administration socket: ", Printable(path)));
   bool exposed = IsInFolderOf(config.socket, path);
   for (const auto& [name, tenant] : config.tenants.sockets)
-    exposed |= IsInFolderOf(tenant.path, path);
+    exposed |= !tenant.path.empty() && IsInFolderOf(tenant.path, path);
   if (exposed) {
     Log(Severity::kWarning,
         "that is in a client socket's folder, so give containers no more than the socket");
@@ -76,15 +77,26 @@ absl::Status Listen(const Config& config, ActivatedSockets activated, Listeners&
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::unique_ptr<TcpListener>> ListenForRemoteGrpc(const RemoteConfig& config,
+                                                                 EventLoop& loop,
+                                                                 GrpcServer& grpc) {
+  if (config.listen.empty()) return nullptr;
+  NNMUX_ASSIGN_OR_RETURN(UniqueFd socket, ListenOnTcp(config.listen, "gRPC", config));
+  return std::make_unique<TcpListener>(
+      loop, std::move(socket), grpc.remote_connections(),
+      [&](UniqueFd connection) { grpc.ServeRemote(std::move(connection)); });
+}
+
 absl::Status ServeUntilDrained(const Flags& flags, const Config& config, ActivatedSockets activated,
-                               Core& core, GrpcServer& grpc) {
+                               Core& core, RemoteAccess& access, GrpcServer& grpc) {
   NNMUX_ASSIGN_OR_RETURN(const std::unique_ptr<EventLoop> loop, EventLoop::Create());
   Listeners listeners(core, *loop, [&](UniqueFd connection) { grpc.Serve(std::move(connection)); });
-  Reloader reloader(core, listeners, flags, config);
+  Reloader reloader(core, listeners, access, flags, config);
   NNMUX_RETURN_IF_ERROR(reloader.Start(*loop));
   const auto stop = [&] { loop->Stop(); };
   const EventLoop::Watch signals[] = {loop->OnSignal(SIGTERM, stop), loop->OnSignal(SIGINT, stop),
                                       loop->OnSignal(SIGHUP, [&] { reloader.Request(); })};
+  NNMUX_ASSIGN_OR_RETURN(const auto tcp, ListenForRemoteGrpc(config.remote, *loop, grpc));
   NNMUX_RETURN_IF_ERROR(Listen(config, std::move(activated), listeners));
   std::optional<Watchdog> watchdog;
   if (const auto timeout = WatchdogTimeout(); timeout > 0s) {
@@ -98,10 +110,20 @@ absl::Status ServeUntilDrained(const Flags& flags, const Config& config, Activat
 
   NotifyStopping();
   reloader.Stop();
+  if (const auto delay = reloader.config().remote.drain_delay;
+      config.remote.enabled() && delay > 0s) {
+    // Load balancers need time to notice, and until then they send work.
+    access.AnnounceDrain();
+    grpc.UpdateHealth();
+    const EventLoop::Watch noticed = loop->Every(delay, stop);
+    loop->Run();  // A second signal cuts it short.
+  }
+  if (tcp) tcp->StopListening();
   listeners.StopListening();
   core.inbox->Flush();  // What was sent before the signal still runs.
   core.activity.BeginDrain();
-  grpc.AnnounceDrain();
+  access.AnnounceDrain();
+  grpc.UpdateHealth();
   const EventLoop::Watch deadline = loop->Every(kLongestDrain, stop);
   const EventLoop::Watch check = loop->Every(kDrainCheck, [&] {
     if (core.activity.idle()) stop();
@@ -120,6 +142,7 @@ absl::Status RunServer(Flags flags) {
   if (activated.admin != nullptr) flags.admin_socket = activated.admin->path();
   const Machine machine = Machine::Inspect();
   NNMUX_ASSIGN_OR_RETURN(const Config config, LoadConfig(flags, machine));
+  NNMUX_RETURN_IF_ERROR(Certificates::Check(config.remote));
   SetUpProcess(config.cpu);
   NNMUX_ASSIGN_OR_RETURN(const std::unique_ptr<Core> core, Core::Create(config.cpu));
   if (const absl::Status& fifo = core->pool->fifo_status(); !fifo.ok()) {
@@ -128,9 +151,12 @@ absl::Status RunServer(Flags flags) {
             " (give it CAP_SYS_NICE or LimitRTPRIO, or set cpu.realtime_priority = 0)"));
   }
   NNMUX_RETURN_IF_ERROR(ConfigureCore(*core, config));
+  RemoteAccess access(core->tenants);
+  access.Configure(config);
   NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<GrpcServer> grpc,
-                         GrpcServer::Start(*core, machine.memory));
-  absl::Status status = ServeUntilDrained(flags, config, std::move(activated), *core, *grpc);
+                         GrpcServer::Start(*core, access, config.remote, machine.memory));
+  absl::Status status =
+      ServeUntilDrained(flags, config, std::move(activated), *core, access, *grpc);
   grpc.reset();
   // Every session has ended by now, which cancelled its runs.
   while (!core->activity.idle()) std::this_thread::sleep_for(kDrainCheck);

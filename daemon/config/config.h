@@ -107,6 +107,10 @@ struct TenantRules {
   // Patterns of the named models that it sees.
   std::vector<std::string> models = {"*"};
   Limits limits;
+  // What makes a remote client this tenant: any of these bearer tokens, or a verified certificate
+  // with any of these names.
+  std::vector<std::string> tokens;
+  std::vector<std::string> certificate_names;
 };
 
 // Who may connect to a socket.
@@ -118,7 +122,7 @@ struct SocketAccess {
 };
 
 struct TenantSocket {
-  std::string path;
+  std::string path;  // Empty for a tenant whose clients are all remote.
   SocketAccess access = {.mode = 0660};
   TenantRules rules;
 };
@@ -135,11 +139,42 @@ struct TenantsConfig {
   TenantRules everyone;  // For each user that `users` does not have.
   std::map<uid_t, TenantRules> users;
   std::map<std::string, TenantSocket> sockets;  // By name.
+  TenantRules anonymous;                        // For remote clients without credentials.
   Limit total_fds;                              // For all tenants together.
 };
 
 // The tenant of the administration socket. No other may have the name.
 inline constexpr char kAdministrator[] = "admin";
+
+// The tenant of all remote clients without credentials.
+inline constexpr char kAnonymous[] = "remote:anonymous";
+
+// PEM files. Without a certificate there is no TLS.
+struct TlsFiles {
+  bool operator==(const TlsFiles&) const = default;
+
+  std::string certificate;  // The daemon's own, and then its chain.
+  std::string key;
+  std::string client_ca;  // Empty if clients are not asked for certificates.
+};
+
+struct RemoteConfig {
+  bool enabled() const { return !listen.empty() || !http_listen.empty(); }
+  bool has_tls() const { return !tls.certificate.empty(); }
+
+  // Each is HOST:PORT, or empty.
+  std::string listen;       // gRPC.
+  std::string http_listen;  // REST.
+  bool allow_anonymous = false;
+  TlsFiles tls;
+  int connections = 1024;  // To each of the two addresses.
+  uint64_t message_size = uint64_t{256} << 20;
+  std::chrono::milliseconds handshake_timeout = std::chrono::seconds(10);
+  // For a request to arrive, or its answer to be taken.
+  std::chrono::milliseconds request_timeout = std::chrono::seconds(60);
+  // How long a stopping daemon reports NOT_SERVING before it refuses work.
+  std::chrono::milliseconds drain_delay{0};
+};
 
 struct Config {
   std::string socket;
@@ -149,6 +184,7 @@ struct Config {
   OpsConfig ops;
   BuffersConfig buffers;
   MetricsConfig metrics;
+  RemoteConfig remote;
   TenantsConfig tenants;
   WorkersConfig workers;
 };

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "daemon/config/remote_table.h"
 #include "daemon/config/tenant_tables.h"
 #include "daemon/config/units.h"
 #include "daemon/config/worker_tables.h"
@@ -69,13 +69,7 @@ BuffersConfig ReadBuffers(const TomlTable& table) {
 
 MetricsConfig ReadMetrics(const TomlTable& table) {
   MetricsConfig metrics;
-  table.Text("listen", R"(HOST:PORT, such as "127.0.0.1:9464")", [&](const std::string& text) {
-    metrics.listen = text;
-    const size_t colon = text.rfind(':');
-    uint32_t port = 0;
-    return text.empty() || (colon != std::string::npos && colon > 0 &&
-                            absl::SimpleAtoi(text.substr(colon + 1), &port) && port <= UINT16_MAX);
-  });
+  ReadAddress(table, "listen", metrics.listen);
   return metrics;
 }
 
@@ -94,9 +88,11 @@ absl::StatusOr<Config> LoadConfig(const Flags& flags, const Machine& machine) {
   config.models = ReadModels(file.Table("models"), flags);
   config.buffers = ReadBuffers(file.Table("buffers"));
   config.metrics = ReadMetrics(file.Table("metrics"));
+  config.remote = ReadRemoteTable(file.Table("remote"), flags);
   config.tenants = ReadTenantTables(file, config, machine);
   config.workers = ReadWorkerTables(file);
   NNMUX_RETURN_IF_ERROR(file.Finish());
+  NNMUX_RETURN_IF_ERROR(CheckRemote(config));
   if (config.socket.empty()) return Invalid("--socket is empty; expected a path");
   if (CanonicalSocketPath(config.admin_socket) == CanonicalSocketPath(config.socket)) {
     return Invalid("the administration socket is ", Quoted(config.admin_socket),

@@ -15,6 +15,9 @@ struct Flags {
   std::optional<std::string> admin_socket;
   std::optional<int> threads;
   std::optional<std::string> models;
+  std::optional<std::string> listen;
+  std::optional<std::string> http_listen;
+  bool allow_anonymous = false;
 };
 
 // The defaults for `machine`, then the file if there is one, then the flags. A mistake is reported

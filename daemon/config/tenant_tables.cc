@@ -9,6 +9,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
+#include "daemon/config/remote_table.h"
 #include "shm/addresses.h"
 
 namespace nnmux {
@@ -108,10 +109,24 @@ TenantRules ReadRules(const TomlTable& table, const std::string& name, TenantRul
   return rules;
 }
 
-void ReadUsers(const TomlTable& users, TenantsConfig& config) {
+TenantRules ReadAnonymous(const TomlTable& table, TenantRules defaults) {
+  // With its threads for refusals, it leaves most of the remote ones to those with credentials.
+  constexpr uint64_t kCalls = 256;
+  if (defaults.limits.calls.value > kCalls) defaults.limits.calls = {kCalls};
+  TenantRules rules = ReadRules(table, "remote.anonymous", std::move(defaults));
+  rules.highest_priority = rules.highest_priority.value_or(Priority::kNormal);
+  if (rules.highest_priority == Priority::kRealtime) {
+    table.Refuse(table.Has("highest_priority") ? "highest_priority" : "priority",
+                 R"("normal" or "background")");
+  }
+  return rules;
+}
+
+void ReadUsers(const TomlTable& users, CredentialsReader& credentials, TenantsConfig& config) {
   for (const std::string& name : users.Keys()) {
-    const TenantRules rules =
+    TenantRules rules =
         ReadRules(users.Table(name), Cat("users.", Printable(name)), config.everyone);
+    credentials.Read(users.Table(name), rules);
     const std::optional<uid_t> uid = IdOf(name, getpwnam_r, &passwd::pw_uid);
     if (!uid) {
       users.Refuse(name, "it to be named after a user of this machine, or a uid");
@@ -136,7 +151,8 @@ bool ParseMode(const std::string& text, mode_t& mode) {
   return error == std::errc() && end == text.data() + text.size() && mode <= 0777;
 }
 
-void ReadSockets(const TomlTable& tenants, std::set<std::string> taken, TenantsConfig& config) {
+void ReadSockets(const TomlTable& tenants, std::set<std::string> taken,
+                 CredentialsReader& credentials, TenantsConfig& config) {
   for (const std::string& name : tenants.Keys()) {
     const TomlTable table = tenants.Table(name);
     if (!IsTenantName(name)) {
@@ -146,7 +162,8 @@ void ReadSockets(const TomlTable& tenants, std::set<std::string> taken, TenantsC
     TenantSocket& socket = config.sockets[name];
     table.Path("socket", socket.path);
     socket.path = socket.path.empty() ? "" : CanonicalSocketPath(socket.path);
-    if (socket.path.empty() || !taken.insert(socket.path).second) {
+    const bool is_remote = table.Has("token_file") || table.Has("certificate_names");
+    if (socket.path.empty() ? !is_remote : !taken.insert(socket.path).second) {
       table.Refuse("socket", "the path of a socket for this tenant alone");
     }
     table.Text("mode", R"(permissions in octal and in quotes, such as "0660")",
@@ -154,6 +171,7 @@ void ReadSockets(const TomlTable& tenants, std::set<std::string> taken, TenantsC
     std::string group;
     ReadGroup(table, group, socket.access.group);
     socket.rules = ReadRules(table, Cat("tenants.", name), config.everyone);
+    credentials.Read(table, socket.rules);
     // Who connects, and with which groups, makes no difference.
     socket.rules.highest_priority = socket.rules.highest_priority.value_or(Priority::kNormal);
   }
@@ -169,10 +187,12 @@ TenantsConfig ReadTenantTables(const TomlTable& file, const Config& config,
                         .everyone = {.limits = DefaultLimits(machine)},
                         .total_fds = {shared_fds, "the daemon's RLIMIT_NOFILE"}};
   ReadLimits(file.Table("limits"), "limits", tenants.everyone.limits);
-  ReadUsers(file.Table("users"), tenants);
+  tenants.anonymous = ReadAnonymous(file.Table("remote").Table("anonymous"), tenants.everyone);
+  CredentialsReader credentials;
+  ReadUsers(file.Table("users"), credentials, tenants);
   ReadSockets(file.Table("tenants"),
               {CanonicalSocketPath(config.socket), CanonicalSocketPath(config.admin_socket)},
-              tenants);
+              credentials, tenants);
   return tenants;
 }
 

@@ -8,7 +8,8 @@
 
 namespace nnmux {
 
-// Reads [realtime], [limits], [users] and [tenants]. `config` has the daemon's own two sockets.
+// Reads [realtime], [limits], [users], [tenants] and [remote.anonymous]. `config` has the daemon's
+// own two sockets.
 TenantsConfig ReadTenantTables(const TomlTable& file, const Config& config, const Machine& machine);
 
 }  // namespace nnmux

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "proto/remote.h"
+
 namespace nnmux {
 
 absl::StatusOr<std::shared_ptr<Session>> SessionTable::Open(Peer peer,
@@ -25,7 +27,9 @@ absl::StatusOr<std::shared_ptr<Session>> SessionTable::Find(const std::string& t
   const auto found = by_token_.find(token);
   if (found == by_token_.end() || found->second->peer().uid != caller.uid ||
       found->second->peer().tenant != caller.tenant) {
-    return absl::UnauthenticatedError(Cat("the token names no open session of uid ", caller.uid));
+    return absl::UnauthenticatedError(
+        Cat(kNoSuchSession, caller.is_remote() ? Cat("tenant ", Quoted(caller.tenant->name))
+                                               : Cat("uid ", caller.uid)));
   }
   return found->second;
 }

@@ -52,8 +52,9 @@ void Rights::Set(const TenantRules& rules, const RealtimeConfig& realtime,
   highest_priority_ =
       rules.highest_priority.value_or(own ? Priority::kRealtime : Priority::kNormal);
   realtime_group_ = by_identity ? realtime.gid.value_or(kNoGroup) : kNoGroup;
-  remedy_ = by_identity
-                ? HowToGetRealtime(realtime, *user)
+  remedy_ = by_identity ? HowToGetRealtime(realtime, *user)
+            : rules.table == "remote.anonymous"
+                ? "connect with a token or a client certificate"
                 : Cat("raise ", rules.table, ".highest_priority in the daemon's configuration");
   models_ = rules.models;
 }
@@ -100,7 +101,9 @@ void Tenants::ApplyRules(Tenant& tenant, std::optional<uid_t> user) const {
   }
   const TenantRules* rules = &config_.everyone;
   if (user && config_.users.contains(*user)) rules = &config_.users.at(*user);
-  if (!user) {
+  if (tenant.name == kAnonymous) {
+    rules = &config_.anonymous;
+  } else if (!user) {
     if (!config_.sockets.contains(tenant.name)) return;  // Its clients are on their way out.
     rules = &config_.sockets.at(tenant.name).rules;
   }
@@ -142,6 +145,15 @@ absl::StatusOr<Peer> Tenants::Identify(int socket) {
   }
   peer.tenant = name.empty() ? FindOrAdd(Cat("uid:", peer.uid), peer.uid) : FindOrAdd(name, {});
   return peer;
+}
+
+absl::StatusOr<Peer> Tenants::IdentifyRemote(const std::string& name, std::optional<uid_t> user) {
+  const std::lock_guard lock(mutex_);
+  if (user) return Peer{.uid = Peer::kRemote, .tenant = FindOrAdd(Cat("uid:", *user), user)};
+  if (name != kAnonymous && !config_.sockets.contains(name)) {
+    return absl::UnauthenticatedError(Cat("there is no longer a tenant ", Quoted(name)));
+  }
+  return Peer{.uid = Peer::kRemote, .tenant = FindOrAdd(name, {})};
 }
 
 std::vector<std::shared_ptr<const Tenant>> Tenants::List() const {

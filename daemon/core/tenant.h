@@ -36,9 +36,9 @@ class Rights {
   std::vector<std::string> models_ = {"*"};
 };
 
-// A user, all the clients of a socket that is configured as a tenant, or the administrator.
+// A user, a tenant of the configuration, the anonymous remote clients, or the administrator.
 struct Tenant {
-  const std::string name;  // "uid:1000", the socket's name in the configuration, or kAdministrator.
+  const std::string name;  // "uid:1000", a name in [tenants], kAnonymous or kAdministrator.
   const std::shared_ptr<Account> limits = std::make_shared<Account>();
   const std::shared_ptr<TimeAccount> cpu_time = std::make_shared<TimeAccount>();
   // Its calls that come without a session count as one client.
@@ -46,8 +46,13 @@ struct Tenant {
   Rights rights;
 };
 
-// Who is at the other end of a socket, on the kernel's word.
+// Who is at the other end of a connection: on the kernel's word, or by a remote one's credentials.
 struct Peer {
+  static constexpr uid_t kRemote = -1;
+
+  bool is_remote() const { return uid == kRemote; }
+  // If so, it may use named models only.
+  bool is_anonymous() const { return tenant->name == kAnonymous; }
   // These two follow reloads, and neither lock nor allocate.
   Priority default_priority() const;
   Priority highest_priority() const;
@@ -80,6 +85,8 @@ class Tenants {
 
   // `socket` is a connection that one of those accepted.
   absl::StatusOr<Peer> Identify(int socket);
+  // A remote client, of the tenant of `user` or else of the one named `name`.
+  absl::StatusOr<Peer> IdentifyRemote(const std::string& name, std::optional<uid_t> user);
   // Those that have a client.
   std::vector<std::shared_ptr<const Tenant>> List() const;
 

@@ -11,17 +11,11 @@ namespace nnmux {
 
 grpc::Status ToGrpc(const absl::Status& status);
 
-// The user at the other end of a call's connection.
-absl::StatusOr<Peer> PeerOf(Tenants& tenants, const grpc::ServerContext& context);
-
-// Ends a call's connection, and so every call on it.
-void HangUp(const grpc::ServerContext& context);
-
 // Who is making a blocking call.
 class Caller {
  public:
-  // Checks the call's token, if it has one.
-  static absl::StatusOr<Caller> Identify(Core& core, const grpc::ServerContext& context);
+  Caller(const grpc::ServerContext& context, Requester requester)
+      : context_(&context), requester_(std::move(requester)) {}
 
   const Requester& requester() const { return requester_; }
   const Peer& peer() const { return requester_.peer; }
@@ -36,9 +30,6 @@ class Caller {
   }
 
  private:
-  Caller(const grpc::ServerContext& context, Peer peer)
-      : context_(&context), requester_{std::move(peer)} {}
-
   const grpc::ServerContext* context_;
   Requester requester_;
 };

@@ -231,6 +231,11 @@ absl::Status LoadModel(Core& core, const Caller& caller, const LoadStream& strea
   NNMUX_ASSIGN_OR_RETURN(const auto session, caller.session());
   v1::LoadModelRequest message;
   if (!stream.read(message)) return Invalid("the stream is empty; expected a file or a name");
+  if (message.name().empty() && caller.peer().is_anonymous()) {
+    return absl::PermissionDeniedError(
+        "an anonymous client may use only the daemon's named models; to load a file, connect with "
+        "a token or a client certificate");
+  }
   const std::string label = message.label().empty() ? message.name() : message.label();
   const bool is_upload = message.name().empty();
   Charge charge = session->NewCharge();

@@ -12,9 +12,12 @@
 
 #include "daemon/grpc/calls.h"
 #include "daemon/grpc/held_stream.h"
+#include "daemon/grpc/services.h"
+#include "daemon/grpc/tls_credentials.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "nnmux/v1/nnmux.grpc.pb.h"
 #include "proto/protocol.h"
+#include "proto/remote.h"
 
 namespace nnmux {
 namespace {
@@ -28,17 +31,29 @@ size_t TransportBytes(uint64_t memory) {
   return std::clamp<uint64_t>(memory / 4, uint64_t{2} * kMaxMessageBytes, uint64_t{4} << 30);
 }
 
+// Fewer than all tenants may have together, so that local clients always find some.
+constexpr int kMostRemoteThreads = kMostGrpcThreads / 2;
+// Watchers of health that have no credentials. Each may hold 64 KiB of a question that is not read.
+constexpr int kMostStrangersWatching = 64;
+// For remote clients to take their last answers. Closing a TCP socket can discard them.
+constexpr std::chrono::milliseconds kFarewell(500);
+
 class InferenceService final
     : public v1::Inference::WithAsyncMethod_OpenSession<v1::Inference::Service> {
  public:
-  explicit InferenceService(Core& core) : core_(core) {}
+  explicit InferenceService(Entrance& entrance) : entrance_(entrance) {}
 
   grpc::Status LoadModel(
       ServerContext* context,
       grpc::ServerReaderWriter<v1::LoadModelResponse, v1::LoadModelRequest>* stream) override {
-    const calls::LoadStream both = {
-        [&](v1::LoadModelRequest& message) { return stream->Read(&message); },
-        [&](const v1::LoadModelResponse& message) { return stream->Write(message); }};
+    const calls::LoadStream both = {[&](v1::LoadModelRequest& message) {
+                                      const WaitForClient wait;
+                                      return stream->Read(&message);
+                                    },
+                                    [&](const v1::LoadModelResponse& message) {
+                                      const WaitForClient wait;
+                                      return stream->Write(message);
+                                    }};
     v1::LoadModelResponse last;
     grpc::Status status = Call(calls::LoadModel, context, &both, last.mutable_model());
     if (status.ok()) stream->Write(last);
@@ -102,85 +117,44 @@ class InferenceService final
   grpc::Status Call(Handler handler, ServerContext* context, Question* question, Answer* answer) {
     // A release only ever lightens the daemon, so neither a drain nor a limit refuses it.
     constexpr bool kAlwaysAdmitted = std::is_same_v<Answer, v1::ReleaseResponse>;
-    return ToGrpc(Admit(*context, kAlwaysAdmitted, [&](const Caller& caller) {
-      return handler(core_, caller, *question, *answer);
-    }));
+    return entrance_.Admit(
+        *context,
+        [&](const Caller& caller) { return handler(entrance_.core(), caller, *question, *answer); },
+        kAlwaysAdmitted);
   }
 
-  absl::Status Admit(const ServerContext& context, bool always,
-                     const std::function<absl::Status(const Caller&)>& work) try {
-    NNMUX_ASSIGN_OR_RETURN(const Caller caller, Caller::Identify(core_, context));
-    Charge charge = caller.NewCharge();
-    if (!always) {
-      NNMUX_RETURN_IF_ERROR(core_.activity.Admit());
-      NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kCalls));
+  Entrance& entrance_;
+};
+
+// Both calls are declared as streams, so that they arrive before their question. gRPC would
+// otherwise read a message of any size from a client without credentials.
+class HealthService final : public grpc::Service {
+ public:
+  enum Method { kCheck, kWatch };
+
+  HealthService() {
+    for (const char* name : {"/grpc.health.v1.Health/Check", "/grpc.health.v1.Health/Watch"}) {
+      AddMethod(new grpc::internal::RpcServiceMethod(
+          name, grpc::internal::RpcMethod::BIDI_STREAMING, nullptr));
     }
-    return work(caller);
-  } catch (const std::bad_alloc&) {
-    return OverLimit("the daemon is out of memory");
+    MarkMethodAsync(kCheck);
+    MarkMethodAsync(kWatch);
   }
 
-  Core& core_;
+  using grpc::Service::RequestAsyncBidiStreaming;
 };
 
-class HealthService final : public health::Health::WithAsyncMethod_Watch<health::Health::Service> {
+// One grpc::Server, with its own threads and memory.
+class Server {
  public:
-  explicit HealthService(const Activity& activity) : activity_(activity) {}
+  explicit Server(Entrance& entrance)
+      : entrance_(entrance), inference_(entrance), others_(MoreServices(entrance)) {}
+  ~Server();
 
-  health::HealthCheckResponse StateOf(const std::string& service) const {
-    health::HealthCheckResponse response;
-    const bool known = service.empty() || service == v1::Inference::service_full_name();
-    response.set_status(!known                   ? health::HealthCheckResponse::SERVICE_UNKNOWN
-                        : activity_.Admit().ok() ? health::HealthCheckResponse::SERVING
-                                                 : health::HealthCheckResponse::NOT_SERVING);
-    return response;
-  }
-
-  grpc::Status Check(ServerContext* /*context*/, const health::HealthCheckRequest* request,
-                     health::HealthCheckResponse* response) override {
-    *response = StateOf(request->service());
-    if (response->status() != health::HealthCheckResponse::SERVICE_UNKNOWN) return grpc::Status::OK;
-    return ToGrpc(absl::NotFoundError(Cat("no service is named ", Quoted(request->service()))));
-  }
-
- private:
-  const Activity& activity_;
-};
-
-// Counts a blocking call of any service, reflection too, until its answer has been sent. That is
-// after its handler, and as late as the client likes.
-class CallCounter final : public grpc::Server::GlobalCallbacks {
- public:
-  explicit CallCounter(Core& core) : core_(core) {}
-
-  void PreSynchronousRequest(ServerContext* context) override {
-    core_.activity.Enter();
-    const absl::StatusOr<Peer> peer = PeerOf(core_.tenants, *context);
-    // Even a refusal would hold the thread until the client had read it.
-    if (!peer.ok() || !thread_.emplace(peer->tenant->limits).Add(Resource::kThreads).ok()) {
-      HangUp(*context);
-    }
-  }
-  void PostSynchronousRequest(ServerContext* /*context*/) override {
-    thread_.reset();
-    core_.activity.Leave();
-  }
-
- private:
-  static inline thread_local std::optional<Charge> thread_;
-  Core& core_;
-};
-
-class Server final : public GrpcServer {
- public:
-  explicit Server(Core& core) : core_(core), inference_(core), health_(core.activity) {}
-  ~Server() override;
-
-  absl::Status Start(uint64_t memory);
-  void Serve(UniqueFd connection) override {
-    grpc::AddInsecureChannelFromFd(server_.get(), connection.Release());
-  }
-  void AnnounceDrain() override {
+  // `farewell` is how long its end waits for connections to close.
+  absl::Status Start(grpc::ServerBuilder& builder, std::chrono::milliseconds farewell);
+  grpc::Server* get() const { return server_.get(); }
+  void UpdateHealth() {
     drain_alarm_.Set(queue_.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), &on_drain_);
   }
 
@@ -189,16 +163,20 @@ class Server final : public GrpcServer {
   class HealthStream;
 
   void RunQueue();
+  health::HealthCheckResponse HealthOf(const std::string& service) const;
   void UpdateHealthWatchers();
 
-  Core& core_;
+  Entrance& entrance_;
   InferenceService inference_;
   HealthService health_;
+  const std::vector<NamedService> others_;
+  std::chrono::milliseconds farewell_{0};
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
   std::thread queue_thread_;
   // These are the queue's thread's.
   std::set<HealthStream*> health_watchers_;
+  int strangers_watching_ = 0;
   int streams_ = 0;
   bool stopping_ = false;
   QueueEvent on_drain_ = [this](bool) { UpdateHealthWatchers(); };
@@ -209,24 +187,26 @@ class Server final : public GrpcServer {
 
 // Owns a session for as long as the call lasts.
 class Server::SessionStream final
-    : public HeldStream<v1::OpenSessionRequest, v1::OpenSessionResponse> {
+    : public HeldStream<grpc::ServerAsyncWriter<v1::OpenSessionResponse>, v1::OpenSessionResponse> {
  public:
-  explicit SessionStream(Server& server) : server_(server) {
+  explicit SessionStream(Server& server) : HeldStream(server.entrance_), server_(server) {
     ++server_.streams_;
-    Await(server.inference_, &InferenceService::RequestOpenSession, *server.queue_);
+    server.inference_.RequestOpenSession(&context_, &question_, &io_, server.queue_.get(),
+                                         server.queue_.get(), &on_arrival_);
   }
   ~SessionStream() override {
-    if (session_) server_.core_.sessions.Close(*session_);
+    if (session_) core().sessions.Close(*session_);
     --server_.streams_;
   }
 
  private:
+  Core& core() const { return server_.entrance_.core(); }
   void AwaitNext() override { new SessionStream(server_); }
-  Tenants& tenants() const override { return server_.core_.tenants; }
 
-  absl::Status Begin(const Peer& peer, const v1::OpenSessionRequest& /*question*/) override {
-    NNMUX_RETURN_IF_ERROR(server_.core_.activity.Admit());
-    NNMUX_ASSIGN_OR_RETURN(session_, server_.core_.sessions.Open(peer));
+  absl::Status Begin(const absl::StatusOr<Peer>& peer) override {
+    NNMUX_RETURN_IF_ERROR(peer.status());
+    NNMUX_RETURN_IF_ERROR(core().activity.Admit());
+    NNMUX_ASSIGN_OR_RETURN(session_, core().sessions.Open(*peer));
     v1::OpenSessionResponse answer;
     answer.set_token(session_->token());
     Send(answer);
@@ -234,53 +214,76 @@ class Server::SessionStream final
   }
 
   Server& server_;
+  v1::OpenSessionRequest question_;
   std::shared_ptr<Session> session_;
 };
 
+// A client without credentials is told of the daemon as a whole, whatever it asks.
 class Server::HealthStream final
-    : public HeldStream<health::HealthCheckRequest, health::HealthCheckResponse> {
+    : public HeldStream<
+          grpc::ServerAsyncReaderWriter<health::HealthCheckResponse, health::HealthCheckRequest>,
+          health::HealthCheckResponse> {
  public:
-  explicit HealthStream(Server& server) : server_(server) {
+  HealthStream(Server& server, HealthService::Method method)
+      : HeldStream(server.entrance_), server_(server), method_(method) {
     ++server_.streams_;
-    Await(server.health_, &HealthService::RequestWatch, *server.queue_);
+    server.health_.RequestAsyncBidiStreaming(method, &context_, &io_, server.queue_.get(),
+                                             server.queue_.get(), &on_arrival_);
   }
   ~HealthStream() override {
-    server_.health_watchers_.erase(this);
+    if (server_.health_watchers_.erase(this) != 0 && !charge_) --server_.strangers_watching_;
     --server_.streams_;
   }
 
-  void Update() { Send(server_.health_.StateOf(service_)); }
+  void Update() { Send(server_.HealthOf(question_.service())); }
 
  private:
-  void AwaitNext() override { new HealthStream(server_); }
-  Tenants& tenants() const override { return server_.core_.tenants; }
+  void AwaitNext() override { new HealthStream(server_, method_); }
 
-  absl::Status Begin(const Peer& peer, const health::HealthCheckRequest& question) override {
-    NNMUX_RETURN_IF_ERROR(charge_.emplace(peer.tenant->limits).Add(Resource::kCalls));
-    service_ = question.service();
-    server_.health_watchers_.insert(this);
-    Update();
+  absl::Status Begin(const absl::StatusOr<Peer>& peer) override {
+    const bool watches = method_ == HealthService::kWatch;
+    if (peer.ok()) {
+      if (watches) {
+        NNMUX_RETURN_IF_ERROR(charge_.emplace(peer->tenant->limits).Add(Resource::kCalls));
+      }
+      Receive(question_, [this] { Answer(); });
+      return absl::OkStatus();
+    }
+    if (watches && server_.strangers_watching_ == kMostStrangersWatching) {
+      return OverLimit("over the limit of ", kMostStrangersWatching,
+                       " watchers without credentials");
+    }
+    if (watches) ++server_.strangers_watching_;
+    Answer();
     return absl::OkStatus();
   }
 
+  void Answer() {
+    const health::HealthCheckResponse answer = server_.HealthOf(question_.service());
+    if (method_ == HealthService::kWatch) {
+      server_.health_watchers_.insert(this);
+      Send(answer);
+    } else if (answer.status() == health::HealthCheckResponse::SERVICE_UNKNOWN) {
+      Fail(absl::NotFoundError(Cat("no service is named ", Quoted(question_.service()))));
+    } else {
+      SendLast(answer);
+    }
+  }
+
   Server& server_;
+  const HealthService::Method method_;
+  health::HealthCheckRequest question_;
   std::optional<Charge> charge_;
-  std::string service_;
 };
 
-absl::Status Server::Start(uint64_t memory) {
-  grpc::Server::SetGlobalCallbacks(new CallCounter(core_));
-  grpc::ServerBuilder builder;
+absl::Status Server::Start(grpc::ServerBuilder& builder, std::chrono::milliseconds farewell) {
+  farewell_ = farewell;
   builder.RegisterService(&inference_).RegisterService(&health_);
-  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
-  builder.SetResourceQuota(
-      grpc::ResourceQuota().Resize(TransportBytes(memory)).SetMaxThreads(kMostGrpcThreads));
+  for (const NamedService& other : others_) builder.RegisterService(other.service.get());
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kStreamsPerConnection);
   // A small compressed message could unpack to any size.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
-  // The library reads its connection only during calls, so it would not answer a ping.
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, INT_MAX);
   builder.SetSyncServerOption(grpc::ServerBuilder::CQ_TIMEOUT_MSEC, INT_MAX);
   queue_ = builder.AddCompletionQueue();
   server_ = builder.BuildAndStart();
@@ -291,7 +294,7 @@ absl::Status Server::Start(uint64_t memory) {
 
 Server::~Server() {
   if (!server_) return;
-  server_->Shutdown(std::chrono::system_clock::now());
+  server_->Shutdown(std::chrono::system_clock::now() + farewell_);
   stop_alarm_.Set(queue_.get(), gpr_inf_past(GPR_CLOCK_MONOTONIC), &on_stop_);
   queue_thread_.join();
 }
@@ -299,7 +302,8 @@ Server::~Server() {
 void Server::RunQueue() {
   pthread_setname_np(pthread_self(), "nnmux-grpc");
   new SessionStream(*this);
-  new HealthStream(*this);
+  new HealthStream(*this, HealthService::kCheck);
+  new HealthStream(*this, HealthService::kWatch);
   const auto handle_event = [this] {
     void* event = nullptr;
     bool ok = false;
@@ -314,16 +318,102 @@ void Server::RunQueue() {
   }
 }
 
+health::HealthCheckResponse Server::HealthOf(const std::string& service) const {
+  const bool known = service.empty() || service == v1::Inference::service_full_name() ||
+                     std::any_of(others_.begin(), others_.end(),
+                                 [&](const NamedService& other) { return other.name == service; });
+  health::HealthCheckResponse response;
+  response.set_status(!known                          ? health::HealthCheckResponse::SERVICE_UNKNOWN
+                      : entrance_.access().is_ready() ? health::HealthCheckResponse::SERVING
+                                                      : health::HealthCheckResponse::NOT_SERVING);
+  return response;
+}
+
 void Server::UpdateHealthWatchers() {
   for (HealthStream* watcher : health_watchers_) watcher->Update();
 }
 
+class Servers final : public GrpcServer {
+ public:
+  Servers(Core& core, RemoteAccess& access, const RemoteConfig& remote)
+      : connections_(remote), entrance_(core, access, connections_) {
+    grpc::Server::SetGlobalCallbacks(entrance_.NewCallCounter().release());
+  }
+
+  absl::Status StartLocal(uint64_t memory);
+  absl::Status StartRemote(const RemoteConfig& config, uint64_t memory);
+
+  void Serve(UniqueFd connection) override {
+    grpc::AddInsecureChannelFromFd(local_.get(), connection.Release());
+  }
+  void ServeRemote(UniqueFd connection) override {
+    grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters parameters;
+    parameters.fd = connection.Release();
+    acceptor_->HandleNewConnection(&parameters);
+  }
+  TcpConnections& remote_connections() override { return connections_; }
+  void UpdateHealth() override {
+    if (std::exchange(has_updated_health_, true)) return;
+    local_.UpdateHealth();
+    if (remote_) remote_->UpdateHealth();
+  }
+
+ private:
+  TcpConnections connections_;
+  Entrance entrance_;
+  std::shared_ptr<grpc::ServerCredentials> credentials_;
+  std::optional<Server> remote_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
+  Server local_{entrance_};
+  bool has_updated_health_ = false;
+};
+
+absl::Status Servers::StartLocal(uint64_t memory) {
+  grpc::ServerBuilder builder;
+  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  builder.SetResourceQuota(
+      grpc::ResourceQuota().Resize(TransportBytes(memory)).SetMaxThreads(kMostGrpcThreads));
+  // The library reads its connection only during calls, so it would not answer a ping.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, INT_MAX);
+  return local_.Start(builder, {});
+}
+
+absl::Status Servers::StartRemote(const RemoteConfig& config, uint64_t memory) {
+  grpc::ServerBuilder builder;
+  builder.SetMaxReceiveMessageSize(static_cast<int>(config.message_size));
+  builder.SetResourceQuota(
+      grpc::ResourceQuota().Resize(TransportBytes(memory / 2)).SetMaxThreads(kMostRemoteThreads));
+  const auto set = [&](const char* name, int64_t value) {
+    builder.AddChannelArgument(name, static_cast<int>(value));
+  };
+  set(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, config.handshake_timeout.count());
+  // gRPC acts on it after once or twice as long, give or take a tenth.
+  set(GRPC_ARG_MAX_CONNECTION_IDLE_MS, config.request_timeout.count() * 2 / 5);
+  // Probing would widen the window of calls whose messages nobody has agreed to read.
+  set(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  // A session must not outlive a client whose machine has gone.
+  set(GRPC_ARG_KEEPALIVE_TIME_MS, 3 * int64_t{kKeepaliveMs});
+  set(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 3 * int64_t{kKeepaliveMs});
+  set(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  set(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
+  set(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, kKeepaliveMs / 2);
+  credentials_ = config.has_tls()
+                     ? TlsCredentials(entrance_.access(), !config.tls.client_ca.empty())
+                     : grpc::InsecureServerCredentials();
+  acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+      grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials_);
+  return remote_.emplace(entrance_).Start(builder, kFarewell);
+}
+
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Core& core, uint64_t memory) {
-  auto server = std::make_unique<Server>(core);
-  NNMUX_RETURN_IF_ERROR(server->Start(memory));
-  return server;
+absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Core& core, RemoteAccess& access,
+                                                              const RemoteConfig& remote,
+                                                              uint64_t memory) {
+  auto servers = std::make_unique<Servers>(core, access, remote);
+  NNMUX_RETURN_IF_ERROR(servers->StartLocal(memory));
+  if (!remote.listen.empty()) NNMUX_RETURN_IF_ERROR(servers->StartRemote(remote, memory));
+  return servers;
 }
 
 }  // namespace nnmux

@@ -1,6 +1,5 @@
 #include "daemon/local/acceptor.h"
 
-#include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
@@ -20,14 +19,6 @@ constexpr std::chrono::milliseconds kAcceptPause(100);
 constexpr int kMostRefusals = 16;
 
 constexpr int kSoPassRights = 83;  // Linux 6.16; Debian 12's headers lack it.
-
-// A number that no other socket has ever had, or 0 if `fd` is not a socket.
-uint64_t CookieOf(int fd) {
-  uint64_t cookie = 0;
-  socklen_t size = sizeof cookie;
-  getsockopt(fd, SOL_SOCKET, SO_COOKIE, &cookie, &size);
-  return cookie;
-}
 
 UniqueFd AcceptFrom(const SocketFile& socket) {
   return UniqueFd(accept4(socket.fd(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
@@ -61,11 +52,7 @@ void Acceptor::TurnOut(std::string_view reason) {
   newcomers_.clear();
   for (const auto& [id, client] : clients_) client->SayFarewell(reason);
   clients_.clear();
-  for (const HandedOver& connection : std::exchange(handed_over_, {})) {
-    // A copy cannot become another socket between the check and the shutdown.
-    const UniqueFd copy(fcntl(connection.fd, F_DUPFD_CLOEXEC, 0));
-    if (CookieOf(copy.get()) == connection.cookie) shutdown(copy.get(), SHUT_RDWR);
-  }
+  for (const HandedOver& connection : std::exchange(handed_over_, {})) connection.socket.HangUp();
 }
 
 void Acceptor::WatchListener() {
@@ -98,7 +85,7 @@ void Acceptor::Shed() {
 }
 
 void Acceptor::ForgetClosed() {
-  std::erase_if(handed_over_, [](const HandedOver& old) { return CookieOf(old.fd) != old.cookie; });
+  std::erase_if(handed_over_, [](const HandedOver& old) { return !old.socket.is_open(); });
 }
 
 // A failure is a hang-up, since the connection's protocol is not known yet.
@@ -136,7 +123,7 @@ void Acceptor::Sort(int fd) {
   if (count != 1) return;
   if (!newcomer.peer.ok()) return LocalClient::Refuse(fd, newcomer.peer.status());
   if (first != channel::Hello().magic[0]) {
-    handed_over_.push_back({newcomer.peer->tenant, *std::move(newcomer.charge), fd, CookieOf(fd)});
+    handed_over_.push_back({newcomer.peer->tenant, *std::move(newcomer.charge), LentSocket(fd)});
   } else if (!Greet(newcomer).ok()) {
     return;
   }

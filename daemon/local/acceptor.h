@@ -9,6 +9,7 @@
 
 #include "daemon/core/core.h"
 #include "daemon/local/event_loop.h"
+#include "daemon/local/lent_socket.h"
 #include "daemon/local/local_client.h"
 #include "daemon/local/socket_file.h"
 
@@ -39,13 +40,11 @@ class Acceptor {
     EventLoop::Watch timeout;
   };
 
-  // A connection without a session, which gRPC owns and closes without telling. Its cookie shows
-  // whether `fd` is still that socket.
+  // A connection without a session.
   struct HandedOver {
     std::shared_ptr<Tenant> tenant;  // A tenant that had gone would come back with nothing charged.
     Charge charge;
-    int fd;
-    uint64_t cookie;
+    LentSocket socket;
   };
 
   void WatchListener();

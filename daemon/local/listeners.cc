@@ -7,6 +7,7 @@ namespace nnmux {
 absl::StatusOr<TenantSockets> TenantSockets::Successors(const TenantsConfig& config) const {
   TenantSockets next;
   for (const auto& [name, wanted] : config.sockets) {
+    if (wanted.path.empty()) continue;
     Socket& socket = next.by_path[wanted.path] = {name, wanted.access};
     if (by_path.contains(wanted.path)) {
       socket.file = by_path.at(wanted.path).file;

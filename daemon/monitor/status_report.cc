@@ -43,7 +43,7 @@ Json Clients(Census& census, int64_t now) {
     const Peer& peer = session->peer();
     const TenantBook::Client& client = census.books[peer.tenant->name].clients[session->id()];
     Json row = {{"id", session->id()},
-                {"uid", peer.uid},
+                {"uid", peer.is_remote() ? Json() : Json(peer.uid)},
                 {"pid", peer.pid},
                 {"process", session->process_name()},
                 {"tenant", peer.tenant->name},

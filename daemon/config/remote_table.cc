@@ -1,0 +1,130 @@
+#include "daemon/config/remote_table.h"
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+
+#include "absl/strings/ascii.h"
+#include "daemon/config/units.h"
+#include "proto/protocol.h"
+
+namespace nnmux {
+namespace {
+
+// Nothing slows a guesser down, so a token must be beyond guessing.
+constexpr size_t kShortestToken = 16;
+// It has to fit in a call's 8 KiB of metadata.
+constexpr size_t kLongestToken = 4096;
+
+bool IsToken(const std::string& text) {
+  return text.size() >= kShortestToken && text.size() <= kLongestToken &&
+         std::all_of(text.begin(), text.end(), absl::ascii_isgraph);
+}
+
+// No message quotes the file's contents.
+std::vector<std::string> ReadTokens(const TomlTable& table) {
+  std::vector<std::string> tokens;
+  std::string path;
+  if (!table.Path("token_file", path) || path.empty()) return tokens;
+  std::ifstream file(path);
+  if (!file) table.Refuse("token_file", Cat("a file that can be read (", strerror(errno), ")"));
+  for (std::string line; std::getline(file, line);) {
+    absl::StripAsciiWhitespace(&line);
+    if (!line.empty()) tokens.push_back(line);
+  }
+  if (tokens.empty() || !std::all_of(tokens.begin(), tokens.end(), IsToken)) {
+    table.Refuse("token_file", Cat("a file with a token of ", kShortestToken, " to ", kLongestToken,
+                                   " visible ASCII characters on each line, such as "
+                                   "`openssl rand -hex 32` prints"));
+  }
+  return tokens;
+}
+
+void ReadTimeout(const TomlTable& table, std::string_view key, std::chrono::milliseconds& value) {
+  if (table.Duration(key, value) && (value.count() < 100 || value > std::chrono::hours(24))) {
+    table.Refuse(key, R"(a duration from "100ms" to "24h")");
+  }
+}
+
+}  // namespace
+
+void ReadAddress(const TomlTable& table, std::string_view key, std::string& address) {
+  table.Text(key, R"(HOST:PORT, such as "127.0.0.1:9464")", [&](const std::string& text) {
+    address = text;
+    return text.empty() || ParseAddress(text);
+  });
+}
+
+RemoteConfig ReadRemoteTable(const TomlTable& table, const Flags& flags) {
+  RemoteConfig remote;
+  ReadAddress(table, "listen", remote.listen);
+  ReadAddress(table, "http_listen", remote.http_listen);
+  table.Bool("allow_anonymous", remote.allow_anonymous);
+  remote.listen = flags.listen.value_or(remote.listen);
+  remote.http_listen = flags.http_listen.value_or(remote.http_listen);
+  remote.allow_anonymous |= flags.allow_anonymous;
+
+  TlsFiles& tls = remote.tls;
+  table.Path("certificate", tls.certificate);
+  table.Path("key", tls.key);
+  table.Path("client_ca", tls.client_ca);
+  if (remote.has_tls() && tls.key.empty()) table.Refuse("key", "the certificate's private key");
+  if (!remote.has_tls() && !(tls.key.empty() && tls.client_ca.empty())) {
+    table.Refuse("certificate", "the daemon's certificate, for TLS");
+  }
+
+  table.Integer("connections", remote.connections, 1, 1'000'000);
+  if (table.Size("message_size", remote.message_size) &&
+      (remote.message_size < 1024 || remote.message_size > kMaxMessageBytes)) {
+    table.Refuse("message_size", Cat("a size from 1 KiB to ", FormatSize(kMaxMessageBytes)));
+  }
+  ReadTimeout(table, "handshake_timeout", remote.handshake_timeout);
+  ReadTimeout(table, "request_timeout", remote.request_timeout);
+  table.Duration("drain_delay", remote.drain_delay);
+  return remote;
+}
+
+void CredentialsReader::Read(const TomlTable& table, TenantRules& rules) {
+  const auto claim = [&](const char* key, const std::vector<std::string>& values, auto& owners) {
+    for (const std::string& value : values) {
+      const std::string& owner = owners.try_emplace(value, rules.table).first->second;
+      if (owner != rules.table) table.Refuse(key, Cat("nothing that ", owner, " has too"));
+    }
+  };
+  rules.tokens = ReadTokens(table);
+  claim("token_file", rules.tokens, tokens_);
+  table.Strings("certificate_names", rules.certificate_names);
+  claim("certificate_names", rules.certificate_names, names_);
+  if (names_.contains("")) table.Refuse("certificate_names", "no empty name");
+}
+
+absl::Status CheckRemote(const Config& config) {
+  const RemoteConfig& remote = config.remote;
+  if (!remote.enabled()) return absl::OkStatus();
+  for (const std::string& address : {remote.listen, remote.http_listen}) {
+    if (address.empty() || ParseAddress(address)) continue;
+    return Invalid("cannot listen on ", Quoted(address),
+                   "; expected HOST:PORT, such as 0.0.0.0:8001");
+  }
+  bool has_credentials = false;
+  const auto check = [&](const TenantRules& rules) {
+    has_credentials |= !rules.tokens.empty() || !rules.certificate_names.empty();
+    if (!rules.tokens.empty() && !remote.has_tls()) {
+      return Invalid(rules.table, ".token_file needs TLS; set remote.certificate and remote.key");
+    }
+    if (!rules.certificate_names.empty() && remote.tls.client_ca.empty()) {
+      return Invalid(rules.table, ".certificate_names needs remote.client_ca");
+    }
+    return absl::OkStatus();
+  };
+  for (const auto& [uid, rules] : config.tenants.users) NNMUX_RETURN_IF_ERROR(check(rules));
+  for (const auto& [name, tenant] : config.tenants.sockets) {
+    NNMUX_RETURN_IF_ERROR(check(tenant.rules));
+  }
+  if (has_credentials || remote.allow_anonymous) return absl::OkStatus();
+  return Invalid(
+      "a TCP listener needs TLS (remote.certificate and remote.key) and a tenant with a token_file "
+      "or certificate_names; or --allow-anonymous, which lets anyone run the named models");
+}
+
+}  // namespace nnmux

@@ -1,0 +1,65 @@
+// The way in for every gRPC call, local or remote: who makes it, and whether it may begin.
+#pragma once
+
+#include <grpcpp/server.h>
+
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "daemon/grpc/caller.h"
+#include "daemon/remote/remote_access.h"
+#include "daemon/remote/tcp_connections.h"
+
+namespace nnmux {
+
+// Where a call comes from.
+struct Origin {
+  Peer peer;
+  // Null for a local call. An asynchronous call must hold a Use of it while it lasts.
+  std::shared_ptr<TcpConnection> connection;
+};
+
+// Thread-safe.
+class Entrance {
+ public:
+  Entrance(Core& core, RemoteAccess& access, TcpConnections& connections)
+      : core_(core), access_(access), connections_(connections) {}
+
+  Core& core() const { return core_; }
+  RemoteAccess& access() const { return access_; }
+
+  // The body of a blocking call. It checks the credentials and the session's token, refuses the
+  // call during a drain or past the tenant's limit of calls unless `always`, and runs `work`.
+  grpc::Status Admit(grpc::ServerContext& context,
+                     const std::function<absl::Status(const Caller&)>& work, bool always = false);
+
+  // For calls that are not blocking ones.
+  absl::StatusOr<Origin> Identify(const grpc::ServerContext& context) const;
+
+  // What gRPC must call around each blocking call of any service, reflection too.
+  std::unique_ptr<grpc::Server::GlobalCallbacks> NewCallCounter();
+
+ private:
+  class CallCounter;
+
+  absl::Status Run(const grpc::ServerContext& context,
+                   const std::function<absl::Status(const Caller&)>& work, bool always);
+  void HangUp(const grpc::ServerContext& context) const;
+
+  Core& core_;
+  RemoteAccess& access_;
+  TcpConnections& connections_;
+};
+
+// Put one around each Read() or Write() of a blocking call that a remote client must not stall.
+// If it lives for longer than remote.request_timeout, the call's connection is cut.
+class WaitForClient {
+ public:
+  WaitForClient();
+
+ private:
+  std::optional<TcpConnection::Use> use_;
+};
+
+}  // namespace nnmux
