@@ -4,6 +4,8 @@
 #include <grpc/grpc.h>
 #include <grpcpp/create_channel_posix.h>
 
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "nnmux/v1/nnmux.grpc.pb.h"
 #include "proto/protocol.h"
 
@@ -298,7 +300,10 @@ absl::StatusOr<std::string> Control::Trace(uint32_t milliseconds) {
 absl::StatusOr<std::string> Control::ManageModels(const std::string& action,
                                                   const std::string& name) {
   v1::ManageModelsRequest request;
-  request.set_action(Printable(action));
+  // "set" is followed by a line for each change.
+  std::vector<std::string> lines = absl::StrSplit(action, '\n');
+  for (std::string& line : lines) line = Printable(line);
+  request.set_action(absl::StrJoin(lines, "\n"));
   request.set_name(Printable(name));
   NNMUX_ASSIGN_OR_RETURN(const auto report, stub_->Call(&Service::ManageModels, request));
   return report.json();
