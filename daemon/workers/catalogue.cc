@@ -106,6 +106,8 @@ absl::StatusOr<ModuleSpec> FindModule(const WorkersConfig& config, const std::st
   const absl::Status status =
       AddManifest(fs::path(spec.library).replace_extension(".toml"), spec.config);
   if (!status.ok()) return unavailable(status.message());
+  // A module's own files are in a folder of its name, beside it.
+  spec.config.paths.push_back(fs::path(spec.library).replace_extension());
   return spec;
 }
 

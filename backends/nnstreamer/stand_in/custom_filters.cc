@@ -1,0 +1,99 @@
+// The framework "custom", whose model is a shared library.
+#include <dlfcn.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+
+#include "backends/nnstreamer/stand_in/exports.h"
+
+namespace nnmux::nnstreamer {
+namespace {
+
+struct Instance {
+  void* library;
+  const nns_custom_filter* filter;
+  void* state;
+};
+
+Instance& Of(void** instance) { return *static_cast<Instance*>(*instance); }
+
+// Null if there is none.
+const char* FaultOf(const nns_custom_filter& filter) {
+  if (!filter.get_inputs == !filter.set_inputs || !filter.get_outputs == !filter.set_inputs) {
+    return "it must have either getInputDim and getOutputDim, or setInputDim";
+  }
+  if (!filter.invoke == !filter.allocate_and_invoke) {
+    return "it must have either invoke or allocate_invoke";
+  }
+  return nullptr;
+}
+
+void Close(const nns_properties* properties, void** instance) {
+  const Instance& opened = Of(instance);
+  if (opened.filter->exit != nullptr) opened.filter->exit(opened.state, properties);
+  dlclose(opened.library);
+  delete &opened;
+  *instance = nullptr;
+}
+
+int Open(const nns_properties* properties, void** instance) {
+  const auto refuse = [](const char* fault) {
+    std::fprintf(stderr, "custom filter: %s\n", fault);
+    return -EINVAL;
+  };
+  if (properties->file_count != 1) return refuse("its model must be one file");
+  void* const library = dlopen(properties->files[0], RTLD_NOW);
+  if (library == nullptr) return refuse(dlerror());
+  auto* const symbol = static_cast<nns_custom_filter**>(dlsym(library, "NNStreamer_custom"));
+  if (symbol == nullptr || *symbol == nullptr || (*symbol)->init == nullptr) {
+    dlclose(library);
+    return refuse("it must export NNStreamer_custom, with an initfunc");
+  }
+  *instance = new Instance{library, *symbol, (*symbol)->init(properties)};
+  // Only now, since `init` may fill in the rest.
+  if (const char* const fault = FaultOf(*Of(instance).filter)) {
+    Close(properties, instance);
+    return refuse(fault);
+  }
+  return 0;
+}
+
+template <auto kMember, typename... Arguments>
+int Forward(const nns_properties* properties, void** instance, Arguments... arguments) {
+  const auto function = Of(instance).filter->*kMember;
+  return function ? function(Of(instance).state, properties, arguments...) : -ENOENT;
+}
+
+int Invoke(const nns_properties* properties, void** instance, const nns_memory* inputs,
+           nns_memory* outputs) {
+  const nns_custom_filter& filter = *Of(instance).filter;
+  return (filter.invoke ? filter.invoke : filter.allocate_and_invoke)(Of(instance).state,
+                                                                      properties, inputs, outputs);
+}
+
+void Destroy(void** instance, void* output) {
+  const nns_custom_filter& filter = *Of(instance).filter;
+  (filter.allocate_and_invoke && filter.destroy ? filter.destroy : std::free)(output);
+}
+
+int CheckAvailability(nns_hw hw) { return hw == NNS_HW_AUTO || hw == NNS_HW_DEFAULT ? 0 : -ENOENT; }
+int CheckAllocates(void** instance) { return Of(instance).filter->invoke ? -EINVAL : 0; }
+
+constinit nns_framework framework = {.version = NNS_API_V0,
+                                     .open = Open,
+                                     .close = Close,
+                                     .v0 = {.name = "custom",
+                                            .allocates_outputs = 1,
+                                            .invoke = Invoke,
+                                            .get_inputs = Forward<&nns_custom_filter::get_inputs>,
+                                            .get_outputs = Forward<&nns_custom_filter::get_outputs>,
+                                            .set_inputs = Forward<&nns_custom_filter::set_inputs>,
+                                            .destroy = Destroy,
+                                            .check_availability = CheckAvailability,
+                                            .check_allocates = CheckAllocates}};
+
+[[gnu::constructor]] void Announce() { nnstreamer_filter_probe(&framework); }
+
+}  // namespace
+}  // namespace nnmux::nnstreamer
