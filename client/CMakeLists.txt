@@ -20,4 +20,5 @@ set_target_properties(nnmux_client PROPERTIES
 
 if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(cli)
+  add_subdirectory(nnstreamer)
 endif()

@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 # Builds all that is installed, and no test.
 add_custom_target(programs)
-add_dependencies(programs nnmuxd nnmux_cli)
+add_dependencies(programs nnmuxd nnmux_cli nnstreamer_filter_nnmux)
 
 set(NNMUX_LIBDIR lib/${CMAKE_LIBRARY_ARCHITECTURE} CACHE STRING "The library's folder in the prefix")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.harness.paths import ROOT
 
-NAMES = ["nnmux", "libnnmux0", "libnnmux-dev"]
+NAMES = ["nnmux", "libnnmux0", "libnnmux-dev", "nnstreamer-nnmux"]
 
 
 def package(name: str, architecture: str = "amd64") -> Path:
