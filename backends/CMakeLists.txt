@@ -1,6 +1,7 @@
 nnmux_library(nnmux_backends DIRS . cpu cpu/rules USES nnmux_kernels nnmux_shm absl::flat_hash_map)
 nnmux_library(nnmux_vendor DIRS vendor USES nnmux_backends ${CMAKE_DL_LIBS})
 add_subdirectory(opencl)
+add_subdirectory(ops)
 add_subdirectory(worker)
 add_subdirectory(onnxruntime)
 add_subdirectory(rknn)

@@ -69,6 +69,27 @@ function(nnmux_module name)
   endif()
 endfunction()
 
+# nnmux_plugin(NAME SOURCES file... [USES target...])
+# A library of operators, libNAME.so, in the folder NNMUX_PLUGIN_FOLDER. It exports all its symbols,
+# as it would if a user built it with no options.
+function(nnmux_plugin name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  add_library(${name} MODULE ${ARG_SOURCES})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/client/include)
+  target_link_libraries(${name} PRIVATE ${ARG_USES})
+  set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${NNMUX_PLUGIN_FOLDER}
+                                           CXX_VISIBILITY_PRESET default)
+endfunction()
+
+# Adds each folder in this one that has a CMakeLists.txt.
+macro(nnmux_add_subdirectories)
+  file(GLOB nnmux_lists CONFIGURE_DEPENDS */CMakeLists.txt)
+  foreach(nnmux_list ${nnmux_lists})
+    cmake_path(GET nnmux_list PARENT_PATH nnmux_folder)
+    add_subdirectory(${nnmux_folder})
+  endforeach()
+endmacro()
+
 # For folders with no hot loops, where a sanitizer build would spend far longer optimising than
 # running.
 macro(nnmux_sanitize_unoptimised)

@@ -10,3 +10,5 @@ add_executable(camera camera/camera.cc)
 target_link_libraries(camera PRIVATE nnmux_client)
 set_target_properties(camera PROPERTIES
   CXX_STANDARD 17 RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/examples)
+
+add_subdirectory(ops)

@@ -126,3 +126,4 @@ add_dependencies(workers_sandbox_test nnmux_module_opencl)
 nnmux_module(pretend-gpu TEST_ONLY SOURCES e2e/pretend_gpu.cc USES nnmux_backends DEVICES /dev/null)
 
 add_subdirectory(vendors)
+add_subdirectory(ops)

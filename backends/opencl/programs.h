@@ -26,8 +26,6 @@ class Programs {
   absl::StatusOr<const Program*> Get(const Launch& launch);
 
  private:
-  absl::StatusOr<Program> Build(Owned<cl_program> unbuilt, cl_int error, const std::string& kernel,
-                                const std::string& options) const;
   absl::StatusOr<Program> Make(const std::string& kernel, const std::string& options) const;
 
   const Device& device_;

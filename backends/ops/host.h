@@ -25,6 +25,7 @@ struct OpTensor {
 struct OpCall {
   std::vector<OpTensor> inputs;
   std::vector<OpTensor> outputs;
+  const Node* node = nullptr;
 };
 
 // One node for one set of shapes, with the plugin's private data. Used by one thread at a time.
@@ -36,26 +37,33 @@ class NodeInstance {
   virtual size_t kept_bytes() const { return 0; }
 };
 
-// Thread-safe. The module adds the plugin's and the node's names to errors.
+// Thread-safe. Errors name the callback, and the module adds the plugin, operator and node.
 class HostedOperator {
  public:
   virtual ~HostedOperator() = default;
 
   // Shapes may be unknown. UNIMPLEMENTED declines the node.
   virtual absl::Status Validate(const Node& node, const PluginNode& spec) const = 0;
-  // Sets the outputs' shapes.
+  // Sets the outputs' shapes, by default to PluginNode::OutputShapes(). The module checks them.
   virtual absl::Status InferShapes(const PluginNode& spec, OpCall& call) const;
+  // `node`, `spec` and constants outlive the result, but `call` does not. UNIMPLEMENTED passes the
+  // node to the next target.
   virtual absl::StatusOr<std::unique_ptr<NodeInstance>> Instantiate(const Node& node,
                                                                     const PluginNode& spec,
                                                                     const OpCall& call) const = 0;
 
-  PluginOperator facts;
+  PluginOperator facts;  // The module sets `package`.
+  // Whether Compute() may be given a client's own memory: it never writes to an input, and no
+  // change to an input or output during the call can do more than spoil the result. If not, the
+  // module gives it copies.
+  bool takes_shared_memory = false;
 };
 
 using HostedOperators = std::vector<std::unique_ptr<HostedOperator>>;
 
 // Each gives the operators of a package that is written to its interface, the preferred target of
-// an operator first, or NOT_FOUND if the entry exports nothing of that interface.
+// an operator first, or NOT_FOUND if the entry exports nothing of that interface (library.h tells
+// without loading it). Settings that begin with "rknn_" or "udo_" are theirs.
 absl::StatusOr<HostedOperators> OpenNative(const PackageFolder& package,
                                            const ModuleEnvironment& environment);
 absl::StatusOr<HostedOperators> OpenRknn(const PackageFolder& package,

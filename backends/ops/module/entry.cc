@@ -1,0 +1,3 @@
+#include "backends/ops/ops_backend.h"
+
+nnmux::OpenModuleFunction* const kNnmuxOpenModule = nnmux::ops::OpenBackend;
