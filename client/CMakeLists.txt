@@ -21,4 +21,8 @@ set_target_properties(nnmux_client PROPERTIES
 if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(cli)
   add_subdirectory(nnstreamer)
+  # Python can load neither another architecture's code nor a sanitizer's.
+  if(NOT CMAKE_CROSSCOMPILING AND NOT NNMUX_SANITIZE)
+    add_subdirectory(python)
+  endif()
 endif()

@@ -56,10 +56,6 @@ std::string DescribeNeed(ElementType type, const Shape& shape) {
 absl::StatusOr<std::vector<size_t>> MatchPorts(std::span<const Port> ports,
                                                std::span<const Argument> arguments,
                                                std::string_view role) {
-  if (arguments.size() > ports.size()) {
-    return Invalid(arguments.size(), " ", role, "s were given, expected ", ports.size(), ": ",
-                   ListNames(ports));
-  }
   // A model may give several ports one name. The first is at the back.
   absl::flat_hash_map<absl::string_view, std::vector<size_t>> free_ports;
   for (size_t port = ports.size(); port-- > 0;) free_ports[ports[port].name].push_back(port);
@@ -75,6 +71,10 @@ absl::StatusOr<std::vector<size_t>> MatchPorts(std::span<const Port> ports,
     if (found->second.empty()) return Invalid(role, " ", Quoted(name), " was given twice");
     positions[found->second.back()] = position;
     found->second.pop_back();
+  }
+  if (arguments.size() > ports.size()) {
+    return Invalid(arguments.size(), " ", role, "s were given, expected ", ports.size(), ": ",
+                   ListNames(ports));
   }
 
   size_t next = 0;

@@ -98,6 +98,16 @@ absl::StatusOr<Model> ImportOnnx(std::span<const std::byte> bytes,
   for (const onnx::Entry& entry : file.metadata_props()) {
     model.metadata.emplace_back(entry.key(), entry.value());
   }
+  const std::pair<const char*, std::string> fields[] = {
+      {"onnx.producer_name", file.producer_name()},
+      {"onnx.domain", file.domain()},
+      {"onnx.model_version", file.has_model_version() ? Cat(file.model_version()) : ""},
+      {"onnx.doc_string", file.doc_string()},
+      {"onnx.graph.name", file.graph().name()},
+      {"onnx.graph.doc_string", file.graph().doc_string()}};
+  for (const auto& [key, value] : fields) {
+    if (!value.empty()) model.metadata.emplace_back(key, value);
+  }
   return model;
 }
 

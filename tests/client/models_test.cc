@@ -26,8 +26,8 @@ TEST_F(Models, AreDescribed) {
   EXPECT_STREQ(b.dim_names[1], "");
   EXPECT_STREQ(model.outputs().at(0).name, "difference");
   ASSERT_GE(model.info().metadata_count, 1);
-  EXPECT_STREQ(model.info().metadata_keys[model.info().metadata_count - 1], "author");
-  EXPECT_STREQ(model.info().metadata_values[model.info().metadata_count - 1], "test");
+  EXPECT_STREQ(model.info().metadata_keys[0], "author");
+  EXPECT_STREQ(model.info().metadata_values[0], "test");
   EXPECT_THAT(client_.Status(), HasSubstr(R"("label":"subtract.onnx")"));
 }
 

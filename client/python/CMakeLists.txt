@@ -1,0 +1,20 @@
+# The Python package. Here it is laid out in build/python; wheel/ builds it for pip.
+find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+if(Python_FOUND)
+  find_package(pybind11 CONFIG QUIET)
+endif()
+if(NOT pybind11_FOUND)
+  message(STATUS "Python's headers or pybind11 were not found, so the Python package is left out")
+  return()
+endif()
+
+set(package ${PROJECT_BINARY_DIR}/python/nnmux)
+pybind11_add_module(nnmux_python NO_EXTRAS native/arrays.cc native/module.cc)
+target_include_directories(nnmux_python PRIVATE ${nnmux_SOURCE_DIR})
+target_link_libraries(nnmux_python PRIVATE nnmux::nnmux)
+set_target_properties(nnmux_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package}
+                                              INSTALL_RPATH $ORIGIN)
+file(GLOB sources RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/nnmux CONFIGURE_DEPENDS nnmux/*.py)
+foreach(source ${sources})
+  configure_file(nnmux/${source} ${package}/${source} COPYONLY)
+endforeach()
