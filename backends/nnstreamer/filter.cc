@@ -28,6 +28,7 @@ Filter::Filter(const Runtime& runtime, const nns_framework& framework, Settings 
       declared_inputs_(settings.inputs),
       output_format_(settings.outputs.format),
       is_dynamic_(settings.invoke_dynamic),
+      copies_inputs_(settings.copies_inputs),
       settings_(std::move(settings)) {}
 
 absl::StatusOr<std::unique_ptr<Filter>> Filter::Open(const Runtime& runtime,

@@ -30,6 +30,7 @@ class Filter {
   uint32_t input_format() const { return declared_inputs_.format; }
   uint32_t output_format() const { return output_format_; }
   bool is_dynamic() const { return is_dynamic_; }
+  bool copies_inputs() const { return copies_inputs_; }
   size_t file_bytes() const { return folder_->bytes(); }
   const std::string& framework_name() const { return framework_name_; }
 
@@ -66,6 +67,7 @@ class Filter {
   const SideSettings declared_inputs_;
   const uint32_t output_format_;
   const bool is_dynamic_;
+  const bool copies_inputs_;
   Negotiated first_;
 
   Settings settings_;

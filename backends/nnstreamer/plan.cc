@@ -5,6 +5,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "backends/nnstreamer/headers.h"
+#include "base/checked.h"
 #include "exec/spinner.h"
 
 namespace nnmux::nnstreamer {
@@ -32,17 +33,21 @@ absl::Status CheckCount(const TensorSpecs& outputs, const Filter& filter) {
                  filter.ports().outputs.size());
 }
 
+size_t RoomFor(const TensorSpec& tensor) { return RoundUp(tensor.bytes(), kAlignment); }
+
 struct FilterPlan final : Plan, std::enable_shared_from_this<FilterPlan> {
   const std::vector<std::optional<Shape>>& output_shapes() const override { return shapes; }
   size_t arena_bytes() const override { return 0; }
+  size_t kept_bytes() const override { return copy_bytes; }
   std::unique_ptr<Execution> NewExecution() const override;
 
   std::shared_ptr<Filter> filter;
   TensorSpecs inputs;  // As clients give them.
   std::vector<std::optional<Shape>> shapes;
+  size_t copy_bytes = 0;  // For private copies of static inputs, if the filter gets those.
 };
 
-// Static tensors stay where the client put them. The rest pass through private memory.
+// Static tensors can stay where the client put them. The rest pass through private memory.
 class FilterExecution final : public Execution {
  public:
   explicit FilterExecution(std::shared_ptr<const FilterPlan> plan)
@@ -57,6 +62,7 @@ class FilterExecution final : public Execution {
 
  private:
   absl::Status Run(Request& request);
+  absl::Status PlaceInputs(const Request& request);
   absl::StatusOr<TensorSpecs> Unpack(Request& request);
   absl::Status Invoke(Request& request, Filter::Awake awake);
   absl::Status PlaceOutputs(Request& request, const TensorSpecs& outputs);
@@ -68,7 +74,8 @@ class FilterExecution final : public Execution {
   // Whole arrays, as in NNStreamer: a dynamic run may fill more entries than it was expected to.
   std::array<nns_memory, NNS_MAX_TENSORS> inputs_{};
   std::array<nns_memory, NNS_MAX_TENSORS> outputs_{};
-  std::vector<AlignedBytes> memory_;
+  AlignedBytes copies_;
+  std::vector<AlignedBytes> memory_;  // For one run.
   size_t memory_bytes_ = 0;
 };
 
@@ -83,9 +90,7 @@ absl::Status FilterExecution::Run(Request& request) {
   if (filter_.input_format() != NNS_STATIC) {
     NNMUX_ASSIGN_OR_RETURN(unpacked, Unpack(request));
   } else {
-    for (size_t index = 0; index < request.inputs.size(); ++index)
-      inputs_[index] = {const_cast<std::byte*>(request.inputs[index]),
-                        plan_->inputs[index].bytes()};
+    NNMUX_RETURN_IF_ERROR(PlaceInputs(request));
   }
   NNMUX_RETURN_IF_ERROR(filter_.Use(unpacked.empty() ? plan_->inputs : unpacked,
                                     [&](Filter::Awake awake) { return Invoke(request, awake); }));
@@ -99,6 +104,21 @@ absl::Status FilterExecution::Run(Request& request) {
     for (const TensorSpec& input : plan_->inputs) report.input_shapes.push_back(input.shape);
     for (const Request::Output& output : request.outputs)
       report.output_shapes.push_back(output.shape);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status FilterExecution::PlaceInputs(const Request& request) {
+  if (copies_.size() < plan_->copy_bytes) {
+    NNMUX_ASSIGN_OR_RETURN(copies_, AlignedBytes::Allocate(plan_->copy_bytes));
+  }
+  std::byte* copy = copies_.data();
+  for (size_t index = 0; index < request.inputs.size(); ++index) {
+    nns_memory& input = inputs_[index];
+    input = {const_cast<std::byte*>(request.inputs[index]), plan_->inputs[index].bytes()};
+    if (plan_->copy_bytes == 0) continue;
+    input.data = std::memcpy(copy, input.data, input.size);
+    copy += RoomFor(plan_->inputs[index]);
   }
   return absl::OkStatus();
 }
@@ -208,7 +228,7 @@ absl::Status FilterExecution::Deliver(Request& request, const TensorSpecs& outpu
 }
 
 absl::StatusOr<std::byte*> FilterExecution::Allocate(Request& request, size_t bytes) {
-  NNMUX_RETURN_IF_ERROR(request.ReserveWorkingMemory(memory_bytes_ += bytes));
+  NNMUX_RETURN_IF_ERROR(request.ReserveWorkingMemory(copies_.size() + (memory_bytes_ += bytes)));
   NNMUX_ASSIGN_OR_RETURN(AlignedBytes memory, AlignedBytes::Allocate(bytes));
   return memory_.emplace_back(std::move(memory)).data();
 }
@@ -223,6 +243,9 @@ absl::StatusOr<std::shared_ptr<const Plan>> MakePlan(std::shared_ptr<Filter> fil
   for (size_t index = 0; index < input_shapes.size(); ++index) {
     const Port& port = ports.inputs[index];
     plan->inputs.push_back({port.name, port.type, input_shapes[index]});
+    if (filter->copies_inputs() && filter->input_format() == NNS_STATIC) {
+      plan->copy_bytes += RoomFor(plan->inputs.back());
+    }
   }
   const auto ask_for_shapes = [&](Filter::Awake awake) -> absl::Status {
     if (filter->is_dynamic() || filter->output_format() == NNS_SPARSE) return absl::OkStatus();

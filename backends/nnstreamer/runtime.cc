@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "backends/nnstreamer/custom_filters.h"
+
 namespace nnmux::nnstreamer {
 namespace {
 
@@ -66,6 +68,7 @@ absl::StatusOr<std::unique_ptr<Runtime>> Runtime::Open(const ModuleEnvironment& 
 }
 
 absl::StatusOr<const nns_framework*> Runtime::Find(const std::string& name) const {
+  if (name == kCustomFramework.v0.name) return &kCustomFramework;
   const std::lock_guard lock(mutex_);
   // A sub-plugin registers as it loads. One in `library_path` comes before NNStreamer's folders.
   const std::string file = Cat("libnnstreamer_filter_", name, ".so");

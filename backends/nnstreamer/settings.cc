@@ -54,7 +54,7 @@ absl::StatusOr<uint32_t> ParseLayout(const std::string& text) {
 
 absl::Status UnknownKey() {
   return Invalid(
-      "there is no such key; expected files, framework, model, custom, accelerator, "
+      "there is no such key; expected files, framework, model, custom, accelerator, copy-inputs, "
       "invoke-dynamic, shared-tensor-filter-key, suspend, or input or output, alone or followed by "
       "type, name, layout or format");
 }
@@ -88,10 +88,9 @@ absl::Status SetKey(Settings& settings, absl::string_view key, const std::string
     settings.accelerator = value;
   } else if (key == "shared-tensor-filter-key") {
     settings.shared_key = value;
-  } else if (key == "invoke-dynamic") {
-    if (!absl::SimpleAtob(value, &settings.invoke_dynamic)) {
-      return Invalid(Quoted(value), " is not true or false");
-    }
+  } else if (key == "invoke-dynamic" || key == "copy-inputs") {
+    bool& flag = key == "copy-inputs" ? settings.copies_inputs : settings.invoke_dynamic;
+    if (!absl::SimpleAtob(value, &flag)) return Invalid(Quoted(value), " is not true or false");
   } else if (key == "suspend") {
     if (!absl::SimpleAtoi(value, &settings.suspend_ms)) {
       return Invalid(Quoted(value), " is not a number of milliseconds");
@@ -140,6 +139,10 @@ absl::StatusOr<Settings> Settings::Of(const OpaqueModel& model) {
       return Invalid("'framework' must name a sub-plugin, unless the model is one .so file");
     }
     settings.framework = "custom";
+  }
+  // Some write to their inputs, NNStreamer's own examples among them, and a pipeline lets them.
+  if (settings.framework == "custom" && !model.settings.contains("copy-inputs")) {
+    settings.copies_inputs = true;
   }
   // One sharer's new shapes would become the others' too, unknown to them.
   if (!settings.shared_key.empty() &&

@@ -43,6 +43,7 @@ struct Settings {
   std::optional<std::string> accelerator;
   std::string shared_key;
   bool invoke_dynamic = false;
+  bool copies_inputs = false;
   uint32_t suspend_ms = 0;
   SideSettings inputs;
   SideSettings outputs;

@@ -54,17 +54,6 @@ static int Describe(const nns_framework* self, const nns_properties* properties,
   return 0;
 }
 
-static int GetTensors(Session* session, const nns_properties* properties, nns_tensors_info* inputs,
-                      nns_tensors_info* outputs) {
-  const nnmux_model_info* const model = ModelOf(session);
-  for (size_t index = 0; index < model->input_count; ++index) {
-    /* The host then proposes the stream's. */
-    if (!IsKnown(&model->inputs[index]->shape)) return -ENOENT;
-  }
-  WriteTensors(model->inputs, NULL, model->input_count, inputs);
-  return DescribeOutputs(session, properties, inputs, outputs);
-}
-
 static int Tensors(const nns_framework* self, const nns_properties* properties, void* state,
                    int question, nns_tensors_info* inputs, nns_tensors_info* outputs) {
   (void)self;
@@ -73,9 +62,9 @@ static int Tensors(const nns_framework* self, const nns_properties* properties, 
   if (filter != NULL && filter->mark != kName) filter = *(Filter**)state;
   if (filter == NULL) return -EINVAL;
   pthread_mutex_lock(&filter->mutex);
-  const int result = question == NNS_GET_TENSORS
-                         ? GetTensors(filter->session, properties, inputs, outputs)
-                         : DescribeOutputs(filter->session, properties, inputs, outputs);
+  int result =
+      question == NNS_GET_TENSORS ? DescribeInputs(filter->session, properties, inputs) : 0;
+  if (result == 0) result = DescribeOutputs(filter->session, properties, inputs, outputs);
   pthread_mutex_unlock(&filter->mutex);
   return result;
 }
@@ -109,11 +98,29 @@ static int Replace(Filter* filter, const nns_properties* wanted) {
   return result;
 }
 
+/* A host that closed the filter instead would do so on its timer's thread, under a new frame. */
+static int Suspend(Filter* filter) {
+  pthread_mutex_lock(&filter->mutex);
+  Unbind(filter->session);
+  pthread_mutex_unlock(&filter->mutex);
+  return 0;
+}
+
+/* A stopped element is suspended too, and sends no event if it is then given another model. */
+static int Resume(Filter* filter, const nns_properties* properties) {
+  pthread_mutex_lock(&filter->mutex);
+  const bool is_current = HasModelOf(filter->session, properties);
+  pthread_mutex_unlock(&filter->mutex);
+  return is_current ? 0 : Replace(filter, properties);
+}
+
 static int HandleEvent(const nns_framework* self, const nns_properties* properties, void* state,
                        int kind, nns_event* event) {
   (void)self;
   /* On -ENOENT the host frees the output. */
   if (kind == NNS_DESTROY_NOTIFY) return TakeBack(event->destroyed) ? 0 : -ENOENT;
+  if (kind == NNS_SUSPEND && state != NULL) return Suspend(state);
+  if (kind == NNS_RESUME && state != NULL) return Resume(state, properties);
   if (kind != NNS_RELOAD_MODEL && kind != NNS_SET_CUSTOM && kind != NNS_SET_ACCELERATOR) {
     return -ENOENT;
   }

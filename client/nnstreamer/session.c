@@ -21,6 +21,7 @@ enum {
 
 struct Session {
   Options options;
+  char* name;
   nnmux_client* client;
   nnmux_model* model;
   const nnmux_model_info* info;
@@ -57,7 +58,8 @@ static int Check(nnmux_code code) {
 
 static int Connect(Session* session, const nns_properties* properties) {
   if (properties->file_count != 1) return Complain("'model' must be one file, or a model's name");
-  const char* const model = properties->files[0];
+  const char* const model = session->name = strdup(properties->files[0]);
+  if (model == NULL) return -ENOMEM;
   const bool is_file = strchr(model, '/') != NULL || access(model, F_OK) == 0;
   int result = ParseOptions(properties, &session->options);
   const Options* const options = &session->options;
@@ -92,7 +94,7 @@ static void RetireSlots(Session* session) {
   }
 }
 
-static void Unbind(Session* session) {
+void Unbind(Session* session) {
   RetireSlots(session);
   nnmux_buffer_free(session->input_buffer);
   session->input_buffer = NULL;
@@ -103,10 +105,30 @@ void CloseSession(Session* session) {
   nnmux_stream_close(session->stream);
   nnmux_unload(session->model);
   nnmux_disconnect(session->client);
+  free(session->name);
   free(session);
 }
 
 const nnmux_model_info* ModelOf(const Session* session) { return session->info; }
+
+bool HasModelOf(const Session* session, const nns_properties* properties) {
+  return properties->file_count == 1 && strcmp(properties->files[0], session->name) == 0;
+}
+
+int DescribeInputs(Session* session, const nns_properties* properties, nns_tensors_info* inputs) {
+  const nnmux_model_info* const info = session->info;
+  bool are_fixed = true;
+  for (size_t index = 0; index < info->input_count; ++index)
+    are_fixed &= IsKnown(&info->inputs[index]->shape);
+  if (!are_fixed) {
+    const nns_tensor_info* const first = &properties->inputs.info.first[0];
+    if (first->type == NNS_NO_TYPE || first->extents[0] == 0) return -ENOENT;
+    const int result = ReadInputs(info, &properties->inputs.info, session->input_shapes);
+    if (result != 0) return result;
+  }
+  WriteTensors(info->inputs, are_fixed ? NULL : session->input_shapes, info->input_count, inputs);
+  return 0;
+}
 
 static int AskForOutputShapes(Session* session) {
   return Check(nnmux_output_shapes(session->model, session->input_shapes,

@@ -3,6 +3,8 @@
 #ifndef NNMUX_CLIENT_NNSTREAMER_SESSION_H_
 #define NNMUX_CLIENT_NNSTREAMER_SESSION_H_
 
+#include <stdbool.h>
+
 #include "nnmux/nnmux.h"
 #include "proto/nnstreamer/abi.h"
 
@@ -12,6 +14,13 @@ int OpenSession(const nns_properties* properties, Session** session);
 void CloseSession(Session* session);
 
 const nnmux_model_info* ModelOf(const Session* session);
+/* Whether the properties still name its model. */
+bool HasModelOf(const Session* session, const nns_properties* properties);
+/* Frees its shared memory, until the next frame. */
+void Unbind(Session* session);
+
+/* The model's inputs, or the properties' where it leaves them open. -ENOENT if they do too. */
+int DescribeInputs(Session* session, const nns_properties* properties, nns_tensors_info* inputs);
 
 /* The outputs that follow from `inputs`. */
 int DescribeOutputs(Session* session, const nns_properties* properties,

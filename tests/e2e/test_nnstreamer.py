@@ -132,6 +132,13 @@ def test_a_custom_filter_needs_no_framework(host: Host, kind: str) -> None:
         assert host.run(name, input0=x) == (-x).tolist()
 
 
+def test_a_custom_filter_may_write_to_its_inputs(host: Host) -> None:
+    name = host.add("files=['libnegate.so']\ncustom='scribble:yes'")
+    with host.load(name) as model, model.bound({"input0": X}) as run:
+        assert [run(), run()] == [0, 0]
+        assert model.infer({"input0": X})[0].tolist() == [-1, -2, -3]
+
+
 def test_256_tensors_of_rank_16_and_every_type_pass_through(host: Host) -> None:
     generator = np.random.default_rng(1)
     feeds = {}

@@ -11,7 +11,7 @@ using NnstreamerFilter = DeviceTest;
 TEST_F(NnstreamerFilter, RunsOnDmaBufsOfEachAllocator) {
   std::filesystem::create_directory(folder_ / "models");
   std::filesystem::copy_file(NNMUX_NEGATE, folder_ / "models/negate.so");
-  folder_.Write("models/negate.toml", "[nnstreamer]\nfiles = ['negate.so']\n");
+  folder_.Write("models/negate.toml", "[nnstreamer]\nfiles = ['negate.so']\ncopy-inputs = false\n");
   const Client client = StartAndConnect("models.folder = 'models'");
   const api::Model model = client.LoadNamed("negate");
   for (const nnmux_allocator allocator : {NNMUX_DMA_HEAP, NNMUX_UDMABUF, NNMUX_DRM}) {

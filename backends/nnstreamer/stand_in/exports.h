@@ -8,7 +8,6 @@
 // Its booleans are ints. The caller frees any `char*` that a function returns.
 #define NNS_EXPORT extern "C" [[gnu::visibility("default")]]
 
-NNS_EXPORT int nnstreamer_filter_probe(nns_framework* framework);
 NNS_EXPORT char* nnsconf_get_custom_value_string(const char* group, const char* key);
 
 // Not one of NNStreamer's, whose list of a sub-plugin's custom properties is a GLib container.

@@ -1,11 +1,10 @@
-// The framework "custom", whose model is a shared library.
+#include "backends/nnstreamer/custom_filters.h"
+
 #include <dlfcn.h>
 
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
-
-#include "backends/nnstreamer/stand_in/exports.h"
 
 namespace nnmux::nnstreamer {
 namespace {
@@ -80,20 +79,20 @@ void Destroy(void** instance, void* output) {
 int CheckAvailability(nns_hw hw) { return hw == NNS_HW_AUTO || hw == NNS_HW_DEFAULT ? 0 : -ENOENT; }
 int CheckAllocates(void** instance) { return Of(instance).filter->invoke ? -EINVAL : 0; }
 
-constinit nns_framework framework = {.version = NNS_API_V0,
-                                     .open = Open,
-                                     .close = Close,
-                                     .v0 = {.name = "custom",
-                                            .allocates_outputs = 1,
-                                            .invoke = Invoke,
-                                            .get_inputs = Forward<&nns_custom_filter::get_inputs>,
-                                            .get_outputs = Forward<&nns_custom_filter::get_outputs>,
-                                            .set_inputs = Forward<&nns_custom_filter::set_inputs>,
-                                            .destroy = Destroy,
-                                            .check_availability = CheckAvailability,
-                                            .check_allocates = CheckAllocates}};
-
-[[gnu::constructor]] void Announce() { nnstreamer_filter_probe(&framework); }
-
 }  // namespace
+
+constinit const nns_framework kCustomFramework = {
+    .version = NNS_API_V0,
+    .open = Open,
+    .close = Close,
+    .v0 = {.name = "custom",
+           .allocates_outputs = 1,
+           .invoke = Invoke,
+           .get_inputs = Forward<&nns_custom_filter::get_inputs>,
+           .get_outputs = Forward<&nns_custom_filter::get_outputs>,
+           .set_inputs = Forward<&nns_custom_filter::set_inputs>,
+           .destroy = Destroy,
+           .check_availability = CheckAvailability,
+           .check_allocates = CheckAllocates}};
+
 }  // namespace nnmux::nnstreamer
