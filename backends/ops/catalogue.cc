@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::array kInterfaces = {
     OpenNative,
+    OpenRknn,
 };
 
 absl::Status CheckSettings(const std::map<std::string, std::string>& settings) {
