@@ -17,6 +17,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+import nnmux
 from bench.machine import describe_machine, warn_of_other_work
 from bench.operator_cases import IR_VERSION, OPSET, Case, floats, weights
 from bench.tables import figure, print_table
@@ -80,6 +81,19 @@ def convolutions(folder: Path) -> Path:
     return layers(folder / "conv.onnx", 16, "Conv", weights(64, 64, 3, 3), shape, pads=[1] * 4)
 
 
+def python_calls(address: str, path: Path, feeds: Feeds, size: str) -> Iterator[Row]:
+    """Beside ONNX Runtime's own `run`."""
+
+    def median(call: Callable[[], object]) -> float:
+        return statistics.median(take_turn(call, 0.2)) / 1e6
+
+    ours, theirs = nnmux.InferenceSession(path, address=address), peer(path)
+    binding = ours.bind({name: nnmux.shared_array(array) for name, array in feeds.items()})
+    their_time = median(lambda: theirs.run(None, feeds))
+    yield row("Python, run", size, median(lambda: ours.run(None, feeds)), their_time)
+    yield row("Python, a binding", size, median(binding.run), their_time)
+
+
 def interfaces(folder: Path) -> Iterator[Row]:
     def run(*command: str | Path) -> str:
         return subprocess.run(command, check=True, capture_output=True, text=True).stdout
@@ -96,6 +110,7 @@ def interfaces(folder: Path) -> Iterator[Row]:
             for line in run(BIN / "interfaces", daemon.address, path, str(count)).splitlines():
                 name, microseconds = line.split("\t")
                 yield row(name, size, float(microseconds) / 1e3, theirs)
+            yield from python_calls(daemon.address, path, case.feeds, size)
             assert daemon.nnmux("run", path, "-i", data).returncode == 0
             ours = min(milliseconds(daemon.nnmux, "run", path, "-i", data) for _ in range(5))
         script = (sys.executable, "-c", ONNX_RUNTIME_SCRIPT, path, data)

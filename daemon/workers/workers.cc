@@ -1,6 +1,7 @@
 #include "daemon/workers/workers.h"
 
 #include <mutex>
+#include <set>
 
 #include "daemon/workers/host.h"
 #include "daemon/workers/remote_backend.h"
@@ -15,6 +16,8 @@ constexpr int64_t kFirstProbeBackOff = 250'000'000;
 constexpr int kMostProbeDoublings = 10;
 // Short enough that whoever installs a driver sees it found at their next try.
 constexpr int64_t kAbsenceLasts = 5'000'000'000;
+// A GPU and an NPU, each with and without fp16.
+constexpr int kLeastWorkersOfATenant = 4;
 
 using PlaceKey = std::tuple<std::string, std::string, bool, std::string, bool>;
 
@@ -206,19 +209,30 @@ class Workers::State final : public Host::Keeper {
   absl::StatusOr<ModuleSpec> Admit(const Host& host) override {
     const WorkersConfig config = Config();
     NNMUX_ASSIGN_OR_RETURN(ModuleSpec spec, FindModule(config, host.name()));
+    const std::string& owner = host.options().owner;
+    // Each set of plugins has a worker, so one tenant could otherwise have them all.
+    const int most_of_one = std::max(config.most / 2, kLeastWorkersOfATenant);
+    bool has_its_share = false;
     const auto take_place = [&] {
       const std::lock_guard lock(mutex_);
       // The administrator's are few, and tenants must not be able to shut them out.
-      if (!host.options().owner.empty()) {
-        if (tenants_workers_ >= config.most) return false;
-        ++tenants_workers_;
+      if (!owner.empty()) {
+        has_its_share = std::cmp_greater_equal(tenants_workers_.count(owner), most_of_one);
+        if (has_its_share || std::ssize(tenants_workers_) >= config.most) return false;
+        tenants_workers_.insert(owner);
       }
       ++devices_[host.name()].report.workers;
       return true;
     };
     if (take_place()) return spec;
     for (const std::shared_ptr<Host>& other : Hosts()) {
-      if (!other->options().owner.empty() && other->StopIfIdle() && take_place()) return spec;
+      const std::string& others = other->options().owner;
+      const bool helps = has_its_share ? others == owner : !others.empty();
+      if (helps && other->StopIfIdle() && take_place()) return spec;
+    }
+    if (has_its_share) {
+      return host.Named(OverLimit("this tenant's models are in ", most_of_one,
+                                  " workers already, which is its share of workers.most"));
     }
     return host.Named(OverLimit("tenants' models are in ", config.most,
                                 " workers already, which is the limit (workers.most)"));
@@ -231,7 +245,8 @@ class Workers::State final : public Host::Keeper {
 
   void OnEnd(const Host& host, const absl::Status& fault) override {
     const std::lock_guard lock(mutex_);
-    if (!host.options().owner.empty()) --tenants_workers_;
+    if (const std::string& owner = host.options().owner; !owner.empty())
+      tenants_workers_.erase(tenants_workers_.find(owner));
     BackendReport& report = devices_[host.name()].report;
     --report.workers;
     if (fault.ok()) return;
@@ -253,7 +268,7 @@ class Workers::State final : public Host::Keeper {
 
   mutable std::mutex mutex_;
   WorkersConfig config_;
-  int tenants_workers_ = 0;
+  std::multiset<std::string> tenants_workers_;  // The owner of each.
   std::map<std::string, Device> devices_;
   std::map<PlaceKey, Place> places_;
 };

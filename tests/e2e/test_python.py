@@ -105,7 +105,22 @@ def test_any_layout_of_an_input_gives_the_same(x):
 
 @pytest.mark.parametrize(
     "dtype",
-    [*"bool uint8 int8 uint16 int16 uint32 int32 uint64 int64 float16 float32 float64".split()]
+    [
+        *[
+            "bool",
+            "uint8",
+            "int8",
+            "uint16",
+            "int16",
+            "uint32",
+            "int32",
+            "uint64",
+            "int64",
+            "float16",
+            "float32",
+            "float64",
+        ]
+    ]
     + [ml_dtypes.bfloat16],
 )
 def test_each_type_and_a_scalar_go_there_and_back(tmp_path, dtype):

@@ -28,3 +28,16 @@ def dependencies(architecture: str = "amd64") -> list[str]:
 def unpack(folder: Path, architecture: str = "amd64") -> None:
     for name in NAMES:
         subprocess.run(["dpkg-deb", "--extract", package(name, architecture), folder], check=True)
+
+
+def publish_working_tree(folder: Path) -> str:
+    """The URL of a new repository there, so that what is tested is not just the last commit."""
+    origin = folder / "nnmux.git"
+    git = ["git", f"--git-dir={origin}", "--work-tree=.", "-c", "user.name=a", "-c", "user.email=a"]
+    for command in (
+        ["git", "init", "--quiet", "--bare", "--initial-branch=main", str(origin)],
+        [*git, "add", "--all"],
+        [*git, "commit", "--quiet", "--no-gpg-sign", "--no-verify", "--message=All"],
+    ):
+        subprocess.run(command, cwd=ROOT, check=True)
+    return origin.as_uri()

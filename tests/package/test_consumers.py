@@ -11,6 +11,7 @@ import pytest
 
 from tests.e2e.support import succeeded
 from tests.harness.daemon import Daemon, private_daemon, run_program
+from tests.harness.packages import publish_working_tree
 from tests.harness.paths import ROOT, SHAPES
 
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
@@ -61,14 +62,10 @@ def test_pkg_config(daemon: Daemon, root: Path, project: Path) -> None:
 
 
 def test_clone(daemon: Daemon, project: Path, tmp_path: Path) -> None:
-    # A new repository, so that what is tested is the working tree and not its last commit.
-    origin = tmp_path / "nnmux.git"
-    call(tmp_path, "git", "init", "--bare", "--initial-branch=main", origin)
-    git = ["git", f"--git-dir={origin}", "--work-tree=.", "-c", "user.name=a", "-c", "user.email=a"]
-    call(ROOT, *git, "add", "--all")
-    call(ROOT, *git, "commit", "--no-gpg-sign", "--no-verify", "--message=All")
-
-    options = [f"-DNNMUX_URL={origin.as_uri()}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"]
+    options = [
+        f"-DNNMUX_URL={publish_working_tree(tmp_path)}",
+        "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
+    ]
     build_and_run(daemon, project, *options)
 
     entries = json.loads((project / "build/compile_commands.json").read_text())

@@ -69,8 +69,9 @@ NNMUX_API nnmux_code nnmux_metrics(nnmux_client* client, char** text);
  */
 NNMUX_API nnmux_code nnmux_trace(nnmux_client* client, uint32_t milliseconds, char** json);
 /* The same for the result of an action on the named models: "list", "show", "reload", "pin",
- * "unpin" or "suspend". All but the first two need a connection to the administration socket.
- * `name` may be null for all, where the action allows that. */
+ * "unpin", "suspend", or "set" and then a line of KEY=VALUE for each change. All but the first two
+ * need a connection to the administration socket. `name` may be null for all, where the action
+ * allows that. */
 NNMUX_API nnmux_code nnmux_manage_models(nnmux_client* client, const char* action, const char* name,
                                          char** json);
 
@@ -107,7 +108,7 @@ typedef struct nnmux_port {
 } nnmux_port;
 
 typedef struct nnmux_model_info {
-  const char* format; /* "onnx" or "tflite" */
+  const char* format; /* "onnx", "tflite", "rknn", "dlc" or "nnstreamer" */
   const char* device; /* Where it runs, such as "cpu". */
   const char* digest; /* Equal for loads that share one compiled model. */
   uint64_t weight_bytes;
