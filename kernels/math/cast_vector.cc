@@ -68,6 +68,12 @@ HWY_INLINE void Convert(const Truth* from, float* to) {
   hn::StoreU(hn::ConvertTo(kD, hn::PromoteTo(kInts, hn::Min(bytes, hn::Set(kBytes, 1)))), kD, to);
 }
 
+template <typename Byte>
+HWY_INLINE void Convert(const Byte* from, float* to) {
+  hn::StoreU(hn::ConvertTo(kD, hn::PromoteTo(kInts, hn::LoadU(hn::Rebind<Byte, D>(), from))), kD,
+             to);
+}
+
 template <typename From, typename To>
 void Run(const ElementBlock& block) {
   const auto* input = static_cast<const From*>(block.inputs[0]);
@@ -92,6 +98,8 @@ ElementFunction VectorCastForTarget(ElementType from, ElementType to) {
   if (from == kFloat32 && (to == kUint8 || to == kInt8)) return {Run<float, uint8_t>, kNanoseconds};
   if (from == kFloat32 && to == kBool) return {Run<float, Truth>, kNanoseconds};
   if (from == kBool && to == kFloat32) return {Run<Truth, float>, kNanoseconds};
+  if (from == kUint8 && to == kFloat32) return {Run<uint8_t, float>, kNanoseconds};
+  if (from == kInt8 && to == kFloat32) return {Run<int8_t, float>, kNanoseconds};
   if (kHasFloat16 && from == kFloat32 && to == kFloat16) return {Run<float, Half>, kNanoseconds};
   if (kHasFloat16 && from == kFloat16 && to == kFloat32) return {Run<Half, float>, kNanoseconds};
   return {};

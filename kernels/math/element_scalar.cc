@@ -249,7 +249,6 @@ ElementFunction ForDouble(std::string_view name) {
 
 ElementFunction ForBool(std::string_view name) {
   using T = Byte;
-  if (name == "Not") return ElementLoop<T>([](T x) -> T { return x == 0; });
   if (name == "Equal") return ElementLoop<T, T>([](T a, T b) -> T { return (a != 0) == (b != 0); });
   return {};
 }

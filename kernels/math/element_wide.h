@@ -4,7 +4,7 @@
 
 namespace nnmux {
 
-// The table behind FindElementFunction() for vectors of types other than float32.
+// The table behind FindElementFunction() for vectors that are not all float32.
 ElementFunction FindWideFunction(std::string_view name, ElementType type);
 
 }  // namespace nnmux

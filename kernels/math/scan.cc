@@ -135,11 +135,14 @@ absl::StatusOr<Work> ResizeHardmax(const Node& node, const Environment& environm
   }
   const auto body = [](const Task& task, const Stretch& stretch) {
     const int64_t place = PlaceOfExtreme<T, true>(task, stretch);
-    for (int64_t step = stretch.begin; step < stretch.end; ++step)
-      task.output<T>()[stretch.At(step)] = 0;
     if (stretch.is_last) task.output<T>()[stretch.At(place)] = 1;
   };
   Work work = StreamingWork();
+  // In order, since along an outer axis each zero would be a cache miss.
+  work.steps.push_back(environment.ParallelFor(
+      node.output()->count(), 0.3, [](const Task& task, int64_t begin, int64_t end) {
+        std::fill(task.output<T>() + begin, task.output<T>() + end, 0);
+      }));
   AppendWalk(environment, view, false, 1, 2, body, work);
   return work;
 }

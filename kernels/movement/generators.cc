@@ -103,10 +103,10 @@ absl::StatusOr<Work> ResizeEyeLike(const Node& node, const Environment& environm
   const auto fill = [=](const Task& task, int64_t begin, int64_t end) {
     std::byte* output = task.output<std::byte>();
     std::memset(output + begin * size, 0, (end - begin) * size);
-    for (int64_t row = begin / columns; row * columns < end; ++row) {
+    for (int64_t row = std::max(begin / columns, -k);
+         row + k < columns && row <= (end - 1) / columns; ++row) {
       const int64_t at = row * columns + row + k;
-      if (row + k < 0 || row + k >= columns || at < begin || at >= end) continue;
-      std::memcpy(output + at * size, one.data(), size);
+      if (at >= begin && at < end) std::memcpy(output + at * size, one.data(), size);
     }
   };
   const double nanoseconds = kCopyNanosecondsPerByte * static_cast<double>(size) +

@@ -26,6 +26,14 @@ struct SliceOrder {
   KeyReader read;
 };
 
+// SliceOrder for slices of one element, without its loops and calls. Equal ones keep their order.
+template <typename T>
+bool ElementComesFirst(const Task& task, int64_t /*list*/, uint64_t a, uint64_t b) {
+  const auto first = OrderKey(task.input<T>(0)[IndexOfEntry(a)]);
+  const auto second = OrderKey(task.input<T>(0)[IndexOfEntry(b)]);
+  return first == second ? a < b : first < second;
+}
+
 // Gives the next number to the distinct slice that first stands at `at`.
 void Number(const Task& task, int64_t at) {
   const int64_t number = (*task.output<int64_t>(kCount))++;
@@ -49,6 +57,9 @@ absl::StatusOr<Work> ResizeUnique(const Node& node, const Environment& environme
     const std::strong_ordering order = compare(task, IndexOfEntry(a), IndexOfEntry(b));
     return std::is_eq(order) ? a < b : std::is_lt(order);
   };
+  if (compare.data.outer * compare.data.inner == 1 && node.inputs[0]->type != ElementType::kBool) {
+    VisitNativeType(node.inputs[0]->type, [&]<typename T>(T) { spec.less = ElementComesFirst<T>; });
+  }
   const double nanoseconds =
       kRandomAccessNanoseconds + 3 * static_cast<double>(compare.data.outer * compare.data.inner);
   spec.comparison_nanoseconds = nanoseconds;

@@ -80,19 +80,23 @@ class Footprints {
     }
   }
 
-  void Sample(const float* plane, float* output) const {
+  // Samples kPlanes planes at once, which share the loads of the terms.
+  template <int kPlanes>
+  void Sample(const float* planes, int64_t pixels, float* outputs, int64_t points) const {
     const Term* term = terms_;
-    const auto value = [&](int tap) { return term[tap].weight * plane[term[tap].pixel]; };
     for (int point = 0; point < points_; ++point) {
-      const int count = counts_[point];
-      float sum = 0;
-      if (count == 4) {  // Bilinear, away from the edges.
-        sum = (value(0) + value(1)) + (value(2) + value(3));
-      } else {
-        for (int tap = 0; tap < count; ++tap) sum += value(tap);
-      }
-      output[point] = sum;
-      term += count;
+      float sums[kPlanes] = {};
+      const auto add = [&](int count) {
+#pragma GCC unroll 4
+        for (int tap = 0; tap < count; ++tap, ++term) {
+#pragma GCC unroll 4
+          for (int i = 0; i < kPlanes; ++i)
+            sums[i] += term->weight * planes[i * pixels + term->pixel];
+        }
+      };
+      counts_[point] == 4 ? add(4) : add(counts_[point]);  // Bilinear, away from the edges.
+#pragma GCC unroll 4
+      for (int i = 0; i < kPlanes; ++i) outputs[i * points + point] = sums[i];
     }
   }
 
@@ -140,10 +144,13 @@ absl::StatusOr<Work> ResizeGridSample(const Node& node, const Environment& envir
             footprints.Add(extents, taps);
           }
           const int64_t stop = std::min(end, (group + 1) * channels);
-          for (int64_t plane = image * channels + begin % channels; begin < stop;
-               ++begin, ++plane) {
-            footprints.Sample(task.input<float>(0) + plane * pixels,
-                              task.output<float>() + plane * points + first);
+          for (int64_t plane = image * channels + begin % channels; begin < stop;) {
+            const int64_t planes = stop - begin >= 4 ? 4 : 1;
+            const auto sample = planes == 4 ? &Footprints::Sample<4> : &Footprints::Sample<1>;
+            (footprints.*sample)(task.input<float>(0) + plane * pixels, pixels,
+                                 task.output<float>() + plane * points + first, points);
+            begin += planes;
+            plane += planes;
           }
         }
       }));

@@ -213,16 +213,57 @@ TEST(Tanh, Float64IsAccurateAtAnySize) {
   });
 }
 
+TEST(IsInf, FindsTheSignsThatItIsAskedFor) {
+  for (const int64_t signs : {0, 1, 2, 3}) {
+    std::vector<float> values;
+    Ints found;
+    for (int copy = 0; copy < 7; ++copy) {  // In whole vectors and in the tail.
+      values.insert(values.end(), {-INFINITY, INFINITY, NAN, 3e38, 0});
+      found.insert(found.end(), {signs % 2, signs / 2, 0, 0, 0});
+    }
+    const NodeSpec spec = {"IsInf",
+                           {{"detect_negative", signs % 2}, {"detect_positive", signs / 2}}};
+    ForEachSimdTarget(
+        [&] { EXPECT_EQ(RunNode(spec, {Tensor::Vector(values)}).value()[0].ToInts(), found); });
+  }
+}
+
+TEST(Cast, EveryByteBecomesItsFloat) {
+  Doubles values(259);
+  ForEachSimdTarget([&] {
+    for (const ElementType type : {kUint8, kInt8}) {
+      for (int at = 0; at < 259; ++at) values[at] = at % 256 - (type == kInt8 ? 128 : 0);
+      EXPECT_TRUE(Gives(RunNode({"Cast", {{"to", static_cast<int>(kFloat32)}}},
+                                {FromDoubles(type, {259}, values)}),
+                        {FromDoubles(kFloat32, {259}, values)}, 0));
+    }
+  });
+}
+
+TEST(Hardmax, MarksOnePlaceAlongAnOuterAxis) {
+  Dice dice(8);
+  for (const Shape& shape : {Shape{2, 5, 33}, Shape{1, 70'000, 2}}) {
+    const Tensor x = RandomTensor(dice.engine, kFloat32, shape);
+    const Tensor marks = TransformAlong(x, {1}, [](const Doubles& line) {
+      Doubles marked(line.size());
+      marked[std::max_element(line.begin(), line.end()) - line.begin()] = 1;
+      return marked;
+    });
+    EXPECT_TRUE(Gives(RunNode({"Hardmax", {{"axis", 1}}}, {x}), {marks}, 0));
+  }
+}
+
 TEST(Logic, TakesAnyBytesAtAnyLength) {
   Dice dice(7);
   for (const int64_t length : {1, 15, 64, 65, 191}) {
     std::vector<uint8_t> a, b;
-    Ints both, either, one;
+    Ints both, either, one, opposite;
     for (int64_t at = 0; at < length; ++at) {
       const bool x = a.emplace_back(dice.Pick({0, 0, 1, 2, 128, 255})) != 0;
       const bool y = b.emplace_back(dice.Pick({0, 0, 1, 2, 128, 255})) != 0;
       both.push_back(x && y ? 1 : 0);
       either.push_back(x || y ? 1 : 0);
+      opposite.push_back(x ? 0 : 1);
       one.push_back(x != y ? 1 : 0);
     }
     const auto run = [&](const char* op) {
@@ -235,6 +276,8 @@ TEST(Logic, TakesAnyBytesAtAnyLength) {
       EXPECT_EQ(run("And"), both);
       EXPECT_EQ(run("Or"), either);
       EXPECT_EQ(run("Xor"), one);
+      EXPECT_EQ(RunNode({"Not"}, {Tensor::Copy(kBool, {length}, a.data())}).value()[0].ToInts(),
+                opposite);
     });
   }
 }
