@@ -50,7 +50,9 @@ class PackedMatMul final : public Method {
     const ProductSplit split(panels_, ElementCount(shape.batch), shape.rows,
                              ProductSplit::PlainCost(panels_, shape.rows), environment);
     std::optional<SparseRow> sparse;
-    if (shape.rows == 1 && weights.constant && SparseRow::Suits(panels_) && AreFinite(weights)) {
+    // A model's own inputs seldom hold zeros, and a blank one must not make a stream look cheap.
+    const bool is_inner_row = shape.rows == 1 && node.inputs[kDataInput]->producer != nullptr;
+    if (is_inner_row && weights.constant && SparseRow::Suits(panels_) && AreFinite(weights)) {
       sparse.emplace(panels_);
     }
     const auto run = [shape, split, weights, sparse, panels = panels_,

@@ -22,6 +22,15 @@ struct Terms {
   int64_t count = 0;
 };
 
+// Among the row's whole vectors.
+HWY_INLINE int64_t CountZeros(const float* row, int64_t depth) {
+  size_t zeros = 0;
+  for (int64_t at = 0; at + kLanes <= depth; at += kLanes) {
+    zeros += hn::CountTrue(kFloats, hn::Eq(hn::LoadU(kFloats, row + at), hn::Zero(kFloats)));
+  }
+  return static_cast<int64_t>(zeros);
+}
+
 HWY_INLINE Terms FindTerms(const float* row, int64_t depth, void* local) {
   auto* values = static_cast<float*>(local);
   Terms terms{values, reinterpret_cast<int32_t*>(values + WholeVectors(depth))};
@@ -76,6 +85,10 @@ void MultiplyPanel(const Terms& terms, const Product& product, const float* pane
 void MultiplyRow(const Panels& matrix, const Product& product, Range panels, void* local) {
   static constexpr decltype(&MultiplyPanel<1>) kByWidth[TileFunctions::kMostVectors] = {
       MultiplyPanel<1>, MultiplyPanel<2>, MultiplyPanel<3>, MultiplyPanel<4>};
+  // Weights that come from memory are up to a tenth slower to read through a list.
+  if (8 * CountZeros(product.left.data, matrix.depth()) < matrix.depth()) {
+    return matrix.Multiply(product, panels);
+  }
   const Terms terms = FindTerms(product.left.data, matrix.depth(), local);
   for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
     const Range columns = matrix.ColumnsOf({panel, panel + 1});

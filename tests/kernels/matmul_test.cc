@@ -73,6 +73,12 @@ void CheckPlainType() {
                     {Tensor::Of<T>({2, 1, 3}, {9, 12, 15, 19, 26, 33})}, 0));
 }
 
+// The product of a row that another node makes, which is where zeros are looked for.
+Value* InnerProduct(Builder& builder, Value* row, const Tensor& weights) {
+  Value* same = builder.Op("Max", {row, builder.Scalar(kFloat32, -9)});
+  return builder.Op("MatMul", {same, builder.Constant(weights)});
+}
+
 TEST(MatMulTest, RowsWithZerosMatchReference) {
   Dice dice(20);
   for (int round = 0; round < 24; ++round) {
@@ -98,7 +104,7 @@ TEST(MatMulTest, RowsWithZerosMatchReference) {
       sum = std::max(sum + bias.data<float>()[at % columns] + residual.data<float>()[at], 0.0f);
     }
     const auto layer = [&](Builder& builder, const Values& x) {
-      Value* sum = builder.Op("MatMul", {x[0], builder.Constant(weights)});
+      Value* sum = InnerProduct(builder, x[0], weights);
       sum = builder.Op("Add", {builder.Op("Add", {sum, builder.Constant(bias)}), x[1]});
       return Values{builder.Op("Relu", {sum})};
     };
@@ -112,7 +118,10 @@ TEST(MatMulTest, ZerosHideNoNan) {
     Tensor weights = *Tensor::Allocate(kFloat32, {40, 70});
     row.mutable_data<float>()[39] = element;
     weights.mutable_data<float>()[40 * 70 - 1] = weight;
-    return RunNode({"MatMul"}, {row, weights}, 1, {1}).value()[0].DoubleAt(69);
+    const auto layer = [&](Builder& builder, const Values& x) {
+      return Values{InnerProduct(builder, x[0], weights)};
+    };
+    return RunBuilt(layer, {row}).value()[0].DoubleAt(69);
   };
   ForEachSimdTarget([&] {
     EXPECT_EQ(product(2, 3), 6);
