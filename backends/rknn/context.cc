@@ -1,16 +1,16 @@
 #include "backends/rknn/context.h"
 
 #include <algorithm>
-#include <cstring>
 
 namespace nnmux::rknn {
 namespace {
 
 // Users report that copies of a context are unstable with custom operators. A file that uses one
-// has its name as text.
+// has its name as text, unless it is encrypted.
 bool MayUsePlugin(const Runtime& runtime, std::span<const std::byte> file) {
+  const std::string_view text(reinterpret_cast<const char*>(file.data()), file.size());
   return std::any_of(runtime.plugins.begin(), runtime.plugins.end(), [&](const Plugin& plugin) {
-    return memmem(file.data(), file.size(), plugin.name.data(), plugin.name.size()) != nullptr;
+    return !text.starts_with("RKNN") || text.find(plugin.name) != std::string_view::npos;
   });
 }
 

@@ -75,6 +75,14 @@ void PadRows(TensorLayout& layout) {
 }
 
 absl::StatusOr<TensorLayout> Finish(TensorLayout layout) {
+  const abi::TensorAttributes& attributes = layout.attributes;
+  if (layout.form == Form::kNative && layout.row_bytes == 0 && attributes.rank >= 4) {
+    const uint32_t width = attributes.dimensions[attributes.format == abi::Format::kNhwc ? 2 : 3];
+    if (attributes.format != abi::Format::kUndefined && attributes.row_pixels > width) {
+      return Unsupported("its native rows are padded from ", width, " to ", attributes.row_pixels,
+                         " in a way that RKNN does not document; choose another form");
+    }
+  }
   if (layout.device_bytes <= INT32_MAX) return layout;
   return OverLimit("it needs ", layout.device_bytes, " bytes; expected at most ", INT32_MAX);
 }

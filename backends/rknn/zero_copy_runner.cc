@@ -177,7 +177,10 @@ class ZeroCopyRunner final : public Runner {
       for (Slot& slot : *slots) {
         std::erase_if(slot.imports, [&](const Import& import) {
           if (import.last_used >= time) return false;
-          if (import.memory == slot.bound) slot.bound = nullptr;
+          // The context should never point at memory that has gone.
+          if (import.memory != nullptr && import.memory == slot.bound) {
+            Bind(slot, *slot.bound_as, nullptr).IgnoreError();
+          }
           Destroy(import.memory);
           return true;
         });
