@@ -1,4 +1,4 @@
-"""The simulated RKNN runtime notices a caller's mistakes, or tests that use it would show little."""
+"""The simulated RKNN runtime must notice mistakes, or the tests that use it would show little."""
 
 import ctypes
 import os
