@@ -17,7 +17,7 @@ add_subdirectory(scheduler)
 nnmux_library(nnmux_config DIRS config USES nnmux_shm)
 target_link_libraries(nnmux_config PRIVATE PkgConfig::toml)
 target_compile_options(nnmux_config PRIVATE -O0)
-nnmux_library(nnmux_core DIRS core devices models monitor workers USES
+nnmux_library(nnmux_core DIRS core devices models monitor ops workers USES
   nnmux_log nnmux_config nnmux_scheduler nnmux_backends nnmux_import nnmux_allocators nlohmann_json::nlohmann_json PkgConfig::libcrypto)
 target_link_libraries(nnmux_core PRIVATE nnmux_worker_protocol PkgConfig::prometheus PkgConfig::httplib)
 target_compile_definitions(nnmux_core PRIVATE NNMUX_VERSION="${PROJECT_VERSION}")
@@ -37,5 +37,7 @@ target_link_libraries(nnmuxd PRIVATE nnmux_service nnmux_grpc_door CLI11::CLI11
 set_source_files_properties(main.cc monitor/reports.cc PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(monitor/metrics.cc monitor/metrics_server.cc monitor/status_report.cc
   monitor/timeline.cc monitor/trace_file.cc PROPERTIES COMPILE_OPTIONS -O1)
+file(GLOB registry CONFIGURE_DEPENDS ops/*.cc)
+set_source_files_properties(${registry} grpc/op_calls.cc PROPERTIES COMPILE_OPTIONS -O0)
 get_property(modules GLOBAL PROPERTY NNMUX_MODULES)
 add_dependencies(nnmuxd nnmux_worker ${modules})

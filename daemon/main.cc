@@ -50,6 +50,8 @@ int main(int argc, char** argv) try {
       ->type_name("HOST:PORT");
   app.add_flag("--allow-anonymous", flags.allow_anonymous,
                "Let anyone who can reach those addresses run the named models");
+  app.add_option("--ops", flags.ops, "Take custom operators from the plugins in this folder")
+      ->type_name("DIR");
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

@@ -56,6 +56,7 @@ absl::Status ConfigureCore(Core& core, const Config& config) {
   NNMUX_RETURN_IF_ERROR(core.monitor->Configure(config.metrics, core));
   core.allocators.UseHeap(config.buffers.dma_heap);
   core.workers.Configure(config.workers);
+  NNMUX_RETURN_IF_ERROR(core.ops.Configure(config.ops));
   core.models.Configure(config.models);
   return core.named_models.Configure(config.models);
 }

@@ -8,7 +8,7 @@ namespace nnmux {
 namespace {
 
 // The model's attributes have this before their names, so that none can pass for the node's own.
-constexpr std::string_view kOfModel = "model.";
+constexpr std::string_view kOfModel = "model_";
 constexpr int64_t kUndeclared = -1;
 
 // Each shape is its rank, or kUndeclared, and then its extents.
@@ -62,7 +62,8 @@ std::optional<PluginNode> PluginNode::Of(const Node& node) {
                     .op = std::string(own.String("op")),
                     .version = static_cast<int>(own.Int("version")),
                     .declared_shapes = Unflatten(own.IntList("declared_shapes")),
-                    .shape_rule = std::string(own.String("shape_rule"))};
+                    .shape_rule = std::string(own.String("shape_rule")),
+                    .channels_last = own.Int("channels_last") != 0};
   plugin.declared_shapes.resize(node.outputs.size());
   for (const Attribute& attribute : own.all()) {
     if (attribute.name.starts_with(kOfModel))
@@ -72,20 +73,31 @@ std::optional<PluginNode> PluginNode::Of(const Node& node) {
 }
 
 NodeSpec PluginNode::ToSpec(std::string name) const {
-  Attributes own{{"package", package},
-                 {"op", op},
-                 {"version", version},
-                 {"declared_shapes", Flatten(declared_shapes)},
-                 {"shape_rule", shape_rule}};
+  Attributes own{{"package", package},       {"op", op},
+                 {"version", version},       {"declared_shapes", Flatten(declared_shapes)},
+                 {"shape_rule", shape_rule}, {"channels_last", channels_last ? 1 : 0}};
   for (const Attribute& attribute : attributes.all())
     own.Set(Cat(kOfModel, attribute.name), attribute.data);
   return {std::string(kPluginNode), std::move(own), std::move(name)};
+}
+
+absl::Status PluginNode::CheckShapesAreKnown() const {
+  const ShapeRule rule = ShapeRule::Parse(shape_rule).value_or(ShapeRule());
+  for (size_t output = 0; output < declared_shapes.size(); ++output) {
+    if (IsFixed(declared_shapes[output]) || rule.HasShapeOf(output)) continue;
+    return Unsupported("it infers no shapes, and the model declares no fixed shape for output ",
+                       output, ". Give a rule in the file ", Quoted(package + ".toml"),
+                       " beside the plugin, under [shapes], such as: \"", Printable(op), "\" = \"",
+                       SuggestedRule(declared_shapes), "\"");
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<std::vector<Shape>> PluginNode::OutputShapes(std::span<const Shape> inputs) const {
   const std::string context = Cat("the shape rule ", Quoted(shape_rule));
   const absl::StatusOr<ShapeRule> rule = ShapeRule::Parse(shape_rule);
   NNMUX_RETURN_IF_ERROR(WithContext(rule.status(), context));
+  NNMUX_RETURN_IF_ERROR(CheckShapesAreKnown());
   std::vector<Shape> shapes(declared_shapes.size());
   for (size_t output = 0; output < shapes.size(); ++output) {
     absl::StatusOr<Shape> shape;
@@ -93,15 +105,9 @@ absl::StatusOr<std::vector<Shape>> PluginNode::OutputShapes(std::span<const Shap
       shape = *declared_shapes[output];
       NNMUX_RETURN_IF_ERROR(WithContext(CheckShape(ElementType::kUint8, *shape),
                                         Cat("the declared shape of output ", output)));
-    } else if (rule->HasShapeOf(output)) {
+    } else {
       shape = rule->ShapeOf(output, inputs, attributes);
       NNMUX_RETURN_IF_ERROR(WithContext(shape.status(), context));
-    } else {
-      return Unsupported(
-          "the plugin infers no shapes, and the model declares no fixed shape for output ", output,
-          ". Give the rule in the file ", Quoted(package + ".toml"),
-          " beside the plugin, under [shapes], such as: \"", Printable(op), "\" = \"",
-          SuggestedRule(declared_shapes), "\"");
     }
     shapes[output] = *std::move(shape);
   }

@@ -34,6 +34,7 @@ DAEMON_SECTIONS: Sections = {
         "/run/nnmux/nnmux.sock": "The clients' socket, for the group nnmux (nnmux.socket).",
         "/run/nnmux-admin/admin.sock": "The administration socket, for root (nnmux-admin.socket).",
         "/var/lib/nnmux/models": "The models that the service serves by name.",
+        "/var/lib/nnmux/ops": "Its plugins of custom operators.",
     },
     "EXIT STATUS": EXIT_STATUS,
     "SEE ALSO": {

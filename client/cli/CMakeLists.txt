@@ -14,6 +14,6 @@ target_link_libraries(nnmux_cli PRIVATE
   nnmux_cli_data nnmux_client nnmux_shm absl::str_format CLI11::CLI11 nlohmann_json::nlohmann_json
   PkgConfig::ncurses)
 # Optimising CLI11 triples the time to compile it and saves nothing that a user could notice.
-set_source_files_properties(main.cc model.cc monitor.cc top.cc top_layout.cc
-  doctor/daemon_checks.cc doctor/doctor.cc
+set_source_files_properties(main.cc model.cc monitor.cc op.cc top.cc top_layout.cc
+  doctor/daemon_checks.cc doctor/doctor.cc doctor/plugin_checks.cc
   PROPERTIES COMPILE_OPTIONS -O0)

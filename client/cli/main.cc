@@ -143,6 +143,7 @@ int Main(int argc, char** argv) {
   Action managing;
   AddMonitorCommands(app, managing);
   AddModelCommands(app, managing);
+  AddOpCommands(app, managing);
 
   bool json = false;
   CLI::App& doctor = *app.add_subcommand(

@@ -18,6 +18,7 @@ using Action = std::function<absl::Status()>;
 // These add subcommands that set `action` when they are chosen.
 void AddMonitorCommands(CLI::App& app, Action& action);  // status, top, trace, metrics
 void AddModelCommands(CLI::App& app, Action& action);    // model ...
+void AddOpCommands(CLI::App& app, Action& action);       // op ...
 
 // The socket that an environment variable names, or empty.
 std::string AddressIn(const char* variable);

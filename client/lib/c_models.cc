@@ -122,6 +122,18 @@ nnmux_code nnmux_manage_models(nnmux_client* client, const char* action, const c
   });
 }
 
+nnmux_code nnmux_manage_ops(nnmux_client* client, const char* action, const char* name,
+                            const nnmux_plugin_upload* upload, char** json) {
+  return Produce(
+      json, {{client, "client"}, {action, "action"}}, [&]() -> absl::StatusOr<std::string> {
+        nnmux_plugin_upload known = {};
+        NNMUX_RETURN_IF_ERROR(CopyOptions(upload, &known, sizeof known, "upload"));
+        NNMUX_RETURN_IF_ERROR(ReadList(known.files, known.file_count, "upload.files").status());
+        return client->connection->Call(&Control::ManageOps, std::string(action),
+                                        std::string(name != nullptr ? name : ""), known);
+      });
+}
+
 nnmux_code nnmux_load_file(nnmux_client* client, const char* path,
                            const nnmux_load_options* options, nnmux_model** model) {
   return Produce(model, {{client, "client"}, {path, "path"}}, [&]() -> ModelOr {

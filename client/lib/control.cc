@@ -309,6 +309,24 @@ absl::StatusOr<std::string> Control::ManageModels(const std::string& action,
   return report.json();
 }
 
+absl::StatusOr<std::string> Control::ManageOps(const std::string& action, const std::string& name,
+                                               const nnmux_plugin_upload& upload) {
+  v1::ManageOpsRequest request;
+  request.set_action(Printable(action));
+  request.set_name(Printable(name));
+  request.set_overrides(upload.overrides != 0);
+  request.set_runtime(Printable(upload.runtime != nullptr ? upload.runtime : ""));
+  for (const nnmux_plugin_file& file : std::span(upload.files, upload.file_count)) {
+    if (file.name == nullptr || (file.bytes == nullptr && file.size > 0))
+      return Invalid("upload.files[", request.files_size(), "] has a null name or null bytes");
+    v1::ManageOpsRequest::File& sent = *request.add_files();
+    sent.set_name(Printable(file.name));
+    if (file.size > 0) sent.set_content(file.bytes, file.size);
+  }
+  NNMUX_ASSIGN_OR_RETURN(const auto report, stub_->Call(&Service::ManageOps, request));
+  return report.json();
+}
+
 absl::Status Control::Release(Handle handle) {
   v1::ReleaseRequest request;
   request.set_handle(handle);

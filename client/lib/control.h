@@ -132,6 +132,8 @@ class Control {
   absl::StatusOr<std::string> GetMetrics();
   absl::StatusOr<std::string> Trace(uint32_t milliseconds);
   absl::StatusOr<std::string> ManageModels(const std::string& action, const std::string& name);
+  absl::StatusOr<std::string> ManageOps(const std::string& action, const std::string& name,
+                                        const nnmux_plugin_upload& upload);
   absl::Status Release(Handle handle);
 
  private:

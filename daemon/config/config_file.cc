@@ -57,6 +57,18 @@ ModelsConfig ReadModels(const TomlTable& table, const Flags& flags) {
   return models;
 }
 
+OpsConfig ReadOps(const TomlTable& table, const Flags& flags) {
+  OpsConfig ops;
+  table.Path("folder", ops.folder);
+  std::error_code ignored;
+  if (flags.ops) {
+    ops.folder = *flags.ops;
+  } else if (!ops.folder.empty() && !std::filesystem::is_directory(ops.folder, ignored)) {
+    table.Refuse("folder", Cat("a folder at ", Quoted(ops.folder)));
+  }
+  return ops;
+}
+
 BuffersConfig ReadBuffers(const TomlTable& table) {
   BuffersConfig buffers;
   table.Text("dma_heap", R"(a name in /dev/dma_heap, such as "system")",
@@ -86,6 +98,7 @@ absl::StatusOr<Config> LoadConfig(const Flags& flags, const Machine& machine) {
   config.admin_socket = flags.admin_socket.value_or(config.admin_socket);
   config.cpu = ReadCpu(file.Table("cpu"), flags, machine);
   config.models = ReadModels(file.Table("models"), flags);
+  config.ops = ReadOps(file.Table("ops"), flags);
   config.buffers = ReadBuffers(file.Table("buffers"));
   config.metrics = ReadMetrics(file.Table("metrics"));
   config.remote = ReadRemoteTable(file.Table("remote"), flags);

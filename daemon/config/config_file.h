@@ -18,6 +18,7 @@ struct Flags {
   std::optional<std::string> listen;
   std::optional<std::string> http_listen;
   bool allow_anonymous = false;
+  std::optional<std::string> ops;
 };
 
 // The defaults for `machine`, then the file if there is one, then the flags. A mistake is reported

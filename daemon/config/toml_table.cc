@@ -234,6 +234,8 @@ std::vector<std::string> TomlTable::Keys() const {
   return keys;
 }
 
+void TomlTable::Skip(std::string_view key) const { view_->known.emplace_back(key); }
+
 bool TomlTable::Has(std::string_view key) const { return view_->Find(key) != nullptr; }
 
 bool TomlTable::IsText(std::string_view key) const {

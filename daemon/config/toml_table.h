@@ -58,6 +58,8 @@ class TomlTable {
   TomlTable Table(std::string_view key) const;
   // For a table whose keys are names that the user chooses.
   std::vector<std::string> Keys() const;
+  // Accepts whatever the key holds, which another program reads.
+  void Skip(std::string_view key) const;
   bool Has(std::string_view key) const;
   bool IsText(std::string_view key) const;
 

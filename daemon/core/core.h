@@ -18,6 +18,7 @@
 #include "daemon/models/model_store.h"
 #include "daemon/models/named_models.h"
 #include "daemon/monitor/monitor.h"
+#include "daemon/ops/op_registry.h"
 #include "daemon/scheduler/admission.h"
 #include "daemon/workers/workers.h"
 #include "exec/pool.h"
@@ -45,7 +46,8 @@ class Core {
   const OffloadPlanning offload;
   const std::unique_ptr<Backend> cpu;
   Workers workers;
-  Devices devices{*cpu, workers, offload};
+  OpRegistry ops{workers, [this] { named_models.RetryFailed(); }};
+  Devices devices{*cpu, workers, ops, offload};
   Activity activity;
   Admission cpu_admission;
   Allocators allocators;

@@ -4,6 +4,7 @@
 #include "absl/strings/str_join.h"
 #include "daemon/devices/device_request.h"
 #include "daemon/devices/devices.h"
+#include "daemon/ops/op_registry.h"
 #include "daemon/workers/workers.h"
 
 namespace nnmux {
@@ -18,7 +19,7 @@ std::vector<std::string> Accelerators(Workers& workers,
                                       std::optional<DeviceKind> kind = std::nullopt) {
   std::vector<std::string> names = workers.Names();
   std::erase_if(names, [&](const std::string& name) {
-    if (!workers.MayHaveAccelerator(name)) return true;
+    if (name == kOpsBackend || !workers.MayHaveAccelerator(name)) return true;
     const absl::StatusOr<DeviceInfo> device = workers.Probe(name);
     return !device.ok() || device->kind == DeviceKind::kCpu ||
            device->kind != kind.value_or(device->kind);
@@ -31,13 +32,18 @@ std::vector<std::string> Accelerators(Workers& workers,
 std::string DeviceChoice::Key() const {
   return Cat(absl::StrJoin(contenders, ","), "?", absl::StrJoin(backends, ","),
              is_auto ? ",auto" : "", allow_fp16 ? ":fp16" : "",
-             intermediates ? ":intermediates" : "", " for ", owner);
+             intermediates ? ":intermediates" : "", plugins != nullptr ? plugins->Key() : "",
+             " for ", owner);
 }
 
-std::string DeviceChoice::KeyOnCpu() const { return intermediates ? "cpu:intermediates" : "cpu"; }
+std::string DeviceChoice::KeyOnCpu() const {
+  return Cat(intermediates ? "cpu:intermediates" : "cpu",
+             plugins != nullptr ? plugins->KeyOfOverrides() : "");
+}
 
 absl::StatusOr<std::vector<std::string>> Devices::Find(const std::string& device) const {
   if (device == "cpu" || device == "auto") return std::vector<std::string>{"cpu"};
+  if (device == kOpsBackend) return Unsupported("plugins run wherever the device cpu does");
   if (device != "gpu" && device != "npu") {
     NNMUX_RETURN_IF_ERROR(workers_.Probe(device).status());
     return std::vector{device};
@@ -53,6 +59,7 @@ absl::StatusOr<DeviceChoice> Devices::Choose(std::string_view text, std::string 
   DeviceChoice choice{.allow_fp16 = request.allow_fp16,
                       .intermediates = request.intermediates,
                       .owner = std::move(owner)};
+  if (auto plugins = ops_.current(); !plugins->all().empty()) choice.plugins = std::move(plugins);
   for (const std::string& device : request.devices) {
     if (device == "auto" && choice.backends.empty()) choice.contenders = Accelerators(workers_);
     std::erase_if(choice.contenders, VendorFormat::OfBackend);  // They take no graphs.

@@ -11,9 +11,6 @@
 namespace nnmux {
 namespace {
 
-// It takes what the built-in kernels lack, and whole files that nnmux cannot import.
-constexpr char kOnnxRuntime[] = "onnxruntime";
-
 // An accelerator must win by more than timings vary.
 constexpr double kWinningMargin = 1.1;
 
@@ -47,8 +44,9 @@ bool Beats(const PlacedModel& challenger, const PlacedModel& holder, TimeAccount
 
 }  // namespace
 
-Devices::Devices(const Backend& cpu, Workers& workers, OffloadPlanning offload)
-    : cpu_(cpu), workers_(workers), offload_(std::move(offload)) {}
+Devices::Devices(const Backend& cpu, Workers& workers, const OpRegistry& ops,
+                 OffloadPlanning offload)
+    : cpu_(cpu), workers_(workers), ops_(ops), offload_(std::move(offload)) {}
 
 absl::StatusOr<PlacedModel> Devices::Compile(DeviceChoice choice, Importer import,
                                              std::shared_ptr<TimeAccount> payer) const {
@@ -80,6 +78,14 @@ absl::StatusOr<PlacedModel> Devices::Compile(DeviceChoice choice, Importer impor
 }
 
 absl::StatusOr<PlacedModel> Devices::CompileWithoutContest(DeviceChoice choice,
+                                                           Importer import) const {
+  const bool takes_plugins =
+      choice.plugins != nullptr && std::ranges::count(choice.backends, "cpu") > 0;
+  return takes_plugins ? CompileWithPlugins(std::move(choice), import)
+                       : CompileWithoutPlugins(std::move(choice), import);
+}
+
+absl::StatusOr<PlacedModel> Devices::CompileWithoutPlugins(DeviceChoice choice,
                                                            Importer import) const {
   const auto lists = [&](std::string_view name) {
     return std::ranges::count(choice.backends, name) > 0;
@@ -148,6 +154,11 @@ absl::StatusOr<PlacedModel> Devices::CompileInParts(const DeviceChoice& choice,
   const bool may_guess = std::ranges::count(choice.backends, kOnnxRuntime) > 0;
   NNMUX_ASSIGN_OR_RETURN(Model model,
                          import(may_guess ? ImportMode::kNodesGuessingTypes : ImportMode::kNodes));
+  return Divide(choice, std::move(model), nullptr);
+}
+
+absl::StatusOr<PlacedModel> Devices::Divide(const DeviceChoice& choice, Model model,
+                                            const Backend* plugins) const {
   NNMUX_RETURN_IF_ERROR(RewriteForAnyBackend(model.graph));
   if (choice.intermediates) NNMUX_RETURN_IF_ERROR(ExposeIntermediates(model));
   std::vector<std::shared_ptr<const Backend>> opened;
@@ -159,6 +170,7 @@ absl::StatusOr<PlacedModel> Devices::CompileInParts(const DeviceChoice& choice,
     }
     backends.push_back(name == "cpu" ? &cpu_ : opened.back().get());
   }
+  if (plugins != nullptr) backends.push_back(plugins);
   NNMUX_ASSIGN_OR_RETURN(PlacedExecutable placed, Place(model.graph, backends, offload_));
   return Assemble(std::move(placed), std::move(model), choice);
 }

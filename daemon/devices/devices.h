@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,11 +10,18 @@
 #include "backends/placement.h"
 #include "daemon/devices/vendor_format.h"
 #include "daemon/scheduler/scheduler.h"
+#include "daemon/workers/package.h"
 #include "graph/import/import.h"
 
 namespace nnmux {
 
+class OpRegistry;
+class PluginLoad;
+class PluginSet;
 class Workers;
+
+// It takes what the built-in kernels lack, and whole files that nnmux cannot import.
+inline constexpr char kOnnxRuntime[] = "onnxruntime";
 
 // A request for devices, as this machine can meet it.
 struct DeviceChoice {
@@ -22,6 +30,8 @@ struct DeviceChoice {
   // The same where the built-in kernels take the whole model, which all tenants may share.
   std::string KeyOnCpu() const;
   bool PrefersCpu() const { return contenders.empty() && backends[0] == "cpu"; }
+  // Those that are stored for a vendor's runtime.
+  Packages PackagesFor(std::string_view backend) const;
 
   std::vector<std::string> backends;  // At least one, in order of preference.
   // For `auto`: accelerators, which go before those if they prove quicker for the model.
@@ -30,8 +40,10 @@ struct DeviceChoice {
   bool is_auto = false;
   bool allow_fp16 = false;
   bool intermediates = false;
-  std::string owner;               // As in Workers::Options.
-  std::vector<std::string> notes;  // Why a device that was asked for is not among these.
+  std::string owner;                         // As in Workers::Options.
+  std::vector<std::string> notes;            // Why a device that was asked for is not among these.
+  std::shared_ptr<const PluginSet> plugins;  // Null if there are none.
+  std::set<std::string> declined_nodes;      // By the plugins that override their operators.
 };
 
 struct PlacedModel : PlacedExecutable {
@@ -44,9 +56,9 @@ struct PlacedModel : PlacedExecutable {
 class Devices {
  public:
   // Imports the model's files. May be called several times.
-  using Importer = absl::FunctionRef<absl::StatusOr<Model>(ImportMode)>;
+  using Importer = absl::FunctionRef<absl::StatusOr<Model>(ImportOptions)>;
 
-  Devices(const Backend& cpu, Workers& workers, OffloadPlanning offload);
+  Devices(const Backend& cpu, Workers& workers, const OpRegistry& ops, OffloadPlanning offload);
 
   // `request` is a DeviceRequest's text. UNIMPLEMENTED if none of its devices is here. It takes
   // long the first time that it looks for one.
@@ -64,8 +76,15 @@ class Devices {
   // The backends that are that kind of device, or have that name.
   absl::StatusOr<std::vector<std::string>> Find(const std::string& device) const;
   absl::StatusOr<PlacedModel> CompileWithoutContest(DeviceChoice choice, Importer import) const;
+  absl::StatusOr<PlacedModel> CompileWithPlugins(DeviceChoice choice, Importer import) const;
+  absl::StatusOr<PlacedModel> AttemptWithPlugins(DeviceChoice choice, Importer import,
+                                                 PluginLoad& load) const;
+  absl::StatusOr<PlacedModel> CompileWithoutPlugins(DeviceChoice choice, Importer import) const;
   absl::StatusOr<PlacedModel> CompileOnCpu(const DeviceChoice& choice, Importer import) const;
   absl::StatusOr<PlacedModel> CompileInParts(const DeviceChoice& choice, Importer import) const;
+  // Among the choice's backends, and then `plugins` if that is not null.
+  absl::StatusOr<PlacedModel> Divide(const DeviceChoice& choice, Model model,
+                                     const Backend* plugins) const;
   absl::StatusOr<PlacedModel> CompileVendorModel(const DeviceChoice& choice, Importer import) const;
   // Hands the file to ONNX Runtime.
   absl::StatusOr<PlacedModel> CompileWhole(const DeviceChoice& choice, Importer import) const;
@@ -74,6 +93,7 @@ class Devices {
 
   const Backend& cpu_;
   Workers& workers_;
+  const OpRegistry& ops_;
   const OffloadPlanning offload_;
   const std::shared_ptr<TimeAccount> own_time_ =
       std::make_shared<TimeAccount>(std::make_shared<TimeAccount>());

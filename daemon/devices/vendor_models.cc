@@ -39,8 +39,8 @@ absl::StatusOr<PlacedModel> Devices::CompileVendorModel(const DeviceChoice& choi
   const std::string name(choice.format->backend);
   NNMUX_ASSIGN_OR_RETURN(Model model, import(ImportMode::kWhole));
   NNMUX_ASSIGN_OR_RETURN(const OpaqueModel opaque, OpaqueModel::Of(model.graph, model.format));
-  NNMUX_ASSIGN_OR_RETURN(const auto backend,
-                         workers_.Open(name, {choice.owner, choice.allow_fp16}));
+  NNMUX_ASSIGN_OR_RETURN(const auto backend, workers_.Open(name, {choice.owner, choice.allow_fp16,
+                                                                  choice.PackagesFor(name)}));
   NNMUX_ASSIGN_OR_RETURN(OpaqueFacts facts, backend->Describe(model.graph));
   NNMUX_ASSIGN_OR_RETURN(auto executable, backend->Compile(opaque.ToGraph(facts)));
   return PlacedModel{{std::move(executable), {.devices = {name}}},

@@ -37,6 +37,8 @@ absl::Status GetStatus(Core& core, const Caller& caller, const v1::GetStatusRequ
                        v1::Report& response);
 absl::Status ManageModels(Core& core, const Caller& caller, const v1::ManageModelsRequest& request,
                           v1::Report& response);
+absl::Status ManageOps(Core& core, const Caller& caller, const v1::ManageOpsRequest& request,
+                       v1::Report& response);
 absl::Status GetMetrics(Core& core, const Caller& caller, const v1::GetMetricsRequest& request,
                         v1::Metrics& response);
 absl::Status Trace(Core& core, const Caller& caller, const v1::TraceRequest& request,

@@ -103,6 +103,10 @@ class InferenceService final
                             v1::Report* response) override {
     return Call(calls::ManageModels, context, request, response);
   }
+  grpc::Status ManageOps(ServerContext* context, const v1::ManageOpsRequest* request,
+                         v1::Report* response) override {
+    return Call(calls::ManageOps, context, request, response);
+  }
   grpc::Status GetMetrics(ServerContext* context, const v1::GetMetricsRequest* request,
                           v1::Metrics* response) override {
     return Call(calls::GetMetrics, context, request, response);

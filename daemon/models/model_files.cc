@@ -43,7 +43,7 @@ std::string ModelFiles::SettingsKey() const {
 }
 
 absl::StatusOr<Model> ModelFiles::Import(
-    ImportMode mode,
+    ImportOptions options,
     const std::function<absl::Status(const std::string& location)>& find_more) const {
   std::map<std::string, Mapping> mapped;
   const auto read = [&](const std::string& location) -> absl::StatusOr<std::span<const std::byte>> {
@@ -60,7 +60,7 @@ absl::StatusOr<Model> ModelFiles::Import(
   NNMUX_ASSIGN_OR_RETURN(const Mapping bytes, model.Map());
   NNMUX_ASSIGN_OR_RETURN(const VendorFormat* const format, Format());
   if (format != nullptr) return ImportOpaque(*format, bytes.bytes(), settings, read);
-  return ImportModel(bytes.bytes(), read, mode);
+  return ImportModel(bytes.bytes(), read, options);
 }
 
 size_t ModelFiles::size() const {

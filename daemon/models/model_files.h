@@ -33,7 +33,7 @@ struct ModelFiles {
   // Leaves no file mapped. `find_more` is told of each weights file
   // that is not among them, and adds it or fails.
   absl::StatusOr<Model> Import(
-      ImportMode mode,
+      ImportOptions options,
       const std::function<absl::Status(const std::string& location)>& find_more = nullptr) const;
 
   size_t size() const;

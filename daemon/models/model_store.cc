@@ -12,6 +12,7 @@
 #include "daemon/devices/devices.h"
 #include "daemon/models/model_keeper.h"
 #include "daemon/models/model_proxy.h"
+#include "daemon/ops/plugin.h"
 
 namespace nnmux {
 namespace {
@@ -52,8 +53,10 @@ absl::StatusOr<SealedFile> Duplicate(const SealedFile& file) {
 bool RunsAsChosen(const Placement& placement, const DeviceChoice& choice) {
   if (choice.intermediates) return false;
   if (choice.is_auto && choice.backends.size() == 1) return true;
-  return placement.devices[0] == choice.backends[0] &&
-         std::ranges::all_of(placement.devices, [&](const std::string& device) {
+  std::vector<std::string> devices = placement.devices;
+  std::ranges::replace(devices, kOpsBackend, "cpu");
+  return devices[0] == choice.backends[0] &&
+         std::ranges::all_of(devices, [&](const std::string& device) {
            return std::ranges::count(choice.backends, device) > 0;
          });
 }
@@ -236,9 +239,9 @@ absl::StatusOr<std::shared_ptr<ModelVersion>> ModelStore::LoadVersion(
     files.weights.emplace(location, std::move(part));
     return absl::OkStatus();
   };
-  const auto import = [&](ImportMode mode) -> absl::StatusOr<Model> {
+  const auto import = [&](ImportOptions options) -> absl::StatusOr<Model> {
     absl::StatusOr<Model> model;
-    if (version == nullptr) model = files.Import(mode, add_weights);
+    if (version == nullptr) model = files.Import(options, add_weights);
     NNMUX_RETURN_IF_ERROR(await_hash());
     if (!claim) version = claim.emplace(*this, content, choice).Find();
     if (version != nullptr) return absl::AlreadyExistsError("the model is loaded already");
@@ -264,7 +267,7 @@ absl::StatusOr<std::shared_ptr<ModelVersion>> ModelStore::LoadVersion(
     NNMUX_ASSIGN_OR_RETURN(
         PlacedModel again,
         devices_.Compile(
-            settled, [&](ImportMode mode) { return same.Import(mode); }, nullptr));
+            settled, [&](ImportOptions options) { return same.Import(options); }, nullptr));
     return std::move(again.executable);
   };
   version = std::make_shared<ModelVersion>(std::move(interface), std::move(files), recompile,

@@ -38,6 +38,15 @@ absl::Status NamedModels::Rescan() {
   return status;
 }
 
+void NamedModels::RetryFailed() {
+  for (const std::shared_ptr<NamedModel>& model : All()) {
+    // A file that is still being written is loaded when it is closed.
+    const absl::Status error = model->report().error;
+    if (error.ok() || absl::IsAborted(error)) continue;
+    store_.side_threads().Post(nullptr, [model] { model->Reload(nullptr).IgnoreError(); });
+  }
+}
+
 absl::Status NamedModels::Scan(const std::string& folder) {
   FolderContents contents;
   if (!folder.empty()) {

@@ -35,6 +35,8 @@ class NamedModels {
   std::vector<std::shared_ptr<NamedModel>> All() const;
   // Looks at the folder now. What has changed is loaded in the background.
   absl::Status Rescan();
+  // Loads those that have failed once more, in the background, as when the plugins have changed.
+  void RetryFailed();
 
   // What a caller is told of a name that does not exist, or that it may not see.
   static absl::Status Unknown(const std::string& name);

@@ -32,7 +32,8 @@ absl::Status CheckForLookalikes(std::string_view bytes) {
 }  // namespace
 
 absl::StatusOr<Model> ImportModel(std::span<const std::byte> bytes,
-                                  const ExternalFileReader& read_external_file, ImportMode mode) {
+                                  const ExternalFileReader& read_external_file,
+                                  ImportOptions options) {
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   NNMUX_RETURN_IF_ERROR(CheckForLookalikes(text));
   // Lowerings may copy a weight for each of its users.
@@ -44,9 +45,9 @@ absl::StatusOr<Model> ImportModel(std::span<const std::byte> bytes,
   };
   try {
     if (!IsTflite(bytes))
-      return ImportOnnx(bytes, read_external_file ? read_and_allow : nullptr, mode);
-    if (mode == ImportMode::kWhole) return absl::NotFoundError("it holds no ONNX model");
-    return ImportTflite(bytes);
+      return ImportOnnx(bytes, read_external_file ? read_and_allow : nullptr, options);
+    if (options.mode == ImportMode::kWhole) return absl::NotFoundError("it holds no ONNX model");
+    return ImportTflite(bytes, options.plugins);
   } catch (const std::bad_alloc&) {
     return OverLimit("reading the model needs too much memory");
   }

@@ -24,10 +24,21 @@ enum class ImportMode {
   kWhole,
 };
 
+class PluginFinder;
+
+struct ImportOptions {
+  // NOLINTNEXTLINE(google-explicit-constructor): a mode alone is the usual case.
+  ImportOptions(ImportMode how = ImportMode::kNodes, PluginFinder* finder = nullptr)
+      : mode(how), plugins(finder) {}
+
+  ImportMode mode;
+  PluginFinder* plugins;  // Without one, no node goes to a plugin.
+};
+
 // Imports ONNX or TFLite, told apart by content. `bytes` are untrusted, must not change during the
 // call, and are not needed after it. Unknown operators are kept; errors name the node or field.
 absl::StatusOr<Model> ImportModel(std::span<const std::byte> bytes,
                                   const ExternalFileReader& read_external_file,
-                                  ImportMode mode = ImportMode::kNodes);
+                                  ImportOptions options = {});
 
 }  // namespace nnmux

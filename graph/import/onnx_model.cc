@@ -70,6 +70,7 @@ absl::StatusOr<Model> ImportNodes(const onnx::Model& file, OnnxImport& shared) {
 
   Model model{.format = "onnx"};
   Builder builder(model.graph);
+  shared.main_builder = &builder;
   OnnxScope scope(shared, frame, builder);
   NNMUX_RETURN_IF_ERROR(ImportMainGraph(file.graph(), scope, model));
   model.graph.RemoveUnused();
@@ -79,7 +80,8 @@ absl::StatusOr<Model> ImportNodes(const onnx::Model& file, OnnxImport& shared) {
 }  // namespace
 
 absl::StatusOr<Model> ImportOnnx(std::span<const std::byte> bytes,
-                                 const ExternalFileReader& read_external_file, ImportMode mode) {
+                                 const ExternalFileReader& read_external_file,
+                                 ImportOptions options) {
   google::protobuf::Arena arena(LimitedArena(bytes.size()));
   onnx::Model& file = *google::protobuf::Arena::CreateMessage<onnx::Model>(&arena);
   RawDataPlaces raw_data;
@@ -91,8 +93,9 @@ absl::StatusOr<Model> ImportOnnx(std::span<const std::byte> bytes,
   ImportBudget budget;
   budget.AllowFor(bytes.size());
   OnnxImport shared{budget, OnnxTensorReader(std::move(raw_data), read_external_file, budget)};
-  shared.guesses_types = mode == ImportMode::kNodesGuessingTypes;
-  NNMUX_ASSIGN_OR_RETURN(Model model, mode == ImportMode::kWhole
+  shared.plugins = options.plugins;
+  shared.guesses_types = options.mode == ImportMode::kNodesGuessingTypes;
+  NNMUX_ASSIGN_OR_RETURN(Model model, options.mode == ImportMode::kWhole
                                           ? ImportWholeOnnx(file, bytes, shared.tensors, budget)
                                           : ImportNodes(file, shared));
   for (const onnx::Entry& entry : file.metadata_props()) {

@@ -17,6 +17,11 @@ std::string OperatorName(const onnx::Node& node) {
   return Domain(node.domain()).empty() ? node.op_type() : Cat(node.domain(), "::", node.op_type());
 }
 
+// These are part of the graph's form, and no plugin can take their place.
+bool IsStructural(std::string_view op) {
+  return op == "Constant" || op == "If" || op == "Loop" || op == "Scan";
+}
+
 // Optional outputs that are left out at the end do not count.
 size_t OutputCount(const onnx::Node& node, const Operator* op) {
   int count = node.output_size();
@@ -77,7 +82,7 @@ bool OnnxScope::HasConstant(std::string_view name) const {
 absl::Status OnnxScope::Declare(const Declarations& declarations) {
   for (const onnx::ValueInfo& info : declarations) {
     NNMUX_RETURN_IF_ERROR(shared_.budget.Charge(sizeof info + info.name().size()));
-    if (info.has_type()) declared_types_[info.name()] = &info.type();
+    if (info.has_type()) declared_[info.name()] = &info;
   }
   return absl::OkStatus();
 }
@@ -102,6 +107,7 @@ absl::Status OnnxScope::AddInitializers(const onnx::Graph& graph) {
 }
 
 absl::StatusOr<Values> OnnxScope::AddBody(const onnx::Graph& graph) {
+  NNMUX_RETURN_IF_ERROR(Declare(graph.input()));
   NNMUX_RETURN_IF_ERROR(Declare(graph.value_info()));
   NNMUX_RETURN_IF_ERROR(Declare(graph.output()));
   NNMUX_RETURN_IF_ERROR(AddNodes(graph.node()));
@@ -167,6 +173,15 @@ absl::StatusOr<Values> OnnxScope::Convert(const onnx::Node& node, NodeSpec spec,
   }
   const Operator* op = FindOperator(spec.op);
   const auto function = shared_.functions.find({domain, node.op_type(), node.overload()});
+  if (shared_.plugins != nullptr && !IsStructural(spec.op)) {
+    const bool is_defined = op != nullptr || function != shared_.functions.end();
+    NNMUX_ASSIGN_OR_RETURN(const std::optional<PluginOffer> offer,
+                           shared_.plugins->Find({spec.name, domain, node.op_type(), is_defined}));
+    if (offer) {
+      NNMUX_ASSIGN_OR_RETURN(spec.version, OpsetVersion(domain));
+      return AddPlugin(*offer, node, {std::move(spec), std::move(inputs)}, OutputCount(node, op));
+    }
+  }
   if (function != shared_.functions.end() && (op == nullptr || !domain.empty())) {
     return Call(*function->second, node, spec.name, inputs);
   }
@@ -201,9 +216,10 @@ absl::StatusOr<int> OnnxScope::OpsetVersion(std::string_view domain) const {
 
 void OnnxScope::SetDeclaredTypes(const onnx::Node& node, const Values& results) const {
   for (int index = 0; index < std::ssize(results); ++index) {
-    const auto declared = declared_types_.find(node.output(index));
-    if (declared == declared_types_.end()) continue;
-    const ElementType type = DeclaredType(*declared->second).value_or(ElementType::kUndefined);
+    const auto declared = declared_.find(node.output(index));
+    if (declared == declared_.end()) continue;
+    const ElementType type =
+        DeclaredType(declared->second->type()).value_or(ElementType::kUndefined);
     results[index]->type = SizeOf(type) != 0 ? type : ElementType::kUndefined;
   }
 }

@@ -9,6 +9,7 @@
 #include "graph/builder.h"
 #include "graph/import/onnx_order.h"
 #include "graph/import/onnx_tensor.h"
+#include "graph/import/plugins.h"
 
 namespace nnmux {
 
@@ -28,6 +29,8 @@ struct OnnxImport {
   Opsets opsets;
   std::map<OnnxFunctionKey, const onnx::Function*> functions;
   bool guesses_types = false;  // See ImportMode.
+  PluginFinder* plugins = nullptr;
+  const Builder* main_builder = nullptr;  // Each subgraph has another.
 };
 
 // A call of a model-local function, which the subgraphs in its body share. The main graph's is
@@ -83,6 +86,12 @@ class OnnxScope {
   absl::StatusOr<Attributes> ReadAttributes(const onnx::Node& node);
   absl::StatusOr<Values> AddConstant(const Attributes& attributes);
 
+  // onnx_plugins.cc
+  // An empty port if the model says nothing usable of the value.
+  absl::StatusOr<Port> Declared(std::string_view name) const;
+  absl::StatusOr<Values> AddPlugin(const PluginOffer& offer, const onnx::Node& node,
+                                   PluginCall call, size_t output_count);
+
   // onnx_control.cc
   absl::StatusOr<Captures> Capture(const onnx::Node& node) const;
   // The subgraph's inputs are those that it declares, of `types`, and then the captured ones.
@@ -102,7 +111,7 @@ class OnnxScope {
   Builder& builder_;
   int depth_;  // Of calls and subgraphs together.
   std::unordered_map<std::string_view, Value*> values_;
-  std::unordered_map<std::string_view, const onnx::Type*> declared_types_;
+  std::unordered_map<std::string_view, const onnx::ValueInfo*> declared_;
 };
 
 }  // namespace nnmux

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "graph/import/budget.h"
+#include "graph/import/plugins.h"
 #include "graph/import/tflite_generated.h"
 #include "graph/tensor.h"
 
@@ -58,6 +59,9 @@ class TfliteFile {
   ImportBudget& budget() { return budget_; }
   // The subgraphs being imported, outermost first.
   std::vector<int64_t>& open_subgraphs() { return open_subgraphs_; }
+
+  PluginFinder* plugins = nullptr;
+  const Builder* main_builder = nullptr;  // Each branch and loop has another.
 
  private:
   absl::StatusOr<std::span<const std::byte>> BufferBytes(uint32_t index) const;

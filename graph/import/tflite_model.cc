@@ -45,7 +45,7 @@ bool IsTflite(std::span<const std::byte> bytes) {
          tflite::ModelBufferHasIdentifier(bytes.data());
 }
 
-absl::StatusOr<Model> ImportTflite(std::span<const std::byte> bytes) {
+absl::StatusOr<Model> ImportTflite(std::span<const std::byte> bytes, PluginFinder* plugins) {
   std::vector<std::byte> aligned;  // FlatBuffers are read in place.
   if (reinterpret_cast<uintptr_t>(bytes.data()) % alignof(int64_t) != 0) {
     aligned.assign(bytes.begin(), bytes.end());
@@ -61,6 +61,8 @@ absl::StatusOr<Model> ImportTflite(std::span<const std::byte> bytes) {
     NNMUX_RETURN_IF_ERROR(AddModelInput(model, std::move(port)).status());
   }
   Builder builder(model.graph);
+  file.plugins = plugins;
+  file.main_builder = &builder;
   TfliteVariables variables(model, builder, file.budget());
   const Values inputs = model.graph.inputs();
   NNMUX_ASSIGN_OR_RETURN(const Values outputs,

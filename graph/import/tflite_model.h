@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <span>
 
-#include "graph/model.h"
+#include "graph/import/import.h"
 
 namespace nnmux {
 
@@ -11,6 +11,6 @@ namespace nnmux {
 bool IsTflite(std::span<const std::byte> bytes);
 
 // ImportModel() for TFLite.
-absl::StatusOr<Model> ImportTflite(std::span<const std::byte> bytes);
+absl::StatusOr<Model> ImportTflite(std::span<const std::byte> bytes, PluginFinder* plugins);
 
 }  // namespace nnmux

@@ -80,6 +80,9 @@ class TfliteNode {
   Value* Number(const Value* like, double number) { return builder_.Scalar(like->type, number); }
   Value* Int64s(const Ints& values) { return builder_.Int64s(values); }
 
+  // Has a plugin compute the operator, and returns the outputs as they are stored.
+  Values AddPlugin(const PluginOffer& offer);
+
   void Fail(const absl::Status& status);
   bool ok() const { return builder_.ok(); }
   Builder& builder() { return builder_; }

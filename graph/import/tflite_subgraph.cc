@@ -47,7 +47,7 @@ absl::StatusOr<TfliteLowering> FindLowering(const tflite::OperatorCode& code) {
   if (OperatorName(code) == "edgetpu-custom-op") {
     return Unsupported("the model is compiled for the Edge TPU; use the one it was compiled from");
   }
-  return Unsupported("custom operators are not supported");
+  return Unsupported("custom operators are not supported without a plugin that has them");
 }
 
 class SubgraphImporter {
@@ -219,10 +219,20 @@ class SubgraphImporter {
     return WithContext(status, label);
   }
 
+  absl::StatusOr<std::optional<PluginOffer>> FindPlugin(const tflite::Operator& op,
+                                                        const tflite::OperatorCode& code) const {
+    if (BuiltinOf(code) != tflite::Builtin::CUSTOM || file_.plugins == nullptr) return std::nullopt;
+    auto offer = file_.plugins->Find({NameOf(op, 0), std::nullopt, View(code.custom_code())});
+    if (offer.ok() && *offer && &builder_ != file_.main_builder) return RefuseInSubgraph(**offer);
+    return offer;
+  }
+
   absl::Status Lower(const tflite::Operator& op, const tflite::OperatorCode& code,
                      const std::string& label) {
     if (IsResourceOperator(BuiltinOf(code))) return LowerResourceOperator(op, BuiltinOf(code));
-    NNMUX_ASSIGN_OR_RETURN(const TfliteLowering lowering, FindLowering(code));
+    NNMUX_ASSIGN_OR_RETURN(const std::optional<PluginOffer> offer, FindPlugin(op, code));
+    const absl::StatusOr<TfliteLowering> lowering = FindLowering(code);
+    if (!offer) NNMUX_RETURN_IF_ERROR(lowering.status());
     // Every node that an operand becomes carries the operator's name.
     const size_t name_bytes = NameOf(op, 0).size();
     NNMUX_RETURN_IF_ERROR(file_.budget().Charge((ImportBudget::kValueBytes + 2 * name_bytes) *
@@ -236,7 +246,7 @@ class SubgraphImporter {
       NNMUX_ASSIGN_OR_RETURN(outputs.emplace_back(), Declared(index));
     }
     TfliteNode node(file_, op, label, builder_, std::move(inputs), std::move(outputs));
-    const Values results = lowering.lower(node, lowering.op);
+    const Values results = offer ? node.AddPlugin(*offer) : lowering->lower(node, lowering->op);
     if (results.size() != node.output_count()) {
       return Invalid("has ", node.output_count(), " outputs, expected ", results.size());
     }

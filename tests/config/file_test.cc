@@ -79,6 +79,7 @@ TEST_F(File, TheExampleIsValidWithAndWithoutItsCommentedKeys) {
     whole += Cat(line.size() > 1 && line[0] == '#' && line[1] != ' ' ? line.substr(1) : line, "\n");
   }
   folder_.Write("shapes/model", "");
+  folder_.Write("plugins/plugin", "");
   const Config full = Load(whole).value();
   EXPECT_THAT(full.cpu.cores, ElementsAre(0));
   EXPECT_EQ(full.tenants.realtime.gid, 0);

@@ -35,10 +35,11 @@ class Op:
         inputs: Sequence[Tensor | None],
         outputs: Sequence[Tensor],
         options: str = "",
+        custom_options: bytes = b"",
         **fields: Any,
     ) -> None:
         self.builtin, self.inputs, self.outputs = builtin, inputs, outputs
-        self.options, self.fields = options, fields
+        self.options, self.custom_options, self.fields = options, custom_options, fields
 
 
 class Subgraph:
@@ -105,6 +106,8 @@ def _operator(model: Any, graph: Subgraph, op: Op) -> Any:
     model.operatorCodes[-1].version = 2 if op.builtin == "BROADCAST_TO" else 1  # Its oldest.
     result = _make("Operator", inputs=graph.indices(op.inputs), outputs=graph.indices(op.outputs))
     result.opcodeIndex = len(model.operatorCodes) - 1
+    if op.custom_options:
+        result.customOptions = list(op.custom_options)
     if op.options:
         result.builtinOptionsType = getattr(schema.BuiltinOptions, f"{op.options}Options")
         result.builtinOptions = _make(f"{op.options}Options", **op.fields)

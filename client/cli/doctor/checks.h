@@ -31,7 +31,9 @@ inline constexpr char kReadTheLog[] = "read the daemon's log: journalctl -u nnmu
 std::optional<Client> CheckSocket(Findings& findings);
 // The device nodes, as this user sees them.
 void CheckDevices(Findings& findings);
-// The version, a run, realtime scheduling, the allocators and the backends.
+// Each plugin of custom operators. Unlike the others, it throws if the daemon does not answer.
+void CheckPlugins(const Client& client, Findings& findings);
+// The version, a run, realtime scheduling, the allocators, the backends and the plugins.
 void CheckDaemon(const Client& client, Findings& findings);
 
 }  // namespace nnmux::cli

@@ -127,9 +127,18 @@ Finding JudgeBackend(const Json& backend, const std::optional<Error>& failure) {
   return finding;
 }
 
+// The one that runs plugins takes no other model, and is checked through them.
+Json BackendsOf(const Client& client) {
+  Json backends = Json::array();
+  for (const Json& backend : ListIn(StatusOf(client), "backends")) {
+    if (backend.at("name") != "ops") backends.push_back(backend);
+  }
+  return backends;
+}
+
 void CheckBackends(const Client& client, Findings& findings) {
   std::map<std::string, std::optional<Error>> failures;
-  for (const Json& backend : ListIn(StatusOf(client), "backends")) {
+  for (const Json& backend : BackendsOf(client)) {
     const std::string name = backend.at("name");
     try {
       TryRun(client, name, NNMUX_DEFAULT_PRIORITY);
@@ -137,7 +146,7 @@ void CheckBackends(const Client& client, Findings& findings) {
       failures[name] = error;
     }
   }
-  const Json backends = ListIn(StatusOf(client), "backends");
+  const Json backends = BackendsOf(client);
   for (const Json& backend : backends) {
     findings.push_back(JudgeBackend(backend, failures[backend.at("name")]));
   }
@@ -150,11 +159,8 @@ void CheckBackends(const Client& client, Findings& findings) {
 
 void CheckDaemon(const Client& client, Findings& findings) {
   const std::pair<const char*, void (*)(const Client&, Findings&)> checks[] = {
-      {"version", CheckVersion},
-      {"run", CheckRun},
-      {"realtime", CheckRealtime},
-      {"allocators", CheckAllocators},
-      {"backends", CheckBackends}};
+      {"version", CheckVersion},       {"run", CheckRun},           {"realtime", CheckRealtime},
+      {"allocators", CheckAllocators}, {"backends", CheckBackends}, {"plugins", CheckPlugins}};
   for (const auto& [name, check] : checks) {
     try {
       check(client, findings);

@@ -75,6 +75,28 @@ NNMUX_API nnmux_code nnmux_trace(nnmux_client* client, uint32_t milliseconds, ch
 NNMUX_API nnmux_code nnmux_manage_models(nnmux_client* client, const char* action, const char* name,
                                          char** json);
 
+typedef struct nnmux_plugin_file {
+  const char* name; /* With no folder. One that ends in ".toml" has the plugin's settings. */
+  const void* bytes;
+  size_t size;
+} nnmux_plugin_file;
+
+typedef struct nnmux_plugin_upload {
+  size_t struct_size; /* sizeof(nnmux_plugin_upload) */
+  const nnmux_plugin_file* files;
+  size_t file_count;
+  /* "rknn" or "snpe" stores it unopened, for that vendor's runtime. May be null. */
+  const char* runtime;
+  /* Non-zero if its operators take the place of built-in ones and of other plugins'. */
+  int32_t overrides;
+} nnmux_plugin_upload;
+
+/* The same for an action on the operator plugins: "list", "show", "check", "add" or "remove". All
+ * but the first two need a connection to the administration socket. `name` is null for "list" and
+ * "check", and `upload` for all but "add". */
+NNMUX_API nnmux_code nnmux_manage_ops(nnmux_client* client, const char* action, const char* name,
+                                      const nnmux_plugin_upload* upload, char** json);
+
 /* ---- Models ---- */
 
 typedef struct nnmux_load_options {

@@ -291,6 +291,13 @@ class Client : public detail::Handle<nnmux_client, nnmux_disconnect> {
     detail::Check(nnmux_trace(get(), milliseconds, &json));
     return detail::Take(json);
   }
+  // See nnmux_manage_ops().
+  std::string ManageOps(const std::string& action, const std::string& name = "",
+                        const nnmux_plugin_upload* upload = nullptr) const {
+    char* json = nullptr;
+    detail::Check(nnmux_manage_ops(get(), action.c_str(), name.c_str(), upload, &json));
+    return detail::Take(json);
+  }
   // See nnmux_manage_models().
   std::string ManageModels(const std::string& action, const std::string& name = "") const {
     char* json = nullptr;
