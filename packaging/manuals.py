@@ -18,7 +18,8 @@ EXIT_STATUS = {
 }
 COMMAND_SECTIONS: Sections = {
     "ENVIRONMENT": {
-        "NNMUX_ADDRESS": "The daemon's socket, by default /run/nnmux/nnmux.sock.",
+        "NNMUX_ADDRESS": "The daemon's socket, by default /run/nnmux/nnmux.sock, or HOST:PORT.",
+        "NNMUX_TOKEN_FILE": "A remote daemon's token; remote.md has the variables for TLS.",
         "NNMUX_ADMIN_ADDRESS": "Its administration socket, by default worked out from the other.",
     },
     "EXIT STATUS": EXIT_STATUS,

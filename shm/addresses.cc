@@ -5,11 +5,32 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "absl/strings/numbers.h"
 #include "base/status.h"
 
 namespace nnmux {
 
 namespace fs = std::filesystem;
+
+bool IsNetworkAddress(const std::string& address) {
+  if (address.starts_with(kTlsScheme)) return true;
+  std::error_code ignored;
+  return address.find('/') == std::string::npos && address.find(':') != std::string::npos &&
+         !address.starts_with("unix:") && !fs::exists(address, ignored);
+}
+
+std::optional<HostAndPort> ParseAddress(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  uint32_t port = 0;
+  if (colon == std::string_view::npos ||
+      !absl::SimpleAtoi(ForAbseil(text.substr(colon + 1)), &port) || port > UINT16_MAX) {
+    return std::nullopt;
+  }
+  std::string_view host = text.substr(0, colon);
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  if (host.empty()) return std::nullopt;
+  return HostAndPort{std::string(host), static_cast<uint16_t>(port)};
+}
 
 std::string CanonicalSocketPath(const std::string& path) {
   if (path.empty()) return path;

@@ -4,7 +4,10 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace nnmux {
@@ -13,6 +16,20 @@ namespace nnmux {
 // in it.
 inline constexpr char kSystemSocket[] = "/run/nnmux/nnmux.sock";
 inline constexpr char kSystemAdminSocket[] = "/run/nnmux-admin/admin.sock";
+
+// Before a network address, it asks for TLS.
+inline constexpr char kTlsScheme[] = "tls://";
+
+// Whether a client's address is meant as HOST:PORT, or a list of those, and not as a socket's path.
+bool IsNetworkAddress(const std::string& address);
+
+struct HostAndPort {
+  std::string host;  // Without brackets.
+  uint16_t port = 0;
+};
+
+// "0.0.0.0:8001", "[::1]:8001", "localhost:0".
+std::optional<HostAndPort> ParseAddress(std::string_view text);
 
 // Absolute, and with no links in the part that exists. Empty stays empty.
 std::string CanonicalSocketPath(const std::string& path);

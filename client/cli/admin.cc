@@ -42,6 +42,11 @@ Client ConnectAsAdministrator() {
   }
   std::string address = AddressIn("NNMUX_ADDRESS");
   if (address.empty()) address = kSystemSocket;
+  if (IsNetworkAddress(address)) {
+    throw Error(NNMUX_PERMISSION_DENIED,
+                Cat("nnmuxd at ", Quoted(address),
+                    " cannot be administered over the network: run this on its machine"));
+  }
   for (const std::string& path : AdminSocketsFor(address)) {
     try {
       return Client(path, kOneDaemon);

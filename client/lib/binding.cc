@@ -26,10 +26,6 @@ void Relax() {
 
 }  // namespace
 
-void SetOverhead(nnmux_times& times, std::chrono::nanoseconds whole) {
-  times.overhead_ns = std::max<int64_t>(whole.count() - times.queue_ns - times.compute_ns, 0);
-}
-
 absl::StatusOr<std::unique_ptr<Binding>> Binding::Create(BindingSpec spec) {
   Connection& connection = *spec.model->connection();
   NNMUX_ASSIGN_OR_RETURN(const uint16_t slot, connection.TakeSlot());
@@ -42,17 +38,16 @@ absl::StatusOr<std::unique_ptr<Binding>> Binding::Create(BindingSpec spec) {
 }
 
 Binding::Binding(BindingSpec spec, uint16_t slot, Attachment first)
-    : spec_(std::move(spec)),
+    : BoundModel(*spec.model->connection(), std::move(first.bound.outputs),
+                 std::move(first.bound.mappings)),
+      spec_(std::move(spec)),
       slot_(slot),
-      planned_(std::move(first.bound.outputs)),
-      mappings_(std::move(first.bound.mappings)),
       state_claim_(spec_.stream              ? spec_.stream->state()
                    : spec_.model->stateful() ? &own_state_
                                              : nullptr),
       priority_(first.bound.priority),
       session_(std::move(first.session)),
-      handle_(first.bound.binding),
-      outputs_(planned_) {
+      handle_(first.bound.binding) {
   for (size_t index = 0; index < outputs_.size(); ++index) {
     if (!outputs_[index].shape) data_dependent_outputs_.push_back(index);
   }
@@ -62,16 +57,6 @@ Binding::~Binding() {
   if (session_ != nullptr) session_->Call(&Control::Release, handle_).IgnoreError();
   if (state_ == State::kSubmitted) SleepUntilDone();
   spec_.model->connection()->ReturnSlot(slot_);
-}
-
-absl::Status Binding::Enter(State expected) {
-  State found = expected;
-  if (state_.compare_exchange_strong(found, State::kInCall)) return absl::OkStatus();
-  return absl::FailedPreconditionError(
-      found == State::kInCall ? "another thread is running or waiting on this binding"
-      : found == State::kIdle
-          ? "no run has been submitted on this binding"
-          : "this binding's submitted run has not been collected by nnmux_wait");
 }
 
 absl::Status Binding::Run(const RunSpec& run) {
@@ -173,19 +158,16 @@ absl::Status Binding::Push(const RunSpec& run, ring::Submission entry) {
 
 absl::Status Binding::Gate(const RunSpec& run, ring::Submission& entry, ring::Queue& queue) {
   if (run.after != nullptr) {
-    if (run.after == this || run.after->spec_.model->connection() != spec_.model->connection()) {
-      return Invalid("options.after must be another binding of the same client");
-    }
-    const Pushed earlier = run.after->last_pushed_.load(std::memory_order_acquire);
-    if (earlier.session == 0) {
-      return absl::FailedPreconditionError("options.after has no run to wait for; submit it first");
-    }
+    NNMUX_RETURN_IF_ERROR(CheckPredecessor(*run.after));
+    const auto& after = static_cast<const Binding&>(*run.after);
+    const Pushed earlier = after.last_pushed_.load(std::memory_order_acquire);
+    if (earlier.session == 0) return NoPredecessor();
     if (earlier.session != static_cast<uint32_t>(session_->id())) {
       return absl::UnavailableError(
           "the daemon has restarted since the run of options.after; submit that again first");
     }
     entry.flags |= ring::kChained;
-    entry.after_slot = run.after->slot_;
+    entry.after_slot = after.slot_;
     entry.after_sequence = earlier.sequence;
     if (!session_->ring().IsDone(entry.after_slot)) {
       queue = earlier.is_realtime != 0 ? ring::Queue::kRealtime : ring::Queue::kOrdinary;
@@ -338,20 +320,9 @@ void Binding::ReadRecord(const ring::Record& record, bool late) {
   }
 }
 
-absl::StatusOr<PlannedOutput> Binding::output(size_t index) const {
-  const std::lock_guard lock(mutex_);
-  if (index < outputs_.size()) return outputs_[index];
-  return Invalid("there is no output ", index, "; the model has ", outputs_.size());
-}
-
 bool Binding::is_attached() const {
   const std::lock_guard lock(mutex_);
   return session_ != nullptr;
-}
-
-nnmux_times Binding::times() const {
-  const std::lock_guard lock(mutex_);
-  return times_;
 }
 
 }  // namespace nnmux::client

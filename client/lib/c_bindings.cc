@@ -1,6 +1,7 @@
 // The C API's functions for bindings.
 #include "client/lib/c_frames.h"
 #include "client/lib/c_support.h"
+#include "client/lib/inline_binding.h"
 
 using namespace nnmux;
 using namespace nnmux::client;
@@ -35,7 +36,7 @@ absl::StatusOr<std::vector<Region>> ReadRegions(const nnmux_region* first, size_
   return regions;
 }
 
-nnmux_code Start(decltype(&Binding::Run) start, nnmux_binding* binding,
+nnmux_code Start(decltype(&BoundModel::Run) start, nnmux_binding* binding,
                  const nnmux_run_options* given) {
   return Guard({{binding, "binding"}}, [&]() -> absl::Status {
     NNMUX_ASSIGN_OR_RETURN(const nnmux_run_options options, ReadOptions(given));
@@ -64,7 +65,7 @@ nnmux_code nnmux_output_shapes(nnmux_model* model, const nnmux_shape* input_shap
           inputs[index], ReadSpec(nullptr, NNMUX_ANY_TYPE, given[index], "input_shapes", index));
     }
     NNMUX_ASSIGN_OR_RETURN(const Planned plan,
-                           model->remote().Call(&Control::Plan, inputs, /*stream=*/0));
+                           PlanInline(model->remote(), /*stream=*/nullptr, inputs));
     if (output_count != plan.outputs.size()) {
       return Invalid("output_count is ", output_count, ", expected ", plan.outputs.size());
     }
@@ -78,7 +79,7 @@ nnmux_code nnmux_output_shapes(nnmux_model* model, const nnmux_shape* input_shap
 nnmux_code nnmux_bind(nnmux_model* model, const nnmux_region* inputs, size_t input_count,
                       const nnmux_region* outputs, size_t output_count,
                       const nnmux_bind_options* options, nnmux_binding** binding) {
-  return Produce(binding, {{model, "model"}}, [&]() -> absl::StatusOr<std::unique_ptr<Binding>> {
+  return Produce(binding, {{model, "model"}}, [&]() -> absl::StatusOr<std::unique_ptr<BoundModel>> {
     NNMUX_ASSIGN_OR_RETURN(const nnmux_bind_options stated, ReadCallOptions(options, *model));
     BindingSpec spec = {
         .model = model->own_stream->model(),
@@ -88,24 +89,25 @@ nnmux_code nnmux_bind(nnmux_model* model, const nnmux_region* inputs, size_t inp
     NNMUX_ASSIGN_OR_RETURN(spec.inputs, ReadRegions(inputs, input_count, Side::kInputs, stated));
     NNMUX_ASSIGN_OR_RETURN(spec.outputs,
                            ReadRegions(outputs, output_count, Side::kOutputs, stated));
+    if (spec.model->connection()->is_remote()) return InlineBinding::Create(std::move(spec));
     return Binding::Create(std::move(spec));
   });
 }
 
 void nnmux_unbind(nnmux_binding* binding) { Free(binding); }
 
-nnmux_code nnmux_run(nnmux_binding* binding) { return Start(&Binding::Run, binding, nullptr); }
+nnmux_code nnmux_run(nnmux_binding* binding) { return Start(&BoundModel::Run, binding, nullptr); }
 
 nnmux_code nnmux_submit(nnmux_binding* binding) {
-  return Start(&Binding::Submit, binding, nullptr);
+  return Start(&BoundModel::Submit, binding, nullptr);
 }
 
 nnmux_code nnmux_run_with(nnmux_binding* binding, const nnmux_run_options* options) {
-  return Start(&Binding::Run, binding, options);
+  return Start(&BoundModel::Run, binding, options);
 }
 
 nnmux_code nnmux_submit_with(nnmux_binding* binding, const nnmux_run_options* options) {
-  return Start(&Binding::Submit, binding, options);
+  return Start(&BoundModel::Submit, binding, options);
 }
 
 nnmux_code nnmux_cancel(nnmux_binding* binding) {

@@ -227,6 +227,6 @@ nnmux_code nnmux_explain_with(nnmux_model* model, const nnmux_tensor* inputs, si
   return Produce(json, {{model, "model"}}, [&]() -> absl::StatusOr<std::string> {
     NNMUX_ASSIGN_OR_RETURN(const nnmux_infer_options stated, ReadOptions(options));
     NNMUX_ASSIGN_OR_RETURN(const Inputs given, ReadInputs(inputs, input_count, stated));
-    return model->remote().Call(&Control::Explain, given, runs);
+    return ExplainInline(model->remote(), given, runs);
   });
 }

@@ -52,8 +52,7 @@ nnmux_code nnmux_stream_get_stats(nnmux_stream* stream, nnmux_stream_stats* stat
       return Invalid("stats.struct_size is ", stats->struct_size, ", expected the struct's size, ",
                      sizeof *stats);
     }
-    NNMUX_ASSIGN_OR_RETURN(nnmux_stream_stats found,
-                           stream->opened->remote()->Call(&Control::GetStream));
+    NNMUX_ASSIGN_OR_RETURN(nnmux_stream_stats found, stream->opened->remote()->Stats());
     found.struct_size = std::min(stats->struct_size, sizeof found);
     std::memcpy(stats, &found, found.struct_size);
     return absl::OkStatus();

@@ -25,7 +25,7 @@ struct nnmux_buffer {
 };
 
 struct nnmux_binding {
-  std::unique_ptr<nnmux::client::Binding> bound;
+  std::unique_ptr<nnmux::client::BoundModel> bound;
 };
 
 struct nnmux_stream {

@@ -9,6 +9,9 @@
 #include <thread>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/match.h"
+#include "proto/stopping.h"
+#include "shm/addresses.h"
 #include "shm/unix_socket.h"
 
 namespace nnmux::client {
@@ -18,12 +21,13 @@ using namespace std::chrono_literals;
 
 // The daemon answers from its event loop, so only one that is stopped or swamped takes this long.
 constexpr std::chrono::seconds kGreetingTimeout(10);
-// The pause between attempts to reconnect doubles from the first, which is about how long the
-// daemon takes to start, to the second, at which a waiting client costs nothing to speak of.
-constexpr Clock::duration kFirstPause = 10ms;
-constexpr Clock::duration kLongestPause = 200ms;
 
 std::atomic<bool> is_forked_child = false;
+
+void WatchForks() {
+  static std::once_flag watching;
+  std::call_once(watching, pthread_atfork, nullptr, nullptr, [] { is_forked_child = true; });
+}
 
 std::string Absolute(const std::string& path) {
   std::error_code error;
@@ -31,11 +35,7 @@ std::string Absolute(const std::string& path) {
   return error ? path : absolute;
 }
 
-absl::Status CannotReach(const std::string& address, const absl::Status& status) {
-  if (absl::IsNotFound(status) && address.find('/') == std::string::npos &&
-      address.find(':') != std::string::npos) {
-    return Unsupported(Quoted(address), " is a network address; expected the path of a socket");
-  }
+absl::Status CannotReach(const absl::Status& status) {
   const std::string message = Cat("cannot reach nnmuxd at ", status.message());
   if (absl::IsPermissionDenied(status)) {
     return absl::PermissionDeniedError(Cat(message, " (`nnmux doctor` says why)"));
@@ -59,13 +59,31 @@ absl::StatusOr<std::shared_ptr<Connection>> Connection::Open(std::string address
     address = stated;
   }
   if (address.empty()) address = NNMUX_SYSTEM_SOCKET;
+  const bool is_remote = IsNetworkAddress(address);
   if (address.starts_with("unix:")) address.erase(0, std::string_view("unix:").size());
 
   std::shared_ptr<Connection> connection(new Connection(std::move(address), policy));
+  if (is_remote) {
+    NNMUX_RETURN_IF_ERROR(connection->OpenRemote());
+    return connection;
+  }
   NNMUX_ASSIGN_OR_RETURN(connection->session_, connection->Greet(Clock::now() + kGreetingTimeout));
-  static std::once_flag watching_forks;
-  std::call_once(watching_forks, pthread_atfork, nullptr, nullptr, [] { is_forked_child = true; });
+  WatchForks();
   return connection;
+}
+
+absl::Status Connection::OpenRemote() {
+  NNMUX_ASSIGN_OR_RETURN(const Endpoint endpoint, Endpoint::Parse(address_));
+  endpoint_ = std::make_unique<const Endpoint>(endpoint);
+  balancer_ = std::make_unique<Balancer>(endpoint, policy_.enabled ? policy_.patience : 0ms);
+  WatchForks();  // Even an attempt starts gRPC.
+  absl::StatusOr<std::shared_ptr<Session>> first = Greet(Clock::now() + kGreetingTimeout);
+  // The listener of a node that drains has closed by now, so a second attempt finds another.
+  if (absl::StrContains(first.status().message(), kStoppingMessage)) {
+    first = Greet(Clock::now() + kGreetingTimeout);
+  }
+  NNMUX_ASSIGN_OR_RETURN(session_, std::move(first));
+  return absl::OkStatus();
 }
 
 absl::Status Connection::Knock() {
@@ -73,7 +91,7 @@ absl::Status Connection::Knock() {
   // Connecting blocks only while the backlog is full, and later attempts are repeated anyway.
   absl::StatusOr<UniqueFd> stream =
       first_owner_ ? ConnectUnix(path_, 1s) : ConnectUnix(address_, kGreetingTimeout);
-  if (!stream.ok()) return CannotReach(address_, stream.status());
+  if (!stream.ok()) return CannotReach(stream.status());
 
   // Models and buffers are sent again unasked, so not to a stranger who has taken over the path.
   ucred owner = {};
@@ -93,6 +111,10 @@ absl::Status Connection::Knock() {
 }
 
 absl::StatusOr<std::shared_ptr<Session>> Connection::Greet(Clock::time_point deadline) {
+  if (is_remote()) {
+    auto session = Session::Dial(*endpoint_, deadline);
+    return session.ok() ? session : endpoint_->Explain(session.status());
+  }
   NNMUX_RETURN_IF_ERROR(Knock());
   auto session = AwaitFd(greeted_.get(), POLLIN, deadline)
                      ? Session::Accept(std::move(greeted_), address_)
@@ -125,7 +147,10 @@ absl::StatusOr<std::shared_ptr<Session>> Connection::Live() {
 }
 
 absl::StatusOr<std::shared_ptr<Session>> Connection::Reconnect(Clock::time_point deadline) {
-  if (loss_.ok()) {
+  if (is_remote()) {
+    // Calls in flight keep the old session until they end.
+    loss_ = absl::UnavailableError("the session has ended");
+  } else if (loss_.ok()) {
     // A daemon that drains may still write to the buffers, so its successor must wait for them.
     if (!session_->AwaitHangUp(deadline)) {
       return absl::UnavailableError(Cat("nnmuxd at ", Quoted(address_), " is stopping"));

@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "client/lib/balancer.h"
 #include "client/lib/session.h"
 
 namespace nnmux::client {
@@ -43,6 +44,9 @@ class Connection {
   }
 
   bool reconnects() const { return policy_.enabled; }
+  bool is_remote() const { return balancer_ != nullptr; }
+  // For a remote connection.
+  Balancer& balancer() { return *balancer_; }
 
   // A binding keeps its slot in every session's ring.
   absl::StatusOr<uint16_t> TakeSlot();
@@ -51,6 +55,7 @@ class Connection {
  private:
   Connection(std::string address, ReconnectPolicy policy);
 
+  absl::Status OpenRemote();
   // Connects and sends Hello, unless `greeted_` awaits its answer.
   absl::Status Knock();
   // One attempt at a session.
@@ -61,6 +66,9 @@ class Connection {
   const std::string address_;
   const std::string path_;  // Absolute, as the program may change its folder.
   const ReconnectPolicy policy_;
+  // These two are set for a network address.
+  std::unique_ptr<const Endpoint> endpoint_;
+  std::unique_ptr<Balancer> balancer_;
 
   std::mutex mutex_;
   std::condition_variable reconnected_;

@@ -1,13 +1,18 @@
 #include "client/lib/control.h"
 
 #include <fcntl.h>
-#include <grpc/grpc.h>
 #include <grpcpp/create_channel_posix.h>
 
+#include <future>
+#include <thread>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/cord.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "nnmux/v1/nnmux.grpc.pb.h"
 #include "proto/protocol.h"
+#include "proto/remote.h"
 
 namespace nnmux::client {
 namespace {
@@ -15,8 +20,15 @@ namespace {
 using google::protobuf::RepeatedPtrField;
 using Service = v1::Inference::Stub;
 
-absl::Status FromGrpc(const grpc::Status& status) {
-  return {static_cast<absl::StatusCode>(status.error_code()), status.error_message()};
+// Small enough for any remote.message_size that is likely, and large enough to fill a link.
+constexpr size_t kChunkBytes = 256 << 10;
+
+void Fill(const ModelKey& model, v1::ModelReference& reference) {
+  if (model.name.empty()) {
+    reference.set_handle(model.handle);
+  } else {
+    reference.set_name(Printable(model.name));
+  }
 }
 
 void Fill(const FrameSpec& spec, v1::Frame& frame) {
@@ -75,8 +87,8 @@ void Fill(Route route, Request& request) {
 }
 
 template <typename Request>
-absl::Status FillInline(Handle model, const Inputs& inputs, Request& request) {
-  request.mutable_model()->set_handle(model);
+absl::Status FillInline(const ModelKey& model, const Inputs& inputs, Request& request) {
+  Fill(model, *request.mutable_model());
   for (const TensorSpec& spec : inputs.specs) Fill(spec, *request.add_inputs());
   // Each tensor's data adds a tag and a length, and lengthens the tensor's own length.
   constexpr size_t kFraming = 10;
@@ -138,41 +150,175 @@ std::unique_ptr<ModelInfo> ToInfo(const v1::ModelDescription& message) {
   return info;
 }
 
+// The application reads as much as the shape says, and a remote daemon may be anything.
+bool IsWhole(const Output& output) {
+  size_t bytes = SizeOf(
+      ElementTypeFromNumber(static_cast<int32_t>(output.type)).value_or(ElementType::kUndefined));
+  if (std::count(output.shape.begin(), output.shape.end(), 0) != 0) bytes = 0;
+  for (const int64_t extent : output.shape) {
+    if (extent < 0 || __builtin_mul_overflow(bytes, extent, &bytes)) return false;
+  }
+  return bytes == output.data.size();
+}
+
+using LoadCall = grpc::ClientReaderWriter<v1::LoadModelRequest, v1::LoadModelResponse>;
+
+// Sends `request` once for each chunk of `file`.
+bool WriteChunks(LoadCall& call, v1::LoadModelRequest& request, std::span<const std::byte> file) {
+  do {
+    const size_t size = std::min(file.size(), kChunkBytes);
+    request.set_chunk(file.data(), size);
+    file = file.subspan(size);
+    request.set_end_of_file(file.empty());
+    if (!call.Write(request)) return false;
+  } while (!file.empty());
+  return true;
+}
+
 }  // namespace
 
+void Interruption::Request() {
+  const std::lock_guard lock(mutex_);
+  requested_ = true;
+  if (stop_) stop_();
+}
+
+bool Interruption::requested() const {
+  const std::lock_guard lock(mutex_);
+  return requested_;
+}
+
+void Interruption::Arm(std::function<void()> stop) {
+  const std::lock_guard lock(mutex_);
+  stop_ = std::move(stop);
+  if (requested_ && stop_) stop_();
+}
+
+bool IsNodeFault(const absl::Status& status) {
+  return absl::IsUnavailable(status) && !status.GetPayload(kNoRetryKey);
+}
+
 struct Control::Stub {
+  explicit Stub(Line given) : line(std::move(given)), service(line.channel) {}
+
+  void Sign(grpc::ClientContext& context) const {
+    if (!token.empty()) context.AddMetadata(kSessionKey, token);
+    if (!line.authorization.empty()) context.AddMetadata(kAuthorizationKey, line.authorization);
+  }
+
+  absl::Status ToStatus(const grpc::Status& ended, const grpc::ClientContext& context) const {
+    absl::Status status(static_cast<absl::StatusCode>(ended.error_code()), ended.error_message());
+    if (status.ok() || !line.is_remote) return status;
+    status = {status.code(), Printable(ended.error_message())};
+    if (context.GetServerTrailingMetadata().count(kNoRetryKey) != 0) {
+      status.SetPayload(kNoRetryKey, absl::Cord());
+    } else if (absl::IsCancelled(status) || absl::IsInternal(status) || absl::IsUnknown(status)) {
+      // What becomes of a call whose connection or stream breaks, here or in a proxy.
+      return absl::UnavailableError(status.message());
+    }
+    return status;
+  }
+
   template <typename Request, typename Response>
   absl::StatusOr<Response> Call(grpc::Status (Service::*method)(grpc::ClientContext*,
                                                                 const Request&, Response*),
-                                const Request& request) {
+                                const Request& request, Interruption* interruption = nullptr) {
     grpc::ClientContext context;
-    context.AddMetadata(kSessionKey, token);
+    Sign(context);
     Response response;
-    NNMUX_RETURN_IF_ERROR(FromGrpc((service.*method)(&context, request, &response)));
+    if (interruption != nullptr) interruption->Arm([&] { context.TryCancel(); });
+    const grpc::Status ended = (service.*method)(&context, request, &response);
+    if (interruption != nullptr) {
+      interruption->Arm(nullptr);
+      if (!ended.ok() && interruption->requested())
+        return absl::CancelledError("the run was cancelled");
+    }
+    NNMUX_RETURN_IF_ERROR(ToStatus(ended, context));
     return response;
   }
 
+  const Line line;
   Service service;
   std::string token;
 };
 
+// The call that keeps a remote session open. Its thread learns of the session's end as it happens,
+// and keeps gRPC answering the daemon's pings.
+class Control::HeldSession {
+ public:
+  explicit HeldSession(Stub& stub) {
+    stub.Sign(context_);
+    thread_ = std::thread([this, &stub] { Hold(stub); });
+  }
+  ~HeldSession() {
+    context_.TryCancel();
+    thread_.join();
+  }
+
+  absl::StatusOr<std::string> AwaitToken(std::chrono::steady_clock::time_point deadline) {
+    if (opened_.wait_until(deadline) == std::future_status::ready) return opened_.get();
+    return absl::UnavailableError("no answer in time");
+  }
+  bool has_ended() const { return has_ended_; }
+
+ private:
+  void Hold(Stub& stub) {
+    const auto call = stub.service.OpenSession(&context_, {});
+    v1::OpenSessionResponse answer;
+    const bool is_open = call->Read(&answer);
+    if (is_open) token_.set_value(answer.token());
+    while (call->Read(&answer)) {
+    }
+    has_ended_ = true;
+    absl::Status status = stub.ToStatus(call->Finish(), context_);
+    status.Update(absl::UnavailableError("what listens there is not nnmuxd"));
+    if (!is_open) token_.set_value(status);
+  }
+
+  grpc::ClientContext context_;
+  std::promise<absl::StatusOr<std::string>> token_;
+  std::future<absl::StatusOr<std::string>> opened_ = token_.get_future();
+  std::atomic<bool> has_ended_ = false;
+  std::thread thread_;
+};
+
 Control::Control(UniqueFd connection, std::string token) {
-  // gRPC stays up: it would shut down on a thread of its own, which races with exit().
-  static std::once_flag started;
-  std::call_once(started, grpc_init);
+  StartGrpc();
   fcntl(connection.get(), F_SETFL, O_NONBLOCK);
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);
-  const auto channel =
-      grpc::CreateCustomInsecureChannelFromFd("nnmuxd", connection.Release(), arguments);
-  stub_.reset(new Stub{Service(channel), std::move(token)});
+  stub_ = std::make_unique<Stub>(
+      Line{grpc::CreateCustomInsecureChannelFromFd("nnmuxd", connection.Release(), arguments)});
+  stub_->token = std::move(token);
 }
+
+Control::Control(Line line) : stub_(std::make_unique<Stub>(std::move(line))) {}
 
 Control::~Control() = default;
 
+absl::Status Control::OpenSession(std::chrono::steady_clock::time_point deadline) {
+  held_session_ = std::make_unique<HeldSession>(*stub_);
+  NNMUX_ASSIGN_OR_RETURN(std::string token, held_session_->AwaitToken(deadline));
+  // gRPC aborts on other metadata.
+  if (!std::all_of(token.begin(), token.end(), absl::ascii_isgraph)) {
+    return absl::UnavailableError("what listens there is not nnmuxd");
+  }
+  stub_->token = std::move(token);
+  return absl::OkStatus();
+}
+
+bool Control::HasLostSession() const { return held_session_->has_ended(); }
+
+absl::StatusOr<Loaded> Control::Describe(const std::string& name) {
+  v1::ModelReference request;
+  Fill(ModelKey(name), request);
+  NNMUX_ASSIGN_OR_RETURN(const auto model, stub_->Call(&Service::DescribeModel, request));
+  return Loaded{0, ToInfo(model), model.stateful()};
+}
+
 absl::StatusOr<Loaded> Control::Load(const LoadSpec& spec) {
   grpc::ClientContext context;
-  context.AddMetadata(kSessionKey, stub_->token);
+  stub_->Sign(context);
   const auto stream = stub_->service.LoadModel(&context);
   v1::LoadModelRequest request;
   request.set_device(Printable(spec.device));
@@ -181,27 +327,36 @@ absl::StatusOr<Loaded> Control::Load(const LoadSpec& spec) {
   request.set_file(spec.file);
   v1::LoadModelResponse response;
   absl::Status refusal;
-  while (stream->Write(request) && stream->Read(&response) && response.has_wanted_file()) {
-    const absl::StatusOr<Handle> file = spec.send_file(response.wanted_file());
-    refusal = file.status();
-    request.set_file(file.value_or(0));
+  std::span<const std::byte> bytes = spec.bytes;
+  while (WriteChunks(*stream, request, bytes) && stream->Read(&response) &&
+         response.has_wanted_file()) {
+    if (spec.read_file) {
+      const auto file = spec.read_file(response.wanted_file());
+      refusal = file.status();
+      bytes = file.value_or(std::span<const std::byte>());
+    } else {
+      const absl::StatusOr<Handle> file = spec.send_file(response.wanted_file());
+      refusal = file.status();
+      request.set_file(file.value_or(0));
+    }
     request.set_refusal(std::string(refusal.message()));
   }
-  const absl::Status status = FromGrpc(stream->Finish());
+  const absl::Status status = stub_->ToStatus(stream->Finish(), context);
   // The daemon's message adds which tensor wanted the file.
   if (!status.ok()) return refusal.ok() ? status : absl::Status(refusal.code(), status.message());
   return Loaded{response.model().handle(), ToInfo(response.model()), response.model().stateful()};
 }
 
-absl::StatusOr<Planned> Control::Plan(Handle model, std::span<const TensorSpec> inputs,
+absl::StatusOr<Planned> Control::Plan(const ModelKey& model, std::span<const TensorSpec> inputs,
                                       Handle stream) {
   v1::PlanRequest request;
   request.set_stream(stream);
-  request.mutable_model()->set_handle(model);
+  Fill(model, *request.mutable_model());
   for (const TensorSpec& spec : inputs) Fill(spec, *request.add_inputs());
   NNMUX_ASSIGN_OR_RETURN(const auto response, stub_->Call(&Service::Plan, request));
   return Planned{{response.input_bytes().begin(), response.input_bytes().end()},
-                 ToOutputs(response.outputs())};
+                 ToOutputs(response.outputs()),
+                 ToMappings(response.frames())};
 }
 
 absl::StatusOr<Bound> Control::Bind(Handle model, std::span<const RegionSpec> inputs,
@@ -216,13 +371,13 @@ absl::StatusOr<Bound> Control::Bind(Handle model, std::span<const RegionSpec> in
                ToMappings(response.frames())};
 }
 
-absl::StatusOr<Answer> Control::Infer(Handle model, const Inputs& inputs, Route route,
-                                      int64_t deadline_ns) {
+absl::StatusOr<Answer> Control::Infer(const ModelKey& model, const Inputs& inputs, Route route,
+                                      int64_t deadline_ns, Interruption* interruption) {
   v1::InferRequest request;
   Fill(route, request);
   request.set_deadline_ns(deadline_ns);
   NNMUX_RETURN_IF_ERROR(FillInline(model, inputs, request));
-  NNMUX_ASSIGN_OR_RETURN(auto response, stub_->Call(&Service::Infer, request));
+  NNMUX_ASSIGN_OR_RETURN(auto response, stub_->Call(&Service::Infer, request, interruption));
   Answer answer = {.times = {.submitted_ns = response.submitted_ns(),
                              .started_ns = response.started_ns(),
                              .finished_ns = response.finished_ns(),
@@ -235,6 +390,10 @@ absl::StatusOr<Answer> Control::Infer(Handle model, const Inputs& inputs, Route 
     answer.outputs.push_back({static_cast<ElementType>(tensor.type()),
                               Shape(tensor.shape().begin(), tensor.shape().end()),
                               std::move(*tensor.mutable_data()), tensor.name()});
+    if (!IsWhole(answer.outputs.back())) {
+      return absl::InternalError(
+          Cat("the daemon's output ", Quoted(tensor.name()), " has not the size of its shape"));
+    }
   }
   return answer;
 }
@@ -270,7 +429,8 @@ absl::Status Control::ResetStream(Handle stream) {
   return stub_->Call(&Service::ResetStream, request).status();
 }
 
-absl::StatusOr<std::string> Control::Explain(Handle model, const Inputs& inputs, uint32_t runs) {
+absl::StatusOr<std::string> Control::Explain(const ModelKey& model, const Inputs& inputs,
+                                             uint32_t runs) {
   v1::ExplainRequest request;
   request.set_runs(runs);
   NNMUX_RETURN_IF_ERROR(FillInline(model, inputs, request));

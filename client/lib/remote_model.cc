@@ -52,8 +52,19 @@ absl::StatusOr<std::shared_ptr<RemoteModel>> RemoteModel::Upload(
 
 absl::StatusOr<std::shared_ptr<RemoteModel>> RemoteModel::Named(
     std::shared_ptr<Connection> connection, LoadSpec spec) {
-  NNMUX_ASSIGN_OR_RETURN(const auto session, connection->Live());
   std::shared_ptr<RemoteModel> model(new RemoteModel(std::move(connection), std::move(spec)));
+  const std::string& device = model->spec_.device;
+  if (model->connection()->is_remote() && (device.empty() || device == "auto")) {
+    NNMUX_RETURN_IF_ERROR(model->connection()->balancer().Call([&](Control& control) {
+      NNMUX_ASSIGN_OR_RETURN(Loaded described, control.Describe(model->spec_.name));
+      model->info_ = std::move(described.info);
+      model->stateful_ = described.stateful;
+      return absl::OkStatus();
+    }));
+    if (!model->stateful_) model->balanced_name_ = model->spec_.name;
+    return model;
+  }
+  NNMUX_ASSIGN_OR_RETURN(const auto session, model->connection()->Live());
   NNMUX_RETURN_IF_ERROR(model->In(session).status());
   return model;
 }
@@ -72,6 +83,7 @@ absl::StatusOr<Handle> RemoteModel::Create(const std::shared_ptr<Session>& sessi
 
 absl::StatusOr<Handle> RemoteModel::Send(Session& session, const SealedFile& file,
                                          const WeightsSource& weights) {
+  if (connection()->is_remote()) return SendBytes(session, file, weights);
   const bool keeps_files = connection()->reconnects();
   Files sent;
   if (keeps_files) {
@@ -100,6 +112,26 @@ absl::StatusOr<Handle> RemoteModel::Send(Session& session, const SealedFile& fil
     files_ = std::move(sent);
     ShareDaemonsCopy(session, *model);
   }
+  return model;
+}
+
+absl::StatusOr<Handle> RemoteModel::SendBytes(Session& session, const SealedFile& file,
+                                              const WeightsSource& weights) {
+  Files sent;
+  NNMUX_ASSIGN_OR_RETURN(Mapping mapping, file.Map());
+  LoadSpec spec = spec_;
+  spec.bytes = sent.model.emplace(std::move(mapping)).bytes();
+  spec.read_file = [&](const std::string& location) -> absl::StatusOr<std::span<const std::byte>> {
+    // A machine that is not ours gets no file but those that the model names.
+    if (memmem(spec.bytes.data(), spec.bytes.size(), location.data(), location.size()) == nullptr) {
+      return absl::PermissionDeniedError(Cat("the model does not name ", Quoted(location)));
+    }
+    NNMUX_ASSIGN_OR_RETURN(const SealedFile part, weights(location));
+    NNMUX_ASSIGN_OR_RETURN(Mapping bytes, part.Map());
+    return sent.weights.insert_or_assign(location, std::move(bytes)).first->second.bytes();
+  };
+  NNMUX_ASSIGN_OR_RETURN(const Handle model, Load(session, spec));
+  if (connection()->reconnects()) files_ = std::move(sent);
   return model;
 }
 

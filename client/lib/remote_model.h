@@ -24,6 +24,8 @@ class RemoteModel final : public Remote {
   // As at the first load.
   const nnmux_model_info& info() const { return info_->get(); }
   bool stateful() const { return stateful_; }
+  // The name by which any node of a remote endpoint runs it without a session, or empty.
+  const std::string& balanced_name() const { return balanced_name_; }
 
  private:
   using WeightsSource = std::function<absl::StatusOr<SealedFile>(const std::string& location)>;
@@ -41,11 +43,14 @@ class RemoteModel final : public Remote {
   absl::StatusOr<Handle> Create(const std::shared_ptr<Session>& session) override;
   absl::StatusOr<Handle> Send(Session& session, const SealedFile& file,
                               const WeightsSource& weights);
+  absl::StatusOr<Handle> SendBytes(Session& session, const SealedFile& file,
+                                   const WeightsSource& weights);
   // Refuses a model that is not like the first.
   absl::StatusOr<Handle> Load(Session& session, const LoadSpec& spec);
   void ShareDaemonsCopy(Session& session, Handle model);
 
   const LoadSpec spec_;
+  std::string balanced_name_;
   Files files_;
   std::unique_ptr<const ModelInfo> info_;
   bool stateful_ = false;

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "proto/remote.h"
 #include "proto/stopping.h"
 
 namespace nnmux::client {
@@ -50,7 +51,23 @@ absl::StatusOr<std::shared_ptr<Session>> Session::Accept(UniqueFd stream, std::s
   return session;
 }
 
+absl::StatusOr<std::shared_ptr<Session>> Session::Dial(const Endpoint& endpoint,
+                                                       Clock::time_point deadline) {
+  NNMUX_ASSIGN_OR_RETURN(Line line, endpoint.Dial(Endpoint::Spread::kOneNode));
+  std::shared_ptr<Session> session(new Session(endpoint.address()));
+  session->control_ = std::make_unique<Control>(std::move(line));
+  NNMUX_RETURN_IF_ERROR(session->control_->OpenSession(deadline));
+  return session;
+}
+
+absl::Status Session::Call(const std::function<absl::Status(Control&)>& call) {
+  if (lost_) return MarkLost();
+  const absl::Status status = call(control());
+  return status.ok() ? status : Diagnose(status);
+}
+
 Control& Session::control() {
+  if (is_remote()) return *control_;
   std::call_once(control_started_,
                  [this] { control_ = std::make_unique<Control>(std::move(stream_), token_); });
   return *control_;
@@ -88,11 +105,12 @@ absl::Status Session::OpenRealtimeQueue(Handle binding) {
 }
 
 bool Session::AwaitHangUp(Clock::time_point deadline) const {
+  if (is_remote()) return lost_ || control_->HasLostSession();
   return lost_ || AwaitFd(channel_.get(), /*events=*/0, deadline);
 }
 
 bool Session::WasDismissed() const {
-  const std::string farewell = ring_->Farewell();
+  const std::string farewell = Farewell();
   return !farewell.empty() && farewell != kStoppedFarewell;
 }
 
@@ -102,14 +120,20 @@ void Session::HangUp() {
 
 absl::Status Session::MarkLost() {
   lost_ = true;
-  const std::string farewell = ring_->Farewell();
+  const std::string farewell = Farewell();
   return absl::UnavailableError(
       Cat("nnmuxd at ", Quoted(address_),
           farewell.empty() ? " has gone" : " ended the session: ", farewell));
 }
 
 absl::Status Session::Diagnose(const absl::Status& status) {
-  if (HasHungUp() || !ring_->Farewell().empty()) return MarkLost();
+  if (HasHungUp() || !Farewell().empty()) return MarkLost();
+  if (is_remote()) {
+    // The channel has reconnected by itself, to a daemon that knows nothing of the session.
+    if (absl::StartsWith(status.message(), kNoSuchSession)) return MarkLost();
+    // The next session may find another node, or read a renewed token.
+    if (IsNodeFault(status) || absl::IsUnauthenticated(status)) stopping_ = true;
+  }
   if (!absl::IsUnavailable(status)) return status;
   if (absl::EndsWith(status.message(), kStoppingMessage)) stopping_ = true;
   return WithContext(status, Cat("nnmuxd at ", Quoted(address_)));

@@ -14,11 +14,16 @@ namespace nnmux::client {
 
 using Clock = std::chrono::steady_clock;
 
+// The pause between attempts to reconnect doubles from the first, which is about how long the
+// daemon takes to start, to the second, at which a waiting client costs nothing to speak of.
+inline constexpr Clock::duration kFirstPause = std::chrono::milliseconds(10);
+inline constexpr Clock::duration kLongestPause = std::chrono::milliseconds(200);
+
 // Waits for one of poll()'s `events` on `fd`, or a hang-up. False if `deadline` comes first.
 bool AwaitFd(int fd, int16_t events, Clock::time_point deadline);
 
-// One session with one daemon, over all three channels. Handles are valid only in the session that
-// gave them. Thread-safe.
+// One session with one daemon, over all three channels or, if it is remote, over gRPC alone.
+// Handles are valid only in the session that gave them. Thread-safe.
 class Session {
  public:
   // What came back on the fd channel.
@@ -29,6 +34,9 @@ class Session {
 
   // Reads the answer to the Hello that was sent on `stream`. `address` is for messages.
   static absl::StatusOr<std::shared_ptr<Session>> Accept(UniqueFd stream, std::string address);
+  // The result has no fd channel and no ring.
+  static absl::StatusOr<std::shared_ptr<Session>> Dial(const Endpoint& endpoint,
+                                                       Clock::time_point deadline);
   ~Session() { HangUp(); }
 
   // Above 0, and higher for each later session.
@@ -47,6 +55,8 @@ class Session {
     }
   }
 
+  absl::Status Call(const std::function<absl::Status(Control&)>& call);
+
   // Requests on the fd channel. `fd` goes with the request, unless it is negative.
   absl::StatusOr<Response> Exchange(const channel::Request& request, int fd = -1);
   absl::StatusOr<Handle> SendFd(channel::Kind kind, int fd);
@@ -60,7 +70,7 @@ class Session {
   bool takes_work() const {
     return !lost_.load(std::memory_order_relaxed) && !stopping_.load(std::memory_order_relaxed);
   }
-  // These two ask the kernel.
+  // These two ask the kernel. For a remote session, neither waits.
   bool HasHungUp() const { return AwaitHangUp({}); }
   bool AwaitHangUp(Clock::time_point deadline) const;
   // Whether the daemon ended the session on purpose, and for another reason than its own end.
@@ -79,6 +89,8 @@ class Session {
   explicit Session(std::string address);
 
   Control& control();
+  bool is_remote() const { return ring_ == nullptr; }
+  std::string Farewell() const { return is_remote() ? "" : ring_->Farewell(); }
 
   const uint64_t id_;
   const std::string address_;

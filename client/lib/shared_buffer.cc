@@ -6,6 +6,7 @@ absl::StatusOr<std::shared_ptr<SharedBuffer>> SharedBuffer::Share(
     const std::shared_ptr<Connection>& connection, absl::StatusOr<std::unique_ptr<Buffer>> buffer) {
   std::shared_ptr<SharedBuffer> shared(new SharedBuffer(connection));
   NNMUX_ASSIGN_OR_RETURN(shared->buffer_, std::move(buffer));
+  if (connection->is_remote()) return shared;
   NNMUX_ASSIGN_OR_RETURN(const auto session, connection->Live());
   NNMUX_RETURN_IF_ERROR(shared->In(session).status());
   return shared;
@@ -13,6 +14,14 @@ absl::StatusOr<std::shared_ptr<SharedBuffer>> SharedBuffer::Share(
 
 absl::StatusOr<std::shared_ptr<SharedBuffer>> SharedBuffer::Allocate(
     const std::shared_ptr<Connection>& connection, size_t size, channel::Allocator allocator) {
+  if (connection->is_remote()) {
+    if (allocator == channel::Allocator() || allocator == channel::Allocator::kMemfd) {
+      return Share(connection, CreateBuffer(size));
+    }
+    return Unsupported(
+        "a remote daemon cannot allocate a dma-buf here; use NNMUX_BEST_ALLOCATOR, "
+        "or import one");
+  }
   std::shared_ptr<SharedBuffer> shared(new SharedBuffer(connection));
   NNMUX_ASSIGN_OR_RETURN(const auto session, connection->Live());
   NNMUX_ASSIGN_OR_RETURN(

@@ -7,7 +7,8 @@
 
 namespace nnmux::client {
 
-// A buffer that both this process and the daemon have mapped. The memory outlives the daemon.
+// A buffer that both this process and the daemon have mapped. The memory outlives the daemon. A
+// remote daemon never learns of it.
 class SharedBuffer final : public Remote {
  public:
   static absl::StatusOr<std::shared_ptr<SharedBuffer>> Share(

@@ -23,6 +23,7 @@ absl::StatusOr<std::unique_ptr<Stream>> Stream::OwnOf(
 
 absl::StatusOr<Answer> Stream::Infer(const Inputs& inputs, nnmux_priority priority,
                                      int64_t deadline_ns) {
+  if (model_->connection()->is_remote()) return InferInline(inputs, priority, deadline_ns);
   std::unique_ptr<Workspace> workspace;
   if (const std::lock_guard lock(mutex_); !idle_workspaces_.empty()) {
     workspace = std::move(idle_workspaces_.back());
@@ -37,12 +38,7 @@ absl::StatusOr<Answer> Stream::Infer(const Inputs& inputs, nnmux_priority priori
 
 absl::StatusOr<Answer> Stream::InferInline(const Inputs& inputs, nnmux_priority priority,
                                            int64_t deadline_ns) {
-  NNMUX_ASSIGN_OR_RETURN(const Destination to, Destination::Of(*model_, remote_.get()));
-  if (StateClaim* state = remote_ ? remote_->state() : nullptr) {
-    NNMUX_RETURN_IF_ERROR(state->Check(to.session->id()));
-  }
-  return to.session->Call(&Control::Infer, to.model, inputs, Route{to.stream, priority},
-                          deadline_ns);
+  return client::InferInline(*model_, remote_.get(), inputs, priority, deadline_ns);
 }
 
 }  // namespace nnmux::client

@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "daemon/config/units.h"
 #include "proto/protocol.h"
+#include "shm/addresses.h"
 
 namespace nnmux {
 namespace {

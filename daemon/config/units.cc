@@ -101,19 +101,6 @@ std::optional<std::chrono::milliseconds> ParseDuration(std::string_view text) {
   return std::chrono::milliseconds(total == 0 ? 0 : std::max(std::llround(total), 1LL));
 }
 
-std::optional<HostAndPort> ParseAddress(std::string_view text) {
-  const size_t colon = text.rfind(':');
-  uint32_t port = 0;
-  if (colon == std::string_view::npos ||
-      !absl::SimpleAtoi(ForAbseil(text.substr(colon + 1)), &port) || port > UINT16_MAX) {
-    return std::nullopt;
-  }
-  std::string_view host = text.substr(0, colon);
-  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
-  if (host.empty()) return std::nullopt;
-  return HostAndPort{std::string(host), static_cast<uint16_t>(port)};
-}
-
 std::optional<std::vector<int>> ParseCores(std::string_view text) {
   std::set<int> cores;
   for (const absl::string_view range : absl::StrSplit(ForAbseil(text), ',')) {

@@ -1,4 +1,4 @@
-// Sizes, durations, addresses and lists of cores, as people write them.
+// Sizes, durations and lists of cores, as people write them.
 #pragma once
 
 #include <chrono>
@@ -17,14 +17,6 @@ std::string FormatSize(uint64_t bytes);
 
 // "250ms", "10m", "1h 30m", "2 minutes", "0". At most ten years.
 std::optional<std::chrono::milliseconds> ParseDuration(std::string_view text);
-
-struct HostAndPort {
-  std::string host;  // Without brackets.
-  uint16_t port = 0;
-};
-
-// "0.0.0.0:8001", "[::1]:8001", "localhost:0".
-std::optional<HostAndPort> ParseAddress(std::string_view text);
 
 // "0-3,6". The result is sorted and has each core once.
 std::optional<std::vector<int>> ParseCores(std::string_view text);

@@ -5,8 +5,8 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
-#include "daemon/config/units.h"
 #include "daemon/log.h"
+#include "shm/addresses.h"
 
 namespace nnmux {
 namespace {

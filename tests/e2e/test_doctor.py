@@ -100,7 +100,7 @@ def test_a_sound_daemon_has_no_fault(daemon: Daemon) -> None:
 def test_addresses_with_no_daemon(folder: Path) -> None:
     assert_fault(examine(folder / "absent"), "socket", "does not exist", "nnmuxd --socket")
     assert_fault(examine(folder), "socket", "is not a socket", "NNMUX_ADDRESS")
-    assert_fault(examine("example:80"), "socket", "network address", "NNMUX_ADDRESS")
+    assert_fault(examine("example:http"), "socket", "network address", "NNMUX_ADDRESS")
     with socket.socket(socket.AF_UNIX) as stale:
         stale.bind(str(folder / "stale"))
     assert_fault(examine(f"unix:{folder}/stale"), "socket", "nothing listens", "nnmuxd --socket")

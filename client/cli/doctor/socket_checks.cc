@@ -52,9 +52,6 @@ std::optional<Finding> FindFileFault(const std::string& path, const std::string&
   struct stat file = {};
   if (stat(path.c_str(), &file) != 0) {
     const int error = errno;
-    if (path.find('/') == std::string::npos && path.find(':') != std::string::npos) {
-      return Fault(Cat(named, " is a network address"), "set NNMUX_ADDRESS to a socket's path");
-    }
     return Fault(
         error == ENOENT ? Cat(named, " does not exist") : Cat(named, ": ", strerror(error)),
         HowToStart(path, "enable --now"));
@@ -102,7 +99,8 @@ std::optional<Client> CheckSocket(Findings& findings) {
   const std::string stated = AddressIn("NNMUX_ADDRESS");
   const std::string path = stated.empty() ? kSystemSocket : stated;
   const std::string named = Cat(Quoted(path), stated.empty() ? "" : " (from NNMUX_ADDRESS)");
-  if (std::optional<Finding> fault = FindFileFault(path, named)) {
+  const bool is_remote = IsNetworkAddress(path);
+  if (std::optional<Finding> fault = is_remote ? std::nullopt : FindFileFault(path, named)) {
     findings.push_back(*std::move(fault));
     return std::nullopt;
   }
@@ -113,7 +111,10 @@ std::optional<Client> CheckSocket(Findings& findings) {
     CheckOpenness(path, findings);
     return client;
   } catch (const Error& refusal) {
-    findings.push_back(Fault(refusal.what(), FixFor(refusal)));
+    findings.push_back(Fault(refusal.what(), is_remote
+                                                 ? "check NNMUX_ADDRESS and the credentials "
+                                                   "against [remote] in that daemon's configuration"
+                                                 : FixFor(refusal)));
     return std::nullopt;
   }
 }

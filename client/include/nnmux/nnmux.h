@@ -39,8 +39,12 @@ NNMUX_API void nnmux_free_string(char* text);
 
 #define NNMUX_SYSTEM_SOCKET "/run/nnmux/nnmux.sock"
 
-/* `address` is the path of the daemon's socket. Null or empty means the environment variable
- * NNMUX_ADDRESS, or else NNMUX_SYSTEM_SOCKET. */
+/* `address` is the path of the daemon's socket, or "[tls://]HOST:PORT[,HOST:PORT]...". Null or
+ * empty means the environment variable NNMUX_ADDRESS, or else NNMUX_SYSTEM_SOCKET.
+ *
+ * Over the network every call works as described here, but tensors are copied into messages. The
+ * credentials are in NNMUX_TOKEN or NNMUX_TOKEN_FILE, NNMUX_TLS_CA, NNMUX_TLS_CERT, NNMUX_TLS_KEY
+ * and NNMUX_TLS_NAME, any of which turns TLS on. */
 NNMUX_API nnmux_code nnmux_connect(const char* address, nnmux_client** client);
 
 typedef struct nnmux_connect_options {

@@ -1,0 +1,329 @@
+"""The TCP listener: who is let in and as whom, and what is cut off."""
+
+import json
+import os
+import socket
+import ssl
+import struct
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+import numpy as np
+import onnx
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from tests.e2e.support import assert_failed, succeeded, write_model
+from tests.e2e.test_grpc import call
+from tests.harness.credentials import Authority, write_token
+from tests.harness.daemon import COMMAND_SECONDS, Completed
+from tests.harness.paths import BIN
+from tests.harness.remote_daemon import RemoteDaemon, remote_daemon, run_client, wait_until
+
+SERVING = health_pb2.HealthCheckResponse.SERVING
+NOT_SERVING = health_pb2.HealthCheckResponse.NOT_SERVING
+NEGATE = "g (float[N] x) => (float[N] y) { y = Neg(x) }"
+TLS = 'certificate = "daemon.crt"\nkey = "daemon.key"\nclient_ca = "ca.crt"\n'
+TENANTS = f"""
+[tenants.camera]
+token_file = "camera.token"
+models = ["negate"]
+[tenants.robot]
+certificate_names = ["robot", "spiffe://example/arm"]
+limits.mapped_memory = "1 KiB"
+[users.{os.getuid()}]
+token_file = "user.token"
+"""
+
+
+@dataclass(frozen=True)
+class Site:
+    """A folder with models, an authority, the daemon's certificate and two tokens."""
+
+    folder: Path
+    authority: Authority
+    token: str
+
+    @property
+    def inputs(self) -> list[str | Path]:
+        return ["--input", self.folder / "x.npy"]
+
+    def configure(self, remote: str, tenants: str = "") -> Path:
+        path = self.folder / "nnmux.toml"
+        start = 'models.folder = "models"\n[remote]\nlisten = "127.0.0.1:0"\n'
+        path.write_text(start + remote + "\n" + tenants)
+        return path
+
+    @contextmanager
+    def daemon(self, remote: str = TLS, tenants: str = TENANTS) -> Iterator[RemoteDaemon]:
+        with remote_daemon(self.folder, "--config", self.configure(remote, tenants)) as daemon:
+            yield daemon
+        assert self.token not in daemon.log
+
+    def nnmux(
+        self, daemon: RemoteDaemon, *command: str | Path, **variables: str | Path
+    ) -> Completed:
+        variables = {"tls_ca": self.authority.certificate} | variables
+        return run_client(BIN / "nnmux", *command, address=daemon.address, **variables)
+
+    def channel(self, daemon: RemoteDaemon) -> grpc.Channel:
+        credentials = grpc.ssl_channel_credentials(self.authority.certificate.read_bytes())
+        return grpc.secure_channel(daemon.address, credentials, [("grpc.enable_http_proxy", 0)])
+
+
+@pytest.fixture
+def site(tmp_path: Path) -> Site:
+    (tmp_path / "models").mkdir()
+    for name in ("negate", "other"):
+        write_model(tmp_path / "models" / f"{name}.onnx", NEGATE)
+    np.save(tmp_path / "x.npy", np.arange(1000, dtype=np.float32))
+    authority = Authority.create(tmp_path / "ca")
+    authority.issue_for_daemon(tmp_path / "daemon")
+    write_token(tmp_path / "user.token")
+    return Site(tmp_path, authority, write_token(tmp_path / "camera.token"))
+
+
+def tenant_of(status: Completed) -> str:
+    (name,) = {client["tenant"] for client in json.loads(succeeded(status))["clients"]}
+    return str(name)
+
+
+def plain_channel(daemon: RemoteDaemon) -> grpc.Channel:
+    return grpc.insecure_channel(daemon.address, [("grpc.enable_http_proxy", 0)])
+
+
+def health(channel: grpc.Channel) -> int:
+    request = health_pb2.HealthCheckRequest()
+    return int(health_pb2_grpc.HealthStub(channel).Check(request, timeout=COMMAND_SECONDS).status)
+
+
+@pytest.mark.parametrize(
+    ("remote", "tenants", "mention"),
+    [
+        ("", "", "--allow-anonymous"),
+        (TLS, "", "token_file or certificate_names"),
+        ("allow_anonymous = true", '[tenants.a]\ntoken_file = "camera.token"', "needs TLS"),
+        (TLS.replace("client_ca", "#"), TENANTS, "needs remote.client_ca"),
+        (TLS.replace("daemon.key", "ca.key"), TENANTS, "the certificate's PEM key"),
+        (TLS.replace("daemon.crt", "absent"), TENANTS, "No such file"),
+        (TLS, TENANTS + '[tenants.b]\ntoken_file = "camera.token"', "has too"),
+        (TLS, '[tenants.a]\ntoken_file = "x.npy"', "a token of 16"),
+        ('allow_anonymous = true\nanonymous.priority = "realtime"', "", '"normal" or'),
+    ],
+)
+def test_unsafe_settings_are_refused(site: Site, remote: str, tenants: str, mention: str) -> None:
+    result = run_client(BIN / "nnmuxd", "--check", "--config", site.configure(remote, tenants))
+    assert_failed(result, 1, mention)
+    assert site.token not in result.stderr
+
+
+def test_a_token_is_a_tenant(site: Site) -> None:
+    inputs = [*site.inputs, "--output-dir", site.folder]
+    with site.daemon() as daemon:
+        for model in ("negate", site.folder / "models" / "other.onnx"):
+            succeeded(site.nnmux(daemon, "run", model, *inputs, token=site.token))
+            np.testing.assert_array_equal(np.load(site.folder / "0.npy"), -np.arange(1000))
+            (site.folder / "0.npy").unlink()
+        assert_failed(site.nnmux(daemon, "run", "other", token=site.token), 1, "other")
+        assert tenant_of(site.nnmux(daemon, "status", "--json", token=site.token)) == "camera"
+        user = site.nnmux(daemon, "status", "--json", token_file=site.folder / "user.token")
+        assert tenant_of(user) == f"uid:{os.getuid()}"
+        for command in (["explain", "negate"], ["bench", "negate", "--seconds", "0.05"]):
+            succeeded(site.nnmux(daemon, *command, token=site.token))
+        assert "negate" in succeeded(site.nnmux(daemon, "model", "list", token=site.token))
+
+
+def test_no_or_a_wrong_credential_is_refused(site: Site) -> None:
+    stranger = Authority.create(site.folder / "other-ca").issue(site.folder / "forged", "robot")
+    unknown = site.authority.issue(site.folder / "unknown", "nobody")
+    with site.daemon() as daemon:
+        assert_failed(site.nnmux(daemon, "status"), 1, "needs a bearer token")
+        wrong = site.nnmux(daemon, "status", token=site.token[:-1])
+        assert_failed(wrong, 1, "no tenant's")
+        assert site.token[:-1] not in wrong.stderr + daemon.log
+        assert_failed(site.nnmux(daemon, "status", tls_cert=stranger[0], tls_key=stranger[1]), 1)
+        result = site.nnmux(daemon, "status", tls_cert=unknown[0], tls_key=unknown[1])
+        assert_failed(result, 1, "'nobody'")
+        assert_failed(run_client(BIN / "nnmux", "status", address=daemon.address), 1, "without TLS")
+        # Nor does the client give its token to a daemon that it cannot verify.
+        result = site.nnmux(daemon, "status", token=site.token, tls_name="another.test")
+        assert_failed(result, 1, "NNMUX_TLS_NAME")
+        with site.channel(daemon) as channel:
+            assert health(channel) == SERVING
+            with pytest.raises(grpc.RpcError) as refusal:
+                call(channel, "GetStatus", {})  # It begins with reflection.
+            assert refusal.value.code() == grpc.StatusCode.UNAUTHENTICATED
+
+
+@pytest.mark.parametrize(("subject", "names"), [("robot", ""), ("x", "URI:spiffe://example/arm")])
+def test_a_certificate_is_a_tenant_with_its_limits(site: Site, subject: str, names: str) -> None:
+    certificate, key = site.authority.issue(site.folder / "client", subject, names)
+    with site.daemon() as daemon:
+        status = site.nnmux(daemon, "status", "--json", tls_cert=certificate, tls_key=key)
+        assert tenant_of(status) == "robot"
+        inputs = site.inputs
+        result = site.nnmux(daemon, "run", "negate", *inputs, tls_cert=certificate, tls_key=key)
+        assert_failed(result, 1, "tenants.robot.limits.mapped_memory")
+
+
+def test_anonymous_clients_get_named_models_only(site: Site) -> None:
+    flags = [
+        "--listen",
+        "127.0.0.1:0",
+        "--allow-anonymous",
+        "--models",
+        str(site.folder / "models"),
+    ]
+    with remote_daemon(site.folder, *flags) as daemon:
+
+        def nnmux(*command: str | Path) -> Completed:
+            return run_client(BIN / "nnmux", *command, address=daemon.address)
+
+        succeeded(nnmux("run", "negate", *site.inputs, "--priority", "background"))
+        assert_failed(nnmux("run", "negate", *site.inputs, "--priority", "realtime"), 1, "a token")
+        assert_failed(nnmux("run", site.folder / "models" / "negate.onnx"), 1, "named models")
+        assert_failed(nnmux("model", "pin", "negate"), 1, "over the network")
+        with plain_channel(daemon) as channel, pytest.raises(grpc.RpcError) as refusal:
+            call(channel, "ManageModels", {"action": "pin", "name": "negate"})
+        assert refusal.value.code() == grpc.StatusCode.PERMISSION_DENIED
+
+
+def test_external_weights_are_uploaded(site: Site) -> None:
+    weights = np.arange(200_000, dtype=np.float32)
+    graph = "g (float[1] x) => (float[N] y) { y = Add(x, w) }"
+    model = onnx.load(write_model(site.folder / "m.onnx", graph))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
+    onnx.save(model, site.folder / "m.onnx", save_as_external_data=True, location="m.data")
+    np.save(site.folder / "one.npy", np.ones(1, np.float32))
+    files: list[str | Path] = [
+        site.folder / "m.onnx",
+        "--input",
+        site.folder / "one.npy",
+        "--output-dir",
+        site.folder,
+    ]
+    with site.daemon() as daemon:
+        succeeded(site.nnmux(daemon, "run", *files, token=site.token))
+    np.testing.assert_array_equal(np.load(site.folder / "0.npy"), weights + 1)
+
+
+def test_certificates_and_tokens_change_without_a_restart(site: Site) -> None:
+    with site.daemon() as daemon:
+        (site.folder / "daemon.key").write_text("half of a renewal")
+        succeeded(site.nnmux(daemon, "status", token=site.token))
+        assert "keeping the old TLS certificate" in daemon.log
+        successor = Authority.create(site.folder / "next-ca")
+        successor.issue_for_daemon(site.folder / "daemon")
+        assert_failed(site.nnmux(daemon, "status", token=site.token), 1)
+        succeeded(site.nnmux(daemon, "status", token=site.token, tls_ca=successor.certificate))
+
+        token = write_token(site.folder / "camera.token")
+        daemon.reload()
+        succeeded(site.nnmux(daemon, "status", token=token, tls_ca=successor.certificate))
+        result = site.nnmux(daemon, "status", token=site.token, tls_ca=successor.certificate)
+        assert_failed(result, 1, "no tenant's")
+
+        site.configure("allow_anonymous = true")
+        daemon.reload()
+        assert "changed nothing" in daemon.log
+
+
+def connect(daemon: RemoteDaemon) -> socket.socket:
+    host, port = daemon.address.split(":")
+    return socket.create_connection((host, int(port)), timeout=30)
+
+
+def frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
+    return struct.pack(">I", len(payload))[1:] + struct.pack(">BBI", kind, flags, stream) + payload
+
+
+def begin_call(connection: socket.socket, path: str, size: int) -> None:
+    """Sends HTTP/2's preface, a call's headers, and only the length of its message."""
+    headers = {":method": "POST", ":scheme": "http", ":path": path, ":authority": "localhost"}
+    headers |= {"content-type": "application/grpc", "te": "trailers"}
+    block = b"".join(
+        bytes([0, len(key)]) + key.encode() + bytes([len(value)]) + value.encode()
+        for key, value in headers.items()
+    )
+    preface = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0) + frame(4, 1, 0)
+    connection.sendall(
+        preface + frame(1, 4, 1, block) + frame(0, 0, 1, struct.pack(">BI", 0, size))
+    )
+
+
+def await_hang_up(connection: socket.socket) -> None:
+    """Raises TimeoutError if there is none."""
+    with suppress(ConnectionError):
+        while connection.recv(1 << 16):
+            pass
+
+
+def test_slow_clients_are_cut_off(site: Site) -> None:
+    limits = 'allow_anonymous = true\nhandshake_timeout = "300ms"\nrequest_timeout = "500ms"'
+    with site.daemon(limits, "") as daemon, ExitStack() as stack, plain_channel(daemon) as channel:
+        session = call(channel, "OpenSession", {})
+        token = next(session).token
+        silent, unary, streaming = (stack.enter_context(connect(daemon)) for _ in range(3))
+        begin_call(unary, "/nnmux.v1.Inference/Infer", 100)
+        begin_call(streaming, "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", 100)
+        for connection in (silent, unary, streaming):
+            await_hang_up(connection)
+        call(channel, "GetStatus", {}, token)  # A session may be idle for as long as it likes.
+
+
+def test_oversized_requests_are_cut_off(site: Site) -> None:
+    with site.daemon('allow_anonymous = true\nmessage_size = "64 KiB"', "") as daemon:
+        with plain_channel(daemon) as channel, pytest.raises(grpc.RpcError) as refusal:
+            call(channel, "Infer", {"inputs": [{"data": bytes(65 << 10)}]})
+        assert refusal.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+        # gRPC alone would wait for all of it.
+        with connect(daemon) as connection:
+            begin_call(connection, "/nnmux.v1.Inference/Infer", 1 << 30)
+            with suppress(ConnectionError):
+                for _ in range(40):
+                    time.sleep(0.005)  # For the window to open.
+                    connection.sendall(frame(0, 0, 1, bytes(1 << 14)))
+            await_hang_up(connection)
+
+
+def test_a_stranger_s_question_about_health_is_not_read(site: Site) -> None:
+    context = ssl.create_default_context(cafile=site.authority.certificate)
+    context.set_alpn_protocols(["h2"])
+    with (
+        site.daemon() as daemon,
+        context.wrap_socket(connect(daemon), server_hostname="localhost") as tls,
+    ):
+        begin_call(tls, "/grpc.health.v1.Health/Check", 200 << 20)
+        received = b""
+        while b"\x00\x00\x00\x00\x02\x08\x01" not in received:  # SERVING
+            received += (more := tls.recv(1 << 16))
+            assert more
+
+
+def test_strangers_make_way_for_tenants(site: Site) -> None:
+    limits = TLS + 'connections = 4\nhandshake_timeout = "10m"'
+    with site.daemon(limits) as daemon, ExitStack() as stack:
+        strangers = [stack.enter_context(connect(daemon)) for _ in range(12)]
+        for connection in strangers[:8]:
+            await_hang_up(connection)
+        succeeded(site.nnmux(daemon, "run", "negate", *site.inputs, token=site.token))
+
+
+def test_a_drain_reports_not_serving_before_it_refuses_work(site: Site) -> None:
+    remote = TLS.replace("client_ca", "#") + 'drain_delay = "10m"'
+    with (
+        site.daemon(remote, 'tenants.a.token_file = "camera.token"') as daemon,
+        site.channel(daemon) as channel,
+    ):
+        states = health_pb2_grpc.HealthStub(channel).Watch(health_pb2.HealthCheckRequest())
+        assert next(states).status == SERVING
+        daemon.process.terminate()
+        assert next(states).status == NOT_SERVING
+        assert health(channel) == NOT_SERVING
+        succeeded(site.nnmux(daemon, "run", "negate", *site.inputs, token=site.token))
+        daemon.process.terminate()
+        wait_until(lambda: daemon.process.poll() is not None, "the daemon to stop")
