@@ -70,6 +70,11 @@ add_executable(steady_client vm/steady_client.c)
 target_link_libraries(steady_client PRIVATE nnmux_client)
 set_target_properties(steady_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
+# For tests/deploy.
+add_executable(prompted_client deploy/prompted_client.c)
+target_link_libraries(prompted_client PRIVATE nnmux_client)
+set_target_properties(prompted_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
 find_package(nlohmann_json REQUIRED)
 add_library(nnmux_test_fixture STATIC daemon/configured.cc daemon/fixture.cc)
 target_compile_options(nnmux_test_fixture PRIVATE -O0)
