@@ -1,16 +1,17 @@
 #include "backends/opencl/opencl_backend.h"
 
 #include <algorithm>
-#include <list>
 
 #include "backends/cpu/exhaustion.h"
 #include "backends/cpu/optimize.h"
 #include "backends/opencl/make_schedule.h"
 #include "backends/opencl/rewrite.h"
 #include "backends/opencl/runner.h"
-#include "backends/opencl/support.h"
 #include "backends/opencl/workspace_pool.h"
+#include "backends/recent_plans.h"
+#include "backends/shape_folding.h"
 #include "graph/growth.h"
+#include "kernels/opencl/nodes.h"
 
 namespace nnmux::opencl {
 namespace {
@@ -47,7 +48,6 @@ struct OpenclPlan final : Plan, std::enable_shared_from_this<OpenclPlan> {
 
   const Context* context = nullptr;
   std::shared_ptr<WorkspacePool::Share> workspaces;
-  std::vector<Shape> input_shapes;
   Schedule schedule;
   size_t own_bytes = 0;
 };
@@ -89,13 +89,12 @@ class OpenclExecutable final : public Executable {
   absl::Status Load(Graph graph) {
     const GrowthLimit limit(GrowthLimit::kBase + GrowthLimit::kPerLoadedByte * WeightBytes(graph));
     NNMUX_RETURN_IF_ERROR(Rewrite(graph));
-    const Values& inputs = graph.inputs();
-    if (std::all_of(inputs.begin(), inputs.end(),
-                    [](const Value* input) { return input->shape; })) {
-      NNMUX_ASSIGN_OR_RETURN(plans_.emplace_back(), MakePlan(graph));
+    if (const std::optional<std::vector<Shape>> shapes = FixedInputShapes(graph)) {
+      NNMUX_ASSIGN_OR_RETURN(const auto plan, MakePlan(graph));
+      Keep(*shapes, plan);
       weight_bytes_ = store_->bytes();
       store_.reset();
-      graph_ = graph.Extract({}, inputs, {});
+      graph_ = graph.Extract({}, graph.inputs(), {});
     } else {
       weight_bytes_ = 2 * WeightBytes(graph);
       graph_ = graph.Clone();
@@ -106,13 +105,13 @@ class OpenclExecutable final : public Executable {
   absl::StatusOr<std::shared_ptr<const Plan>> Specialize(
       std::span<const Shape> shapes) const override {
     return CatchingExhaustion([&]() -> absl::StatusOr<std::shared_ptr<const Plan>> {
-      if (std::shared_ptr<const Plan> known = Find(shapes)) return known;
+      if (std::shared_ptr<const Plan> known = plans_.Find(shapes)) return known;
       const GrowthLimit limit(GrowthLimit::kBase + GrowthLimit::kPerLoadedByte * weight_bytes_);
       // With fixed shapes this refuses all but those that were found.
-      NNMUX_ASSIGN_OR_RETURN(Graph graph, WithInputShapes(shapes));
+      NNMUX_ASSIGN_OR_RETURN(Graph graph, WithInputShapes(graph_, shapes));
       NNMUX_RETURN_IF_ERROR(Rewrite(graph));
       absl::StatusOr<std::shared_ptr<const OpenclPlan>> plan = MakePlan(graph);
-      if (plan.ok()) Keep(*plan);
+      if (plan.ok()) Keep(shapes, *plan);
       store_->Trim();
       return plan;
     });
@@ -121,50 +120,19 @@ class OpenclExecutable final : public Executable {
   size_t weight_bytes() const override { return weight_bytes_; }
 
  private:
-  absl::StatusOr<Graph> WithInputShapes(std::span<const Shape> shapes) const {
-    if (shapes.size() != graph_.inputs().size()) {
-      return Invalid("there are ", shapes.size(), " inputs, expected ", graph_.inputs().size());
-    }
-    Graph graph = graph_.Clone();
-    for (size_t index = 0; index < shapes.size(); ++index) {
-      NNMUX_RETURN_IF_ERROR(SetInputShape(*graph.inputs()[index], shapes[index]));
-    }
-    return graph;
-  }
-
   absl::StatusOr<std::shared_ptr<const OpenclPlan>> MakePlan(const Graph& graph) const {
     auto plan = std::make_shared<OpenclPlan>();
     plan->context = &context_;
     plan->workspaces = workspaces_;
-    for (const Value* input : graph.inputs()) plan->input_shapes.push_back(*input->shape);
     NNMUX_ASSIGN_OR_RETURN(plan->schedule, MakeSchedule(graph, context_.device, *store_,
                                                         context_.tuner, tuning_nanoseconds_left_));
     plan->own_bytes = std::max<int64_t>(GrowthLimit::grown(), 0);
     return plan;
   }
 
-  std::shared_ptr<const Plan> Find(std::span<const Shape> shapes) const {
-    const std::lock_guard lock(mutex_);
-    const auto found = std::find_if(plans_.begin(), plans_.end(), [&](const auto& plan) {
-      return std::equal(shapes.begin(), shapes.end(), plan->input_shapes.begin(),
-                        plan->input_shapes.end());
-    });
-    if (found == plans_.end()) return nullptr;
-    plans_.splice(plans_.begin(), plans_, found);
-    return plans_.front();
-  }
-
-  void Keep(std::shared_ptr<const OpenclPlan> plan) const {
-    const std::lock_guard lock(mutex_);
-    plans_.push_front(std::move(plan));
-    size_t bytes = 0;
-    for (const auto& kept : plans_) bytes += kept->own_bytes;
+  void Keep(std::span<const Shape> shapes, const std::shared_ptr<const OpenclPlan>& plan) const {
     // The plan that first put the weights on the device has counted them as its own.
-    while (plans_.size() > 1 &&
-           (plans_.size() > kMostCachedPlans || bytes > kMostCachedBytes + weight_bytes_)) {
-      bytes -= plans_.back()->own_bytes;
-      plans_.pop_back();
-    }
+    plans_.Keep(shapes, plan, plan->own_bytes, kMostCachedBytes + weight_bytes_);
   }
 
   Context& context_;
@@ -173,16 +141,11 @@ class OpenclExecutable final : public Executable {
   std::unique_ptr<WeightStore> store_;  // And then null.
   size_t weight_bytes_ = 0;
   mutable std::atomic<int64_t> tuning_nanoseconds_left_;
-  mutable std::mutex mutex_;
-  mutable std::list<std::shared_ptr<const OpenclPlan>> plans_;  // The latest used comes first.
+  mutable RecentPlans plans_{kMostCachedPlans};
 };
 
 absl::Status CheckGraph(const Graph& graph) {
-  const Node* node = graph.first();
-  for (const absl::Status& answer : CheckNodes(graph)) {
-    NNMUX_RETURN_IF_ERROR(WithContext(answer, node->Label()));
-    node = node->next;
-  }
+  NNMUX_RETURN_IF_ERROR(FirstRefusal(graph, CheckNodesFoldingShapes(graph, CheckNode)));
   for (const Value* output : graph.outputs()) {
     if (output->type == ElementType::kFloat32) continue;
     return Unsupported("output ", Quoted(output->name), " is ", Name(output->type),
@@ -199,7 +162,7 @@ class OpenclBackend final : public Backend {
   std::string_view name() const override { return "opencl"; }
 
   absl::StatusOr<std::vector<absl::Status>> Supports(const Graph& graph) const override {
-    return CheckNodes(graph);
+    return CheckNodesFoldingShapes(graph, CheckNode);
   }
 
   absl::StatusOr<std::shared_ptr<const Executable>> Compile(Graph graph) const override {

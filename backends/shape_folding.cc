@@ -1,11 +1,10 @@
-#include "backends/opencl/support.h"
+#include "backends/shape_folding.h"
 
 #include <algorithm>
 
 #include "graph/operator.h"
-#include "kernels/opencl/nodes.h"
 
-namespace nnmux::opencl {
+namespace nnmux {
 namespace {
 
 // Declining arithmetic declines its users, which can part other arithmetic from its own. Real
@@ -31,7 +30,8 @@ bool IsArithmetic(std::string_view op) {
 
 class Checker {
  public:
-  explicit Checker(const Graph& graph) : nodes_(graph.Nodes()), facts_(graph.value_count()) {}
+  Checker(const Graph& graph, NodeCheck check)
+      : check_(check), nodes_(graph.Nodes()), facts_(graph.value_count()) {}
 
   std::vector<absl::Status> Judge(bool may_fold) {
     std::vector<absl::Status> answers;
@@ -47,7 +47,7 @@ class Checker {
                     (node->definition->reads_only_shape ||
                      (IsArithmetic(node->op) &&
                       std::all_of(node->inputs.begin(), node->inputs.end(), is_known)));
-      answers.push_back(facts.folds ? absl::OkStatus() : CheckNode(*node, is_known));
+      answers.push_back(facts.folds ? absl::OkStatus() : check_(*node, is_known));
       if (facts.must_not_fold && !answers.back().ok()) {
         answers.back() = Unsupported("its result is needed outside its partition");
       }
@@ -90,18 +90,28 @@ class Checker {
     return common;
   }
 
+  const NodeCheck check_;
   const std::vector<Node*> nodes_;
   std::vector<Facts> facts_;  // By the id of the node's first output.
 };
 
 }  // namespace
 
-std::vector<absl::Status> CheckNodes(const Graph& graph) {
-  Checker checker(graph);
+std::vector<absl::Status> CheckNodesFoldingShapes(const Graph& graph, NodeCheck check) {
+  Checker checker(graph, check);
   for (int round = 1;; ++round) {
     std::vector<absl::Status> answers = checker.Judge(/*may_fold=*/round < kMostRounds);
     if (!checker.RuleOutStrays()) return answers;
   }
 }
 
-}  // namespace nnmux::opencl
+absl::Status FirstRefusal(const Graph& graph, const std::vector<absl::Status>& answers) {
+  const Node* node = graph.first();
+  for (const absl::Status& answer : answers) {
+    NNMUX_RETURN_IF_ERROR(WithContext(answer, node->Label()));
+    node = node->next;
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace nnmux
