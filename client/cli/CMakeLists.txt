@@ -15,5 +15,5 @@ target_link_libraries(nnmux_cli PRIVATE
   PkgConfig::ncurses)
 # Optimising CLI11 triples the time to compile it and saves nothing that a user could notice.
 set_source_files_properties(main.cc model.cc monitor.cc op.cc top.cc top_layout.cc
-  doctor/daemon_checks.cc doctor/doctor.cc doctor/plugin_checks.cc
+  doctor/daemon_checks.cc doctor/doctor.cc doctor/plugin_checks.cc doctor/selftest.cc
   PROPERTIES COMPILE_OPTIONS -O0)

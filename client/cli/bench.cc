@@ -1,11 +1,11 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <cstring>
 #include <random>
 #include <thread>
 
 #include "absl/strings/str_format.h"
+#include "client/cli/bind_inputs.h"
 #include "client/cli/data/files.h"
 #include "client/cli/print.h"
 #include "client/cli/session.h"
@@ -70,27 +70,6 @@ struct Totals {
   int64_t device_ns = 0;
 };
 
-// Puts the inputs in shared memory. A first inference tells how much room the outputs need, also
-// those whose size depends on the data.
-Binding BindInputs(const Session& session, const CallOptions& options) {
-  // Realtime work that has not been admitted would disturb the streams that have.
-  const Result result =
-      session.Infer({options.priority == NNMUX_REALTIME ? NNMUX_NORMAL : options.priority});
-  std::vector<Buffer> buffers;
-  const auto allocate = [&](size_t size) -> const Buffer& {
-    return buffers.emplace_back(session.client.CreateBuffer(std::max<size_t>(size, 1)));
-  };
-  std::vector<Region> inputs;
-  for (const TensorView& input : session.InputViews()) {
-    const Buffer& buffer = allocate(input.size);
-    std::memcpy(buffer.data(), input.data, input.size);
-    inputs.emplace_back(buffer, input.shape).frame = input.frame;
-  }
-  std::vector<Region> outputs;
-  for (size_t i = 0; i < result.size(); ++i) outputs.emplace_back(allocate(result[i].size));
-  return session.model.Bind(inputs, outputs, options);
-}
-
 // A missed deadline is a result, and shows in the binding's times.
 void RunOnce(const Binding& binding) {
   const nnmux_code code = nnmux_run(binding.get());
@@ -142,7 +121,7 @@ absl::Status Bench(const ModelOptions& model, const BenchOptions& options, bool 
         {model.priority, std::chrono::ceil<std::chrono::nanoseconds>(period)});
     each_call.stream = &stream;
   }
-  const Binding binding = BindInputs(session, each_call);
+  const Binding binding = BindInputs(session, each_call).binding;
   RunOnce(binding);  // The first run faults the buffers' pages in.
 
   Latencies latencies;

@@ -37,5 +37,7 @@ absl::Status Explain(const ModelOptions& model, uint32_t runs, bool json);
 absl::Status Compare(const ModelOptions& model, double tolerance, bool json);
 absl::Status ShowStatus(bool json);
 absl::Status Doctor(bool json);
+// Checks the accelerator that runs `model`. Its answers must be within `tolerance` of the CPU's.
+absl::Status SelfTest(const ModelOptions& model, double tolerance, bool json);
 
 }  // namespace nnmux::cli

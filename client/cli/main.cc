@@ -51,14 +51,8 @@ void AddRepeated(CLI::App& command, const std::string& name, const std::string& 
   command.add_option(name, values, help)->type_name(form)->allow_extra_args(false);
 }
 
-CLI::App& AddModelCommand(CLI::App& app, const std::string& name, const std::string& help,
-                          ModelOptions& options) {
-  CLI::App& command = *app.add_subcommand(name, help);
+void AddDeviceAndInputs(CLI::App& command, ModelOptions& options) {
   InputOptions& inputs = options.inputs;
-  command
-      .add_option("MODEL", options.model,
-                  "An ONNX, TFLite, RKNN or DLC file, or a model the daemon names")
-      ->required();
   command.add_option("--device", options.device, "auto, cpu, or a list in order of preference")
       ->type_name("NAME");
   AddRepeated(command, "-i,--input", "[NAME=]FILE", inputs.files,
@@ -71,6 +65,16 @@ CLI::App& AddModelCommand(CLI::App& app, const std::string& name, const std::str
   AddPerChannel(command, "--mean", inputs.picture.mean, "Subtract from pixels of 0 to 255 [0]");
   AddPerChannel(command, "--scale", inputs.picture.scale, "Then multiply by this [1/255]");
   command.add_flag("--bgr", inputs.picture.bgr, "Put pictures' blue channel first");
+}
+
+CLI::App& AddModelCommand(CLI::App& app, const std::string& name, const std::string& help,
+                          ModelOptions& options) {
+  CLI::App& command = *app.add_subcommand(name, help);
+  command
+      .add_option("MODEL", options.model,
+                  "An ONNX, TFLite, RKNN or DLC file, or a model the daemon names")
+      ->required();
+  AddDeviceAndInputs(command, options);
   return command;
 }
 
@@ -149,7 +153,22 @@ int Main(int argc, char** argv) {
   CLI::App& doctor = *app.add_subcommand(
       "doctor", "Check the socket, the daemon and the devices, and say how to fix each fault");
   doctor.add_flag("--json", json, "Print one JSON object");
-  doctor.callback([&] { managing = [&] { return Doctor(json); }; });
+  CLI::Option* selftest =
+      doctor.add_option("--selftest", model.model, "Check an accelerator with this model instead")
+          ->type_name("MODEL");
+  double selftest_tolerance = 0.05;
+  AddDeviceAndInputs(doctor, model);
+  doctor
+      .add_option("--tolerance", selftest_tolerance, "Against the CPU, of a tensor's range [0.05]")
+      ->check(CLI::Validator(CheckZeroOrPositive, ""));
+  for (CLI::Option* option : doctor.get_options()) {
+    if (option != selftest && option != doctor.get_help_ptr() && option->get_name() != "--json") {
+      option->needs(selftest);
+    }
+  }
+  doctor.callback([&] {
+    managing = [&] { return *selftest ? SelfTest(model, selftest_tolerance, json) : Doctor(json); };
+  });
 
   for (CLI::App* command : {&bench, &explain, &compare}) {
     command->add_flag("--json", json, "Print one JSON object");

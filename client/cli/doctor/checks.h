@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/status.h"
 #include "nnmux/nnmux.hpp"
 
 namespace nnmux::cli {
@@ -26,6 +27,9 @@ using Findings = std::vector<Finding>;
 
 // The fix for a fault whose cause only the daemon knows.
 inline constexpr char kReadTheLog[] = "read the daemon's log: journalctl -u nnmux.service";
+
+// Prints the findings, and fails if any is a fault.
+absl::Status Report(const Findings& findings, bool json);
 
 // Finds the socket and connects, if it can.
 std::optional<Client> CheckSocket(Findings& findings);

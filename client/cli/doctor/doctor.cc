@@ -45,7 +45,10 @@ absl::Status Doctor(bool json) {
         {"daemon", Verdict::kNote, "its version, runs, allocators and backends were not checked"});
   }
   CheckDevices(findings);
+  return Report(findings, json);
+}
 
+absl::Status Report(const Findings& findings, bool json) {
   const int64_t faults = std::count_if(findings.begin(), findings.end(), [](const Finding& found) {
     return found.verdict == Verdict::kFault;
   });
