@@ -40,4 +40,9 @@ UniqueFd ExportImplicitFence(int dma_buf, CpuAccess access) {
   return UniqueFd(ioctl(dma_buf, DMA_BUF_IOCTL_EXPORT_SYNC_FILE, &request) == 0 ? request.fd : -1);
 }
 
+bool AttachImplicitFence(int dma_buf, int sync_file, CpuAccess access) {
+  dma_buf_import_sync_file request = {.flags = static_cast<uint32_t>(access), .fd = sync_file};
+  return ioctl(dma_buf, DMA_BUF_IOCTL_IMPORT_SYNC_FILE, &request) == 0;
+}
+
 }  // namespace nnmux

@@ -24,4 +24,8 @@ bool IsReady(int dma_buf, CpuAccess access);
 // tells of errors. Invalid before Linux 6.0.
 UniqueFd ExportImplicitFence(int dma_buf, CpuAccess access);
 
+// Makes `sync_file` an implicit fence of a dma-buf, as of a device that has that `access` to it.
+// False before Linux 6.0.
+bool AttachImplicitFence(int dma_buf, int sync_file, CpuAccess access);
+
 }  // namespace nnmux

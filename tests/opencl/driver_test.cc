@@ -9,6 +9,7 @@
 #include "backends/opencl/opencl_backend.h"
 #include "shm/buffer.h"
 #include "tests/opencl/opened.h"
+#include "tests/support/module_fakes.h"
 
 namespace nnmux::testing {
 namespace {
@@ -47,28 +48,6 @@ SettingMap Simulated(SettingMap settings = {}) {
   settings["library"] = NNMUX_SIMULATED_OPENCL;
   return settings;
 }
-
-struct MemoryCache final : CompileCache {
-  std::optional<std::string> Get(std::string_view key) override {
-    const auto found = entries.find(key);
-    return found != entries.end() ? std::optional(found->second) : std::nullopt;
-  }
-  void Put(std::string_view key, std::string_view entry) override {
-    entries[std::string(key)] = entry;
-  }
-
-  std::map<std::string, std::string, std::less<>> entries;
-};
-
-struct PretendDmaBuf final : Buffer {
-  std::span<std::byte> bytes() const override { return memfd->bytes(); }
-  int fd() const override { return memfd->fd(); }
-  uint64_t identity() const override { return memfd->identity(); }
-  bool is_dma_buf() const override { return pretends; }
-
-  std::unique_ptr<Buffer> memfd = CreateBuffer(4 * kBytes).value();
-  bool pretends = true;
-};
 
 // Runs Product() with its input and its output in one buffer.
 struct ProductRequest final : Request {

@@ -1,0 +1,3 @@
+from tests.vendors.common.vendor import Vendor
+
+VENDOR = Vendor(takes_empty_tensors=True)
