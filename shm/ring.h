@@ -86,8 +86,8 @@ struct Record {
   int64_t submitted_ns;
   int64_t started_ns;
   int64_t finished_ns;
-  // Hints for whether to spin during the next run: the CPU that finished this one, and whether
-  // there was a core that neither the daemon nor another client was likely to want.
+  // Hints for whether to spin during the next run: the CPU that finished this one (-1 if it used a
+  // worker), and whether a core was unlikely to be wanted by the daemon or another client.
   int32_t cpu;
   uint16_t core_is_free;
   uint16_t missed;  // It ended after its deadline, or after its stream's next frame was due.

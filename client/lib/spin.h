@@ -9,7 +9,7 @@ namespace nnmux::client {
 // What the ring said of a binding's last run.
 struct LastRun {
   int64_t duration_ns = INT64_MAX;  // From submitted to finished; this until there has been one.
-  int cpu = -1;
+  int cpu = -1;                     // Negative if its threads may be on any.
   bool core_is_free = false;
 };
 
@@ -32,7 +32,7 @@ inline Spin PlanSpin(const LastRun& last, bool daemon_was_awake, int own_cpu) {
   const bool pays = last.duration_ns <= kShortRun ||
                     (last.core_is_free && !same_cpu && last.duration_ns <= kLongestRun);
   if (!pays) return {};
-  return {last.duration_ns + last.duration_ns / 4 + kSlack, same_cpu};
+  return {last.duration_ns + last.duration_ns / 4 + kSlack, same_cpu || last.cpu < 0};
 }
 
 }  // namespace nnmux::client

@@ -283,7 +283,8 @@ void Binding::OnResult(absl::Status status, const RunRecord& run) {
   record.compute_ns = run.compute_ns;
   record.device_ns = run.device_ns;
   record.missed = run.missed ? 1 : 0;
-  record.cpu = sched_getcpu();
+  // A run that enters a worker passes through several threads, which may be on any CPU.
+  record.cpu = model().device == std::string_view("cpu") ? sched_getcpu() : -1;
   record.core_is_free = core_may_be_free_ && others_at_launch() == 0 ? 1 : 0;
 
   if (is_gated_) gate_->Disarm();

@@ -224,6 +224,7 @@ TEST(Spin, OnlyWhileItPays) {
   EXPECT_GT(plan(1, false, true, 1).nanoseconds, 1000);
   EXPECT_FALSE(plan(1, false, true, 1).yielding);
   EXPECT_TRUE(plan(1, false, true, 0).yielding);
+  EXPECT_TRUE(client::PlanSpin({1000, /*cpu=*/-1}, true, 1).yielding);
   EXPECT_EQ(plan(1, true, false, 1).nanoseconds, 0);
   EXPECT_GT(plan(500, true, true, 1).nanoseconds, 500'000);
   EXPECT_EQ(plan(500, false, true, 1).nanoseconds, 0);
