@@ -10,6 +10,7 @@ target_include_directories(nnmux_cli_data PUBLIC ../include)
 file(GLOB sources CONFIGURE_DEPENDS *.cc doctor/*.cc)
 add_executable(nnmux_cli ${sources})
 set_target_properties(nnmux_cli PROPERTIES OUTPUT_NAME nnmux)
+include(op_template.cmake)
 target_link_libraries(nnmux_cli PRIVATE
   nnmux_cli_data nnmux_client nnmux_shm absl::str_format CLI11::CLI11 nlohmann_json::nlohmann_json
   PkgConfig::ncurses)

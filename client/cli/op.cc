@@ -9,6 +9,7 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/data/files.h"
 #include "client/cli/management.h"
+#include "client/cli/op_new.h"
 #include "client/cli/print.h"
 #include "nlohmann/json.hpp"
 #include "shm/trusted_file.h"
@@ -210,6 +211,11 @@ void AddOpCommands(CLI::App& app, Action& action) {
   add->add_option("--for", arguments->runtime, "Store it unopened, for that vendor's runtime")
       ->type_name("RUNTIME")
       ->check(CLI::IsMember({"rknn", "snpe"}));
+  CLI::App* create = op->add_subcommand("new", "Write a project for a native operator");
+  create->add_option("NAME", arguments->name, "The operator's name, and the new folder's")
+      ->required();
+  create->callback(
+      [&action, arguments] { action = [=] { return WriteOperatorProject(arguments->name); }; });
   command("list", "List the plugins", List);
   for (CLI::App* named : {command("show", "Show a plugin's operators, and where they run", Show),
                           command("remove", "Delete a plugin; loaded models keep it", Remove)}) {

@@ -122,7 +122,7 @@ enum {
 typedef struct nnmux_op {
   uint32_t struct_size; /* sizeof(nnmux_op) */
   uint32_t flags;
-  const char* name; /* "Name", or "domain::Name" */
+  const char* name; /* "domain::Name", or "Name" in ONNX's own domain. TFLite has no domains. */
   /* The types that it fixes. NNMUX_ANY_TYPE, or no entry, leaves one to the model, and else to the
    * first input. */
   const nnmux_type* output_types;

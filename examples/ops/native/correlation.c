@@ -80,7 +80,7 @@ static const nnmux_type kOutputTypes[] = {NNMUX_FLOAT32};
 
 static const nnmux_op kCorrelation = {
     .struct_size = sizeof(nnmux_op),
-    .name = "Correlation",
+    .name = "custom::Correlation",
     .output_types = kOutputTypes,
     .output_type_count = 1,
     .validate = validate,

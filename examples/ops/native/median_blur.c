@@ -101,7 +101,7 @@ static const nnmux_op kMedianBlur = {
     .struct_size = sizeof(nnmux_op),
     /* It sorts its own copies, and never reads its output. */
     .flags = NNMUX_OP_ZERO_COPY,
-    .name = "MedianBlur",
+    .name = "custom::MedianBlur",
     .output_types = kOutputTypes,
     .output_type_count = 1,
     .validate = validate,

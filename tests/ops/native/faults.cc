@@ -1,8 +1,8 @@
 // The operator Faulty. It copies its input, but in the callback `where` it does `what`.
 #include <nnmux/op.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-#include <csignal>
 #include <cstring>
 #include <stdexcept>
 #include <string_view>
@@ -16,7 +16,11 @@ namespace {
 nnmux_code Misbehave(nnmux_op_node* node, std::string_view callback) {
   if (callback != nnmux_op_string(node, "where", "")) return NNMUX_OK;
   const std::string_view what = nnmux_op_string(node, "what", "");
-  if (what == "crash") raise(SIGSEGV);
+  if (what == "crash") {
+    // A real fault, as an OpenCL driver's handler swallows a signal that is only raised.
+    *static_cast<volatile char*>(mmap(nullptr, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)) =
+        0;
+  }
   while (what == "hang") pause();
   if (what == "fail") return node->fail(node, NNMUX_INTERNAL, "as %s\x1b", "asked");
   if (what == "decline") return node->fail(node, NNMUX_UNSUPPORTED, "not this one");

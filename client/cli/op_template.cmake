@@ -1,0 +1,13 @@
+# op_template.inc, for op_new.cc: the path and the text of each file that `nnmux op new` writes.
+set(entries "")
+foreach(path Makefile MyOp.c README.md test.c nnmux/op.h nnmux/types.h)
+  set(source ${CMAKE_CURRENT_LIST_DIR}/op_template/${path})
+  if(path MATCHES "^nnmux/")
+    set(source ${PROJECT_SOURCE_DIR}/client/include/${path})
+  endif()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
+  file(READ ${source} text)
+  string(APPEND entries "{\"${path}\", R\"template(${text})template\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT op_template.inc CONTENT "@entries@" @ONLY)
+set_source_files_properties(op_new.cc PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
