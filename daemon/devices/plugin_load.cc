@@ -56,7 +56,13 @@ absl::StatusOr<std::shared_ptr<const Executable>> PluginLoad::Compile(Graph grap
     NNMUX_ASSIGN_OR_RETURN(const auto backend, workers_.Open(kOpsBackend, options));
     if (has_overrides_) {  // A compile would tell of only the first node that is declined.
       NNMUX_ASSIGN_OR_RETURN(const std::vector<absl::Status> verdicts, backend->Supports(graph));
-      for (const absl::Status& verdict : verdicts) NoteVerdict(verdict);
+      const std::vector<Node*> nodes = graph.Nodes();
+      for (size_t index = 0; index < nodes.size(); ++index) {
+        const auto taken = taken_.find(nodes[index]->name);
+        if (absl::IsUnimplemented(verdicts[index]) && taken != taken_.end() &&
+            taken->second.overrides)
+          newly_declined_.insert(taken->first);
+      }
     }
     return backend->Compile(std::move(graph));
   };

@@ -52,7 +52,7 @@ class PluginLoad final : public PluginFinder, public Backend {
     bool overrides = false;  // There is something to fall back on.
   };
 
-  // Records a decline if the verdict is one. It names its node.
+  // Records a decline if the verdict on a whole compile or plan is one. Its text names the node.
   void NoteVerdict(const absl::Status& verdict) const;
 
   const PluginSet& plugins_;

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "absl/strings/str_join.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "daemon/log.h"
 #include "daemon/ops/plugin_folder.h"
@@ -216,7 +216,8 @@ PluginFacts OpRegistry::Open(const std::shared_ptr<const Package>& package) try 
   if (status.ok()) return facts;
   // Whoever reports it names the plugin. UNAVAILABLE would tell a client to try again.
   absl::string_view cause = status.message();
-  absl::ConsumePrefix(&cause, Cat("backend ", Quoted(kOpsBackend), ": "));
+  if (absl::ConsumePrefix(&cause, Cat("backend ", Quoted(kOpsBackend))))
+    cause = absl::StripLeadingAsciiWhitespace(cause.substr(cause.find(':') + 1));
   absl::ConsumePrefix(&cause, Cat("plugin ", Quoted(package->name), ": "));
   return absl::FailedPreconditionError(cause);
 } catch (const std::bad_alloc&) {

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_join.h"
 #include "daemon/config/toml_table.h"
 #include "daemon/workers/digest.h"
 #include "graph/shape_rule.h"

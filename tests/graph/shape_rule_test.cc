@@ -102,8 +102,8 @@ TEST(PluginNode, KeepsTheModelsAttributesApartFromItsOwn) {
   EXPECT_EQ(read.version, 3);
   EXPECT_EQ(read.attributes.String("package"), "other");
   EXPECT_EQ(read.declared_shapes, made.declared_shapes);
-  EXPECT_TRUE(read.OutputShapes({}).status().message().ends_with(
-      R"("a::B" = "[2, 2]; [input0[0]]; input0")"));
+  EXPECT_TRUE(Cat(read.OutputShapes({}).status().message())
+                  .ends_with(R"("a::B" = "[2, 2]; [input0[0]]; input0")"));
   read.declared_shapes.pop_back();
   EXPECT_EQ(read.OutputShapes({}).value(), (std::vector<Shape>{{2, 2}, {4}}));
 }
