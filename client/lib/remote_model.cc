@@ -33,6 +33,15 @@ std::string Difference(const nnmux_model_info& before, const nnmux_model_info& n
                     {now.outputs, now.output_count});
 }
 
+// Whether an ONNX file has the entry {key: "location", value: `location`}.
+bool NamesExternalFile(std::span<const std::byte> model, const std::string& location) {
+  std::string entry = "\x0a\x08location\x12";
+  size_t length = location.size();
+  for (; length >= 0x80; length >>= 7) entry += static_cast<char>(length | 0x80);
+  entry += static_cast<char>(length) + location;
+  return memmem(model.data(), model.size(), entry.data(), entry.size()) != nullptr;
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<RemoteModel>> RemoteModel::Upload(
@@ -123,7 +132,7 @@ absl::StatusOr<Handle> RemoteModel::SendBytes(Session& session, const SealedFile
   spec.bytes = sent.model.emplace(std::move(mapping)).bytes();
   spec.read_file = [&](const std::string& location) -> absl::StatusOr<std::span<const std::byte>> {
     // A machine that is not ours gets no file but those that the model names.
-    if (memmem(spec.bytes.data(), spec.bytes.size(), location.data(), location.size()) == nullptr) {
+    if (!NamesExternalFile(spec.bytes, location)) {
       return absl::PermissionDeniedError(Cat("the model does not name ", Quoted(location)));
     }
     NNMUX_ASSIGN_OR_RETURN(const SealedFile part, weights(location));

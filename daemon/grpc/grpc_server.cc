@@ -33,8 +33,9 @@ size_t TransportBytes(uint64_t memory) {
 
 // Fewer than all tenants may have together, so that local clients always find some.
 constexpr int kMostRemoteThreads = kMostGrpcThreads / 2;
-// Watchers of health that have no credentials. Each may hold 64 KiB of a question that is not read.
-constexpr int kMostStrangersWatching = 64;
+// Health calls open at once on a connection without credentials. Each may hold 64 KiB of a question
+// that is not read.
+constexpr int kMostCallsOfAStranger = 4;
 // For remote clients to take their last answers. Closing a TCP socket can discard them.
 constexpr std::chrono::milliseconds kFarewell(500);
 
@@ -180,7 +181,7 @@ class Server {
   std::thread queue_thread_;
   // These are the queue's thread's.
   std::set<HealthStream*> health_watchers_;
-  int strangers_watching_ = 0;
+  std::multiset<std::string> strangers_;  // The peer of each health call without credentials.
   int streams_ = 0;
   bool stopping_ = false;
   QueueEvent on_drain_ = [this](bool) { UpdateHealthWatchers(); };
@@ -235,7 +236,8 @@ class Server::HealthStream final
                                              server.queue_.get(), &on_arrival_);
   }
   ~HealthStream() override {
-    if (server_.health_watchers_.erase(this) != 0 && !charge_) --server_.strangers_watching_;
+    server_.health_watchers_.erase(this);
+    if (stranger_) server_.strangers_.erase(*stranger_);
     --server_.streams_;
   }
 
@@ -245,19 +247,19 @@ class Server::HealthStream final
   void AwaitNext() override { new HealthStream(server_, method_); }
 
   absl::Status Begin(const absl::StatusOr<Peer>& peer) override {
-    const bool watches = method_ == HealthService::kWatch;
     if (peer.ok()) {
-      if (watches) {
+      if (method_ == HealthService::kWatch) {
         NNMUX_RETURN_IF_ERROR(charge_.emplace(peer->tenant->limits).Add(Resource::kCalls));
       }
       Receive(question_, [this] { Answer(); });
       return absl::OkStatus();
     }
-    if (watches && server_.strangers_watching_ == kMostStrangersWatching) {
-      return OverLimit("over the limit of ", kMostStrangersWatching,
-                       " watchers without credentials");
+    std::string address = context_.peer();
+    if (server_.strangers_.count(address) == kMostCallsOfAStranger) {
+      return OverLimit("over the limit of ", kMostCallsOfAStranger,
+                       " calls at once on a connection without credentials");
     }
-    if (watches) ++server_.strangers_watching_;
+    stranger_ = server_.strangers_.insert(std::move(address));
     Answer();
     return absl::OkStatus();
   }
@@ -278,6 +280,7 @@ class Server::HealthStream final
   const HealthService::Method method_;
   health::HealthCheckRequest question_;
   std::optional<Charge> charge_;
+  std::optional<std::multiset<std::string>::iterator> stranger_;
 };
 
 absl::Status Server::Start(grpc::ServerBuilder& builder, std::chrono::milliseconds farewell) {

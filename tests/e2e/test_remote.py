@@ -132,7 +132,11 @@ def test_a_token_is_a_tenant(site: Site) -> None:
         assert tenant_of(site.nnmux(daemon, "status", "--json", token=site.token)) == "camera"
         user = site.nnmux(daemon, "status", "--json", token_file=site.folder / "user.token")
         assert tenant_of(user) == f"uid:{os.getuid()}"
-        for command in (["explain", "negate"], ["bench", "negate", "--seconds", "0.05"]):
+        for command in (
+            ["explain", "negate"],
+            ["bench", "negate", "--seconds", "0.05"],
+            ["status"],
+        ):
             succeeded(site.nnmux(daemon, *command, token=site.token))
         assert "negate" in succeeded(site.nnmux(daemon, "model", "list", token=site.token))
 
@@ -190,6 +194,20 @@ def test_anonymous_clients_get_named_models_only(site: Site) -> None:
         with plain_channel(daemon) as channel, pytest.raises(grpc.RpcError) as refusal:
             call(channel, "ManageModels", {"action": "pin", "name": "negate"})
         assert refusal.value.code() == grpc.StatusCode.PERMISSION_DENIED
+
+
+def test_ipv6_and_lists_with_absent_nodes(site: Site) -> None:
+    try:
+        absent = socket.socket(socket.AF_INET6)
+        absent.bind(("::1", 0))
+    except OSError as error:
+        pytest.skip(f"needs IPv6 on the loopback: {error}")
+    flags = ["--allow-anonymous", "--models", str(site.folder / "models"), "--listen"]
+    for host in ("[::1]", "127.0.0.1"):
+        with remote_daemon(site.folder, *flags, f"{host}:0") as daemon:
+            for address in (daemon.address, f"[::1]:{absent.getsockname()[1]},{daemon.address}"):
+                succeeded(run_client(BIN / "nnmux", "run", "negate", *site.inputs, address=address))
+    absent.close()
 
 
 def test_external_weights_are_uploaded(site: Site) -> None:
@@ -304,6 +322,16 @@ def test_a_stranger_s_question_about_health_is_not_read(site: Site) -> None:
             assert more
 
 
+def test_a_stranger_may_have_few_calls_open(site: Site) -> None:
+    with site.daemon() as daemon, site.channel(daemon) as channel:
+        watch = health_pb2_grpc.HealthStub(channel).Watch
+        watchers = [watch(health_pb2.HealthCheckRequest()) for _ in range(4)]
+        assert [next(watcher).status for watcher in watchers] == [SERVING] * 4
+        with pytest.raises(grpc.RpcError) as refusal:
+            health(channel)
+        assert refusal.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+
+
 def test_strangers_make_way_for_tenants(site: Site) -> None:
     limits = TLS + 'connections = 4\nhandshake_timeout = "10m"'
     with site.daemon(limits) as daemon, ExitStack() as stack:
@@ -316,7 +344,7 @@ def test_strangers_make_way_for_tenants(site: Site) -> None:
 def test_a_drain_reports_not_serving_before_it_refuses_work(site: Site) -> None:
     remote = TLS.replace("client_ca", "#") + 'drain_delay = "10m"'
     with (
-        site.daemon(remote, 'tenants.a.token_file = "camera.token"') as daemon,
+        site.daemon(remote, '[tenants.a]\ntoken_file = "camera.token"') as daemon,
         site.channel(daemon) as channel,
     ):
         states = health_pb2_grpc.HealthStub(channel).Watch(health_pb2.HealthCheckRequest())
