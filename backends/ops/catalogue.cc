@@ -12,6 +12,7 @@ namespace {
 constexpr std::array kInterfaces = {
     OpenNative,
     OpenRknn,
+    OpenUdo,
 };
 
 absl::Status CheckSettings(const std::map<std::string, std::string>& settings) {

@@ -1,0 +1,4 @@
+include_directories(${PROJECT_SOURCE_DIR})
+nnmux_plugin(udo_probe SOURCES probe_implementation.cc)
+nnmux_plugin(udo_probe_registration SOURCES probe_registration.cc)
+add_dependencies(ops_udo_test udo_probe udo_probe_registration)
