@@ -33,6 +33,9 @@ std::vector<std::string> EnvironmentOf(const BackendConfig& config, const std::s
   variables.insert({{"PATH", "/usr/bin:/bin"}, {"HOME", scratch}, {"TMPDIR", scratch}});
   if (!config.library_path.empty())
     variables["LD_LIBRARY_PATH"] = absl::StrJoin(config.library_path, ":");
+  // For libraries that a vendor's runtime opens by name alone, and that arrive after the start.
+  std::string& libraries = variables["LD_LIBRARY_PATH"];
+  libraries += Cat(libraries.empty() ? "" : ":", scratch);
   std::vector<std::string> lines;
   lines.reserve(variables.size());
   for (const auto& [name, value] : variables) lines.push_back(Cat(name, "=", value));

@@ -1,0 +1,3 @@
+#include "backends/snpe/snpe_backend.h"
+
+nnmux::OpenModuleFunction* const kNnmuxOpenModule = nnmux::snpe::OpenBackend;
