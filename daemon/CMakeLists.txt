@@ -27,11 +27,15 @@ nnmux_library(nnmux_remote DIRS remote USES nnmux_local_door PkgConfig::libssl)
 target_compile_options(nnmux_remote PRIVATE -O1)
 nnmux_library(nnmux_grpc_door DIRS grpc USES nnmux_remote nnmux_proto nnmux_health_proto)
 target_compile_options(nnmux_grpc_door PRIVATE -O1)
+nnmux_library(nnmux_oip_door DIRS oip oip/rest USES nnmux_grpc_door nnmux_inference_proto)
+target_link_libraries(nnmux_oip_door PRIVATE PkgConfig::httplib)
+target_compile_definitions(nnmux_oip_door PRIVATE NNMUX_VERSION="${PROJECT_VERSION}")
+target_compile_options(nnmux_oip_door PRIVATE -O1)
 
-add_executable(nnmuxd main.cc process.cc reloader.cc server.cc services.cc)
+add_executable(nnmuxd main.cc process.cc reloader.cc server.cc)
 target_compile_definitions(nnmuxd PRIVATE NNMUX_VERSION="${PROJECT_VERSION}")
 # Reflection registers itself when it is loaded, so nothing refers to it.
-target_link_libraries(nnmuxd PRIVATE nnmux_service nnmux_grpc_door CLI11::CLI11
+target_link_libraries(nnmuxd PRIVATE nnmux_service nnmux_oip_door CLI11::CLI11
   "-Wl,--push-state,--no-as-needed,${GRPC_REFLECTION},--pop-state")
 # Optimising CLI11 and the JSON library triples the time to compile them and saves nothing.
 set_source_files_properties(main.cc monitor/reports.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -9,6 +9,8 @@
 #include "daemon/local/admin_socket.h"
 #include "daemon/local/listeners.h"
 #include "daemon/log.h"
+#include "daemon/oip/grpc_service.h"
+#include "daemon/oip/rest/http_server.h"
 #include "daemon/process.h"
 #include "daemon/reloader.h"
 #include "daemon/remote/tcp_listener.h"
@@ -87,8 +89,18 @@ absl::StatusOr<std::unique_ptr<TcpListener>> ListenForRemoteGrpc(const RemoteCon
       [&](UniqueFd connection) { grpc.ServeRemote(std::move(connection)); });
 }
 
+absl::StatusOr<std::unique_ptr<TcpListener>> ListenForRest(const RemoteConfig& config,
+                                                           EventLoop& loop, oip::HttpServer& http) {
+  if (config.http_listen.empty()) return nullptr;
+  NNMUX_ASSIGN_OR_RETURN(UniqueFd socket, ListenOnTcp(config.http_listen, "REST", config));
+  return std::make_unique<TcpListener>(
+      loop, std::move(socket), http.connections(),
+      [&](UniqueFd connection) { http.Serve(std::move(connection)); });
+}
+
 absl::Status ServeUntilDrained(const Flags& flags, const Config& config, ActivatedSockets activated,
-                               Core& core, RemoteAccess& access, GrpcServer& grpc) {
+                               Core& core, RemoteAccess& access, GrpcServer& grpc,
+                               oip::HttpServer& http) {
   NNMUX_ASSIGN_OR_RETURN(const std::unique_ptr<EventLoop> loop, EventLoop::Create());
   Listeners listeners(core, *loop, [&](UniqueFd connection) { grpc.Serve(std::move(connection)); });
   Reloader reloader(core, listeners, access, flags, config);
@@ -97,6 +109,7 @@ absl::Status ServeUntilDrained(const Flags& flags, const Config& config, Activat
   const EventLoop::Watch signals[] = {loop->OnSignal(SIGTERM, stop), loop->OnSignal(SIGINT, stop),
                                       loop->OnSignal(SIGHUP, [&] { reloader.Request(); })};
   NNMUX_ASSIGN_OR_RETURN(const auto tcp, ListenForRemoteGrpc(config.remote, *loop, grpc));
+  NNMUX_ASSIGN_OR_RETURN(const auto rest, ListenForRest(config.remote, *loop, http));
   NNMUX_RETURN_IF_ERROR(Listen(config, std::move(activated), listeners));
   std::optional<Watchdog> watchdog;
   if (const auto timeout = WatchdogTimeout(); timeout > 0s) {
@@ -119,6 +132,7 @@ absl::Status ServeUntilDrained(const Flags& flags, const Config& config, Activat
     loop->Run();  // A second signal cuts it short.
   }
   if (tcp) tcp->StopListening();
+  if (rest) rest->StopListening();
   listeners.StopListening();
   core.inbox->Flush();  // What was sent before the signal still runs.
   core.activity.BeginDrain();
@@ -153,10 +167,14 @@ absl::Status RunServer(Flags flags) {
   NNMUX_RETURN_IF_ERROR(ConfigureCore(*core, config));
   RemoteAccess access(core->tenants);
   access.Configure(config);
+  oip::Protocol protocol(*core, access);
+  const auto more = [&](Entrance& entrance) { return oip::GrpcServices(entrance, protocol); };
   NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<GrpcServer> grpc,
-                         GrpcServer::Start(*core, access, config.remote, machine.memory));
+                         GrpcServer::Start(*core, access, config.remote, machine.memory, more));
+  std::optional<oip::HttpServer> http(std::in_place, protocol, config.remote);
   absl::Status status =
-      ServeUntilDrained(flags, config, std::move(activated), *core, access, *grpc);
+      ServeUntilDrained(flags, config, std::move(activated), *core, access, *grpc, *http);
+  http.reset();
   grpc.reset();
   // Every session has ended by now, which cancelled its runs.
   while (!core->activity.idle()) std::this_thread::sleep_for(kDrainCheck);

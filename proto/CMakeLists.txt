@@ -28,3 +28,4 @@ endfunction()
 
 nnmux_service_library(nnmux_proto nnmux/v1/nnmux)
 nnmux_service_library(nnmux_health_proto grpc/health/v1/health)
+nnmux_service_library(nnmux_inference_proto inference/inference)

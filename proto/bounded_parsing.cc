@@ -13,6 +13,16 @@ using Wire = google::protobuf::internal::WireFormatLite;
 // Enough to bind 10,000 tensors, and about 20 MiB when parsed.
 constexpr int64_t kMostFields = 1 << 18;
 
+// What a packed list of `bytes` counts as. A tensor's elements are the payload of their message:
+// those that are no larger when parsed are free, and integers may take 16 MiB, or 128 when parsed.
+int64_t PackedCount(const FieldDescriptor& field, int bytes) {
+  if (field.containing_type()->full_name() != "inference.InferTensorContents") return bytes;
+  const bool grows = field.type() != FieldDescriptor::TYPE_FLOAT &&
+                     field.type() != FieldDescriptor::TYPE_DOUBLE &&
+                     field.type() != FieldDescriptor::TYPE_BOOL;
+  return grows ? bytes / 64 : 0;
+}
+
 // Stops early at a fault, or once `fields` is over the limit. No message of ours contains itself.
 void CountFields(CodedInputStream& input, const Descriptor& type, int64_t& fields) {
   for (uint32_t tag = input.ReadTag(); tag != 0 && ++fields <= kMostFields; tag = input.ReadTag()) {
@@ -27,7 +37,7 @@ void CountFields(CodedInputStream& input, const Descriptor& type, int64_t& field
     if (!input.ReadVarintSizeAsInt(&length)) return;
     const CodedInputStream::Limit outer = input.PushLimit(length);
     const FieldDescriptor* field = type.FindFieldByNumber(Wire::GetTagFieldNumber(tag));
-    if (field != nullptr && field->is_packable()) fields += length;
+    if (field != nullptr && field->is_packable()) fields += PackedCount(*field, length);
     if (field != nullptr && field->message_type() != nullptr)
       CountFields(input, *field->message_type(), fields);
     if (!input.Skip(input.BytesUntilLimit())) return;

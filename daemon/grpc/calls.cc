@@ -2,13 +2,11 @@
 
 #include "daemon/core/binding.h"
 #include "daemon/core/conversions.h"
-#include "daemon/core/inline_run.h"
+#include "daemon/core/inline_call.h"
 #include "daemon/core/stream.h"
 #include "daemon/grpc/tensor_messages.h"
 #include "daemon/models/named_model.h"
 #include "daemon/monitor/reports.h"
-#include "exec/spinner.h"
-#include "proto/protocol.h"
 
 namespace nnmux::calls {
 namespace {
@@ -16,10 +14,6 @@ namespace {
 using google::protobuf::RepeatedPtrField;
 
 constexpr size_t kLongestLabel = 200;
-// Room in a response for names and shapes.
-constexpr size_t kInlineOutputLimit = kMaxMessageBytes - (1 << 20);
-// Messages smaller than this leave too little on the heap to be worth a trim.
-constexpr size_t kLargeMessage = size_t{256} << 10;
 
 void Describe(const Port& port, v1::Port& message) {
   message.set_name(port.name);
@@ -70,8 +64,8 @@ void DescribeOutputs(const Target& target, const nnmux::Plan& plan,
 absl::StatusOr<std::shared_ptr<const CompiledModel>> FindNamed(Core& core, const Peer& peer,
                                                                const std::string& name,
                                                                std::shared_ptr<TimeAccount> payer) {
-  if (!peer.SeesModel(name)) return NamedModels::Unknown(name);
-  return core.named_models.Get(name, std::move(payer));
+  NNMUX_ASSIGN_OR_RETURN(const auto model, FindNamedModel(core, peer, name));
+  return model->Get(std::move(payer));
 }
 
 absl::StatusOr<std::shared_ptr<const HeldModel>> FindModel(Core& core, const Caller& caller,
@@ -115,13 +109,9 @@ absl::StatusOr<Target> FindTarget(Core& core, const Caller& caller, const v1::Mo
   return Target::OfModel(core, caller.requester(), ModelOf(held), priority);
 }
 
-// The earlier of the call's own deadline and `relative_ns` from now, on the steady clock.
 absl::StatusOr<int64_t> DeadlineOf(const Caller& caller, int64_t relative_ns) {
   if (relative_ns < 0) return Invalid("deadline_ns is ", relative_ns, ", expected 0 or more");
-  const std::chrono::nanoseconds left = caller.deadline() - std::chrono::system_clock::now();
-  const int64_t within = std::min<int64_t>(left.count(), relative_ns > 0 ? relative_ns : kNever);
-  // gRPC says that there is none by a time that is centuries away.
-  return within > kNever / 4 ? kNever : SteadyNanoseconds() + within;
+  return nnmux::DeadlineOf(caller.deadline(), relative_ns);
 }
 
 void Describe(const Stream& stream, v1::StreamStats& message) {
@@ -205,9 +195,8 @@ absl::StatusOr<std::unique_ptr<InlineRun>> PrepareInline(Core& core, const Calle
                                                          FrameMappings* mappings = nullptr) {
   size_t bytes = 0;
   for (const v1::Tensor& input : inputs) bytes += input.data().size();
-  if (bytes > kLargeMessage) core.reaper.TrimSoon();
   Charge charge = caller.NewCharge();
-  NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBufferBytes, bytes));
+  NNMUX_RETURN_IF_ERROR(ChargeForMessage(core, charge, bytes));
   NNMUX_ASSIGN_OR_RETURN(
       DenseRequest dense,
       DenseRequest::Of(core, caller.requester(), std::move(target), ToArguments(inputs)));
@@ -217,11 +206,8 @@ absl::StatusOr<std::unique_ptr<InlineRun>> PrepareInline(Core& core, const Calle
   for (const v1::Tensor& input : inputs) {
     data.emplace_back(input.data().data(), dense.inputs[data.size()].size);
   }
-  auto run = std::make_unique<InlineRun>(core, caller.requester(), std::move(dense.target),
-                                         std::move(charge), kInlineOutputLimit);
-  NNMUX_RETURN_IF_ERROR(run->Prepare(TensorsOf(dense.inputs), data));
-  run->set_deadline(deadline);
-  return run;
+  return nnmux::PrepareInline(core, caller.requester(), std::move(dense.target), std::move(charge),
+                              TensorsOf(dense.inputs), data, deadline);
 }
 
 }  // namespace
@@ -293,8 +279,7 @@ absl::Status Infer(Core& core, const Caller& caller, const v1::InferRequest& req
     output.set_name(ports[index].name);
     output.set_type(static_cast<v1::ElementType>(ports[index].type));
     output.mutable_shape()->Add(run->output_shape(index).begin(), run->output_shape(index).end());
-    output.set_data(run->TakeOutput(index));
-    if (output.data().size() > kLargeMessage) core.reaper.TrimSoon();
+    output.set_data(TakeOutput(core, *run, index));
   }
   const RunRecord& record = run->record();
   response.set_submitted_ns(record.submitted_ns);

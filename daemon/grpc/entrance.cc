@@ -130,4 +130,14 @@ absl::Status Entrance::Run(const grpc::ServerContext& context,
 
 WaitForClient::WaitForClient() { Begin(TcpConnection::Use::kWait, use_); }
 
+IdleStream::IdleStream(Entrance& entrance) : activity_(entrance.core().activity) {
+  Begin(TcpConnection::Use::kOpenStream, this_call->use);
+  activity_.Leave();
+}
+
+IdleStream::~IdleStream() {
+  activity_.Enter();
+  Begin(TcpConnection::Use::kWait, this_call->use);
+}
+
 }  // namespace nnmux

@@ -62,4 +62,18 @@ class WaitForClient {
   std::optional<TcpConnection::Use> use_;
 };
 
+// Put one around a Read() outside Admit(), in a stream whose client may send nothing for as long as
+// it likes. Meanwhile the call does not hold up a drain. A message that has begun must still arrive
+// within remote.request_timeout.
+class IdleStream {
+ public:
+  explicit IdleStream(Entrance& entrance);
+  IdleStream(const IdleStream&) = delete;
+  IdleStream& operator=(const IdleStream&) = delete;
+  ~IdleStream();
+
+ private:
+  Activity& activity_;
+};
+
 }  // namespace nnmux

@@ -12,7 +12,6 @@
 
 #include "daemon/grpc/calls.h"
 #include "daemon/grpc/held_stream.h"
-#include "daemon/grpc/services.h"
 #include "daemon/grpc/tls_credentials.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "nnmux/v1/nnmux.grpc.pb.h"
@@ -152,8 +151,8 @@ class HealthService final : public grpc::Service {
 // One grpc::Server, with its own threads and memory.
 class Server {
  public:
-  explicit Server(Entrance& entrance)
-      : entrance_(entrance), inference_(entrance), others_(MoreServices(entrance)) {}
+  Server(Entrance& entrance, const MoreServices& more)
+      : entrance_(entrance), inference_(entrance), others_(more(entrance)) {}
   ~Server();
 
   // `farewell` is how long its end waits for connections to close.
@@ -342,8 +341,8 @@ void Server::UpdateHealthWatchers() {
 
 class Servers final : public GrpcServer {
  public:
-  Servers(Core& core, RemoteAccess& access, const RemoteConfig& remote)
-      : connections_(remote), entrance_(core, access, connections_) {
+  Servers(Core& core, RemoteAccess& access, const RemoteConfig& remote, MoreServices more)
+      : more_(std::move(more)), connections_(remote), entrance_(core, access, connections_) {
     grpc::Server::SetGlobalCallbacks(entrance_.NewCallCounter().release());
   }
 
@@ -366,12 +365,13 @@ class Servers final : public GrpcServer {
   }
 
  private:
+  const MoreServices more_;
   TcpConnections connections_;
   Entrance entrance_;
   std::shared_ptr<grpc::ServerCredentials> credentials_;
   std::optional<Server> remote_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor_;
-  Server local_{entrance_};
+  Server local_{entrance_, more_};
   bool has_updated_health_ = false;
 };
 
@@ -409,15 +409,16 @@ absl::Status Servers::StartRemote(const RemoteConfig& config, uint64_t memory) {
                      : grpc::InsecureServerCredentials();
   acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
       grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD, credentials_);
-  return remote_.emplace(entrance_).Start(builder, kFarewell);
+  return remote_.emplace(entrance_, more_).Start(builder, kFarewell);
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Core& core, RemoteAccess& access,
                                                               const RemoteConfig& remote,
-                                                              uint64_t memory) {
-  auto servers = std::make_unique<Servers>(core, access, remote);
+                                                              uint64_t memory,
+                                                              const MoreServices& more) {
+  auto servers = std::make_unique<Servers>(core, access, remote, more);
   NNMUX_RETURN_IF_ERROR(servers->StartLocal(memory));
   if (!remote.listen.empty()) NNMUX_RETURN_IF_ERROR(servers->StartRemote(remote, memory));
   return servers;

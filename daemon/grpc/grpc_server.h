@@ -4,19 +4,21 @@
 
 #include "base/unique_fd.h"
 #include "daemon/core/core.h"
+#include "daemon/grpc/services.h"
 #include "daemon/remote/remote_access.h"
 #include "daemon/remote/tcp_connections.h"
 
 namespace nnmux {
 
-// Serves nnmux.v1, health and reflection on threads of its own. Remote clients have other threads
-// and other memory than local ones. A process can have only one.
+// Serves nnmux.v1, health, reflection and more on threads of its own. Remote clients have other
+// threads and other memory than local ones. A process can have only one.
 class GrpcServer {
  public:
   // `memory` is the machine's, of which messages on their way may take a part.
   static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(Core& core, RemoteAccess& access,
                                                            const RemoteConfig& remote,
-                                                           uint64_t memory);
+                                                           uint64_t memory,
+                                                           const MoreServices& more);
 
   // Cancels the calls that are left and waits for them, which a load can make long.
   virtual ~GrpcServer() = default;

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "absl/strings/str_split.h"
+#include "daemon/core/inline_call.h"
 #include "daemon/grpc/calls.h"
 #include "daemon/models/named_model.h"
 
@@ -122,8 +123,9 @@ absl::StatusOr<Properties> TakeChanges(std::string& action) {
   return changes;
 }
 
-absl::StatusOr<Json> Manage(NamedModels& models, const Caller& caller, std::string action,
+absl::StatusOr<Json> Manage(Core& core, const Caller& caller, std::string action,
                             const std::string& name) {
+  NamedModels& models = core.named_models;
   const Peer& peer = caller.peer();
   const std::shared_ptr<TimeAccount>& payer = caller.requester().cpu_time();
   if (action == "list") return List(models.All(), peer);
@@ -147,8 +149,7 @@ absl::StatusOr<Json> Manage(NamedModels& models, const Caller& caller, std::stri
     }
   }
   if (name.empty()) return Invalid("name is empty; expected the model to ", action);
-  if (!peer.SeesModel(name)) return NamedModels::Unknown(name);
-  NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<NamedModel> model, models.Find(name));
+  NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<NamedModel> model, FindNamedModel(core, peer, name));
   if (action == "reload") NNMUX_RETURN_IF_ERROR(model->Reload(payer));
   if (action == "pin" || action == "unpin")
     NNMUX_RETURN_IF_ERROR(model->Pin(action == "pin", payer));
@@ -164,8 +165,7 @@ absl::StatusOr<Json> Manage(NamedModels& models, const Caller& caller, std::stri
 
 absl::Status ManageModels(Core& core, const Caller& caller, const v1::ManageModelsRequest& request,
                           v1::Report& response) {
-  NNMUX_ASSIGN_OR_RETURN(const Json report,
-                         Manage(core.named_models, caller, request.action(), request.name()));
+  NNMUX_ASSIGN_OR_RETURN(const Json report, Manage(core, caller, request.action(), request.name()));
   response.set_json(report.dump());
   return absl::OkStatus();
 }

@@ -3,6 +3,7 @@
 
 #include <grpcpp/impl/service_type.h>
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -17,7 +18,7 @@ struct NamedService {
 };
 
 // The local and the remote server each call it once. A service's handlers block, and do their work
-// inside Entrance::Admit(). The daemon's program defines it, so services can lie in any folder.
-std::vector<NamedService> MoreServices(Entrance& entrance);
+// inside Entrance::Admit().
+using MoreServices = std::function<std::vector<NamedService>(Entrance& entrance)>;
 
 }  // namespace nnmux

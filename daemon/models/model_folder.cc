@@ -75,7 +75,8 @@ std::optional<int64_t> VersionOf(const fs::path& folder) {
   return version;
 }
 
-absl::Status ReadSettings(const fs::path& path, ModelSource& source) {
+absl::Status ReadSettings(const fs::path& path, ModelSource& source,
+                          std::set<fs::path>& files_read) {
   const absl::StatusOr<TomlTable> file = TomlTable::Load(path);
   if (absl::IsNotFound(file.status())) return absl::OkStatus();
   NNMUX_RETURN_IF_ERROR(file.status());
@@ -88,6 +89,7 @@ absl::Status ReadSettings(const fs::path& path, ModelSource& source) {
   if (file->String("device", settings.device) && !DeviceRequest::Parse(settings.device).ok()) {
     file->Refuse("device", R"(devices such as "auto", "cpu" or "npu,cpu")");
   }
+  settings.protocol = ProtocolSettings::Read(*file, path, files_read);
   for (ModelFile& model : source.files) {
     if (model.format != nullptr) ReadVendorSettings(*file, model);
   }
@@ -177,7 +179,8 @@ class FolderReader {
     const fs::path settings =
         source.files.front().version ? root_ / name / "config.toml" : root_ / (name + ".toml");
     contents_.files.insert(settings);
-    source.problem = WithoutPath(ReadSettings(settings, source), settings, Label(settings));
+    source.problem =
+        WithoutPath(ReadSettings(settings, source, contents_.files), settings, Label(settings));
     source.problem.Update(CheckForRivals(source.files));
   }
 

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "daemon/models/model_files.h"
+#include "daemon/models/protocol_settings.h"
 
 namespace nnmux {
 
@@ -27,6 +28,7 @@ struct ModelSettings {
   std::optional<std::chrono::milliseconds> idle_timeout;
   std::string device = "auto";
   std::optional<int64_t> version;
+  ProtocolSettings protocol;
 };
 
 struct ModelFile {

@@ -82,6 +82,7 @@ void NamedModel::Update(std::optional<ModelSource> source) {
   if (is_new) {
     if (source_->settings.pinned != settings_.pinned) pin_override_.reset();
     settings_ = source_->settings;
+    protocol_ = std::make_shared<ProtocolSettings>(settings_.protocol);
     if (version_ == nullptr) error_ = absl::OkStatus();
     ApplyRetention();
   }
@@ -94,6 +95,11 @@ void NamedModel::Update(std::optional<ModelSource> source) {
 
 absl::StatusOr<std::shared_ptr<const CompiledModel>> NamedModel::Get(
     std::shared_ptr<TimeAccount> payer) {
+  NNMUX_ASSIGN_OR_RETURN(Served served, Serve(std::move(payer)));
+  return std::move(served.model);
+}
+
+absl::StatusOr<NamedModel::Served> NamedModel::Serve(std::shared_ptr<TimeAccount> payer) {
   std::unique_lock lock(mutex_);
   if (version_ == nullptr) {
     lock.unlock();
@@ -105,7 +111,7 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> NamedModel::Get(
   auto model = store_.Serve(version_, history_, std::move(payer));
   std::erase_if(holders_, [](const auto& holder) { return holder.expired(); });
   holders_.push_back(model->proxy);
-  return model;
+  return Served{std::move(model), file_.version, protocol_};
 }
 
 absl::StatusOr<std::shared_ptr<const CompiledModel>> NamedModel::LoadElsewhere(

@@ -29,6 +29,13 @@ class NamedModel : public std::enable_shared_from_this<NamedModel> {
     size_t outdated = 0;  // and those of them that are left on an older version.
   };
 
+  // One load of the name, and what went with it at that moment.
+  struct Served {
+    std::shared_ptr<const CompiledModel> model;
+    std::optional<int64_t> version;
+    std::shared_ptr<const ProtocolSettings> protocol;
+  };
+
   // `on_new_files` is called when files_read() has changed, and may call Update().
   NamedModel(std::string name, ModelStore& store, FolderWatcher& watcher,
              std::function<void()> on_new_files);
@@ -47,6 +54,7 @@ class NamedModel : public std::enable_shared_from_this<NamedModel> {
 
   // These may take as long as a load.
   absl::StatusOr<std::shared_ptr<const CompiledModel>> Get(std::shared_ptr<TimeAccount> payer);
+  absl::StatusOr<Served> Serve(std::shared_ptr<TimeAccount> payer);
   // As ModelStore::LoadElsewhere(), but from another of the serving version's files if `choice`
   // prefers that one's format.
   absl::StatusOr<std::shared_ptr<const CompiledModel>> LoadElsewhere(
@@ -101,6 +109,8 @@ class NamedModel : public std::enable_shared_from_this<NamedModel> {
   mutable std::mutex mutex_;
   std::optional<ModelSource> source_;
   ModelSettings settings_;  // The last that had no problem.
+  // A copy of that part of them, which requests share.
+  std::shared_ptr<const ProtocolSettings> protocol_ = std::make_shared<ProtocolSettings>();
   std::optional<bool> pin_override_;
   bool is_refresh_posted_ = false;
 

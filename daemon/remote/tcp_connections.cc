@@ -123,7 +123,12 @@ bool TcpConnections::Admit(int fd) {
 }
 
 std::shared_ptr<TcpConnection> TcpConnections::Find(std::string_view peer) const {
-  const std::string address = AddressIn(peer);
+  return At(AddressIn(peer));
+}
+
+std::shared_ptr<TcpConnection> TcpConnections::Find(int fd) const { return At(AddressOf(fd)); }
+
+std::shared_ptr<TcpConnection> TcpConnections::At(const std::string& address) const {
   const std::lock_guard lock(mutex_);
   const auto found = by_address_.find(address);
   return found == by_address_.end() ? nullptr : found->second;

@@ -76,12 +76,15 @@ class TcpConnections {
   bool Admit(int fd);
   // By gRPC's name for a call's peer. Null if the connection has closed.
   std::shared_ptr<TcpConnection> Find(std::string_view peer) const;
+  // By its socket.
+  std::shared_ptr<TcpConnection> Find(int fd) const;
   // To be called every sweep_period(). Returns whether any connections are left.
   bool Sweep();
   std::chrono::milliseconds sweep_period() const;
 
  private:
   void ForgetClosed();
+  std::shared_ptr<TcpConnection> At(const std::string& address) const;
 
   const RemoteConfig limits_;
   mutable std::mutex mutex_;

@@ -1,7 +1,0 @@
-#include "daemon/grpc/services.h"
-
-namespace nnmux {
-
-std::vector<NamedService> MoreServices(Entrance& /*entrance*/) { return {}; }
-
-}  // namespace nnmux
