@@ -21,3 +21,6 @@ if(clblast)
   add_executable(opencl_products EXCLUDE_FROM_ALL opencl_products.cc)
   target_link_libraries(opencl_products PRIVATE nnmux_opencl nnmux_import ${clblast})
 endif()
+
+add_library(triton_least MODULE EXCLUDE_FROM_ALL triton_backend.c)
+set_target_properties(triton_least PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "daemon/core/reaper.h"
-
 namespace nnmux::oip {
 namespace {
 

@@ -8,6 +8,7 @@
 #include <string>
 #include <thread>
 
+#include "daemon/core/reaper.h"
 #include "daemon/core/stream.h"
 
 namespace nnmux::oip {

@@ -22,6 +22,7 @@ data:
 
     [remote]
     listen = "0.0.0.0:8001"
+    http_listen = "0.0.0.0:8000"
     certificate = "/etc/nnmux-tls/tls.crt"
     key = "/etc/nnmux-tls/tls.key"
     # For every node's proxy to learn that this pod is going.
@@ -79,6 +80,7 @@ spec:
           args: [--config, /etc/nnmux/nnmux.toml]
           ports:
             - {name: grpc, containerPort: 8001}
+            - {name: rest, containerPort: 8000}
           # The kubelet's own gRPC probe cannot speak TLS, so these ask on the socket.
           startupProbe:
             exec:

@@ -9,6 +9,7 @@ spec:
     app.kubernetes.io/name: nnmux
   ports:
     - {name: grpc, port: 8001, targetPort: grpc}
+    - {name: rest, port: 8000, targetPort: rest}
 ---
 # nnmux-nodes.nnmux.svc:8001 resolves to every ready daemon, so that a client spreads its calls.
 apiVersion: v1
@@ -22,3 +23,4 @@ spec:
     app.kubernetes.io/name: nnmux
   ports:
     - {name: grpc, port: 8001, targetPort: grpc}
+    - {name: rest, port: 8000, targetPort: rest}
