@@ -1,20 +1,12 @@
 #include "graph/opaque.h"
 
+#include "graph/port_shape.h"
+
 namespace nnmux {
 namespace {
 
 // Its inputs are the model's, and then a constant for each file.
 constexpr char kOpaque[] = "nnmux::Opaque";
-
-std::optional<Shape> FixedShape(const Port& port) {
-  if (!port.dimensions) return std::nullopt;
-  Shape shape;
-  for (const Dimension& dimension : *port.dimensions) {
-    if (dimension.extent == Dimension::kDynamic) return std::nullopt;
-    shape.push_back(dimension.extent);
-  }
-  return shape;
-}
 
 }  // namespace
 

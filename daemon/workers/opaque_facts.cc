@@ -3,21 +3,18 @@
 #include <cmath>
 #include <set>
 
+#include "graph/port_shape.h"
+
 namespace nnmux {
 namespace {
 
 // NNStreamer's limit, the highest of any runtime, is 256.
 constexpr size_t kMostPorts = 4096;
 
-absl::Status CheckPort(const Port& port) {
-  if (SizeOf(port.type) == 0) return Unsupported("its element type is not supported");
+absl::Status CheckScaleAndShape(const Port& port) {
   if (!std::isfinite(port.scale) || port.scale < 0)
     return Invalid("its scale is ", port.scale, ", expected 0 or more");
-  if (!port.dimensions) return absl::OkStatus();
-  Shape smallest;
-  for (const Dimension& dimension : *port.dimensions)
-    smallest.push_back(dimension.extent == Dimension::kDynamic ? 1 : dimension.extent);
-  return CheckShape(port.type, smallest);
+  return CheckPort(port);
 }
 
 absl::Status CheckPorts(std::string_view role, std::vector<Port>& ports) {
@@ -28,7 +25,7 @@ absl::Status CheckPorts(std::string_view role, std::vector<Port>& ports) {
     Port& port = ports[index];
     if (port.name.empty()) port.name = Cat(role, index);
     while (!names.insert(port.name).second) port.name += Cat("_", index);
-    NNMUX_RETURN_IF_ERROR(WithContext(CheckPort(port), Cat(role, " ", Quoted(port.name))));
+    NNMUX_RETURN_IF_ERROR(WithContext(CheckScaleAndShape(port), Cat(role, " ", Quoted(port.name))));
   }
   return absl::OkStatus();
 }
