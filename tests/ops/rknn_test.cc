@@ -151,6 +151,7 @@ TEST(RknnOps, TheGpuTargetImportsItsTensorsAndItsLeaksAreReclaimed) {
   EXPECT_TRUE(Eventually([&] { return freed == 2; }));
   EXPECT_THAT(ResultOf(plugin, CallOf("import addresses")), ElementsAre(2, -4, 6));
   EXPECT_THAT(ResultOf(plugin, CallOf("finish on the CPU"), 2), ElementsAre(102, -4, 6));
+  EXPECT_THAT(ResultOf(plugin, CallOf("sync first")), ElementsAre(2, -4, 6));
   EXPECT_THAT(ResultOf(plugin, CallOf("", Tensor::Scalar(int64_t{4}))), ElementsAre(8));
   EXPECT_THAT(ErrorOf(plugin, CallOf("import too much")), HasSubstr("compute returned -61"));
 }

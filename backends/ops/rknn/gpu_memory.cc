@@ -82,10 +82,16 @@ absl::Status GpuMemory::GiveToDevice(bool with_contents) {
 }
 
 absl::Status GpuMemory::GiveToHost(bool with_contents) {
-  if (!std::exchange(is_on_device_, false)) return absl::OkStatus();
+  // A plugin that has taken the memory back may have queued a kernel on it since.
   NNMUX_RETURN_IF_ERROR(opencl::Checked(gpu_.cl().Finish(queue_), "waiting for the kernel"));
-  if (buffer_->is_dma_buf()) return BeginCpuAccess(buffer_->fd(), CpuAccess::kReadWrite);
-  if (is_drivers_import_ || !with_contents || imports_ == 0) return absl::OkStatus();
+  const bool was_on_device = std::exchange(is_on_device_, false);
+  if (buffer_->is_dma_buf()) {
+    if (!was_on_device) NNMUX_RETURN_IF_ERROR(EndCpuAccess(buffer_->fd(), CpuAccess::kReadWrite));
+    return BeginCpuAccess(buffer_->fd(), CpuAccess::kReadWrite);
+  }
+  if (!was_on_device || is_drivers_import_ || !with_contents || imports_ == 0) {
+    return absl::OkStatus();
+  }
   return opencl::Checked(gpu_.cl().EnqueueReadBuffer(queue_, memory_.get(), CL_TRUE, 0, bytes_,
                                                      buffer_->bytes().data(), 0, nullptr, nullptr),
                          "reading a tensor");

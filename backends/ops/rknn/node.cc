@@ -191,8 +191,10 @@ int Sync(rk::Memory* memory, rk::Sync direction) {
       calling != nullptr ? calling->FindGpuMemory(memory->fd, nullptr) : nullptr;
   // On the CPU target no device shares the memory.
   if (found == nullptr) return 0;
-  const bool to_device = direction == rk::Sync::kToDevice;
-  return (to_device ? found->GiveToDevice() : found->GiveToHost()).ok() ? 0 : -1;
+  if (direction == rk::Sync::kToDevice) return found->GiveToDevice().ok() ? 0 : -1;
+  // Taking a dma-buf back discards what the CPU has written and not flushed.
+  const bool flushes = direction == rk::Sync::kBoth && found->buffer().is_dma_buf();
+  return (!flushes || found->GiveToDevice().ok()) && found->GiveToHost().ok() ? 0 : -1;
 }
 
 void* Import(void* context, uint64_t flags, const intptr_t* properties, void* memory, size_t bytes,

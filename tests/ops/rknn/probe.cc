@@ -98,6 +98,10 @@ int ComputeOnGpu(Context* context, Tensor& input, Tensor& output) {
     clSetMemObjectDestructorCallback(
         buffer, [](cl_mem, void*) { ++rknn_probe_freed; }, nullptr);
   }
+  if (Does(context, "sync first")) {
+    for (rknn_tensor_mem* mem : {&input.mem, &output.mem})
+      rknn_mem_sync(context->internal_ctx, mem, RKNN_MEMORY_SYNC_BIDIRECTIONAL);
+  }
   const size_t count = output.attr.n_elems;
   const cl_int error =
       clEnqueueNDRangeKernel(static_cast<cl_command_queue>(context->gpu_ctx.cl_command_queue),
