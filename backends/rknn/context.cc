@@ -53,6 +53,7 @@ absl::Status Context::Select(const Layout& layout) {
 
 absl::Status Context::SetShapes(std::span<const abi::TensorAttributes> shapes) {
   selected_ = nullptr;
+  ++shape_changes_;
   shapes_.assign(shapes.begin(), shapes.end());
   return runtime_.Check(runtime_.set_input_shapes(handle_, shapes_.size(), shapes_.data()),
                         "rknn_set_input_shapes");

@@ -31,6 +31,8 @@ class Context {
   // Makes these the input shapes. `layout` must outlive the context.
   absl::Status Select(const Layout& layout);
   absl::Status SetShapes(std::span<const abi::TensorAttributes> shapes);
+  // It counts the attempts. After each, memory has to be bound again.
+  uint64_t shape_changes() const { return shape_changes_; }
   absl::Status Run() const { return runtime_.Check(runtime_.run(handle_, nullptr), "rknn_run"); }
 
  private:
@@ -42,6 +44,7 @@ class Context {
   std::vector<abi::CustomOp> custom_ops_;
   std::vector<abi::TensorAttributes> shapes_;
   const Layout* selected_ = nullptr;
+  uint64_t shape_changes_ = 0;
 };
 
 }  // namespace nnmux::rknn

@@ -28,18 +28,33 @@ void Transpose(const TensorLayout& input, const std::byte* from, std::byte* to) 
   }
 }
 
+// Both are NHWC, and may be the same.
+void ToPixels(const TensorLayout& input, const std::byte* from, std::byte* to) {
+  for (const std::byte* end = from + input.bytes(); from < end;) {
+    for (const ChannelScale& channel : input.to_pixels) {
+      float value = 0;
+      std::memcpy(&value, from, sizeof value);
+      value = value * channel.deviation + channel.mean;
+      std::memcpy(to, &value, sizeof value);
+      from += sizeof value;
+      to += sizeof value;
+    }
+  }
+}
+
 class CopyingRunner final : public Runner {
  public:
   CopyingRunner(const Context& context, const ModelFacts& facts)
       : context_(context),
         inputs_(facts.forms.inputs.size()),
         outputs_(facts.forms.outputs.size()),
-        transposed_(inputs_.size()) {
+        converted_(inputs_.size()) {
     for (const Layout& layout : facts.layouts) {
       for (size_t index = 0; index < inputs_.size(); ++index) {
         const TensorLayout& input = layout.inputs[index];
-        if (input.needs_transposing && input.bytes() > transposed_[index].size()) {
-          transposed_[index].resize(input.bytes());
+        const bool is_converted = input.needs_transposing || !input.to_pixels.empty();
+        if (is_converted && input.bytes() > converted_[index].size()) {
+          converted_[index].resize(input.bytes());
         }
       }
     }
@@ -52,8 +67,12 @@ class CopyingRunner final : public Runner {
       const TensorLayout& input = layout.inputs[index];
       const std::byte* data = request.inputs[index];
       if (input.needs_transposing) {
-        Transpose(input, data, transposed_[index].data());
-        data = transposed_[index].data();
+        Transpose(input, data, converted_[index].data());
+        data = converted_[index].data();
+      }
+      if (!input.to_pixels.empty()) {
+        ToPixels(input, data, converted_[index].data());
+        data = converted_[index].data();
       }
       inputs_[index] = {.index = index,
                         .data = const_cast<std::byte*>(data),
@@ -82,7 +101,7 @@ class CopyingRunner final : public Runner {
 
   size_t kept_bytes() const override {
     size_t bytes = 0;
-    for (const std::vector<std::byte>& memory : transposed_) bytes += memory.size();
+    for (const std::vector<std::byte>& memory : converted_) bytes += memory.size();
     return bytes;
   }
 
@@ -90,7 +109,7 @@ class CopyingRunner final : public Runner {
   const Context& context_;
   std::vector<abi::Input> inputs_;
   std::vector<abi::Output> outputs_;
-  std::vector<std::vector<std::byte>> transposed_;
+  std::vector<std::vector<std::byte>> converted_;
 };
 
 }  // namespace

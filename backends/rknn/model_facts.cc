@@ -1,5 +1,6 @@
 #include "backends/rknn/model_facts.h"
 
+#include "backends/rknn/normalization.h"
 #include "backends/rknn/types.h"
 
 namespace nnmux::rknn {
@@ -117,7 +118,9 @@ absl::StatusOr<ModelFacts> ModelFacts::Query(Context& context, const OpaqueModel
   NNMUX_RETURN_IF_ERROR(context.Ask(abi::Query::kCustomString, custom));
 
   ModelFacts facts;
-  NNMUX_ASSIGN_OR_RETURN(facts.forms, Forms::Choose(model.settings, TextOf(custom.text), counts));
+  NNMUX_ASSIGN_OR_RETURN(const auto settings, MergeSettings(model.settings, TextOf(custom.text)));
+  NNMUX_ASSIGN_OR_RETURN(facts.forms, Forms::Choose(settings, counts));
+  NNMUX_ASSIGN_OR_RETURN(const Normalization normalization, Normalization::Parse(settings));
   NNMUX_ASSIGN_OR_RETURN(std::vector<Selection> selections, QueryShapeList(context, counts.inputs));
   for (Selection& selection : selections) {
     const bool is_listed = !selection.empty();
@@ -127,6 +130,7 @@ absl::StatusOr<ModelFacts> ModelFacts::Query(Context& context, const OpaqueModel
         layout.inputs, QueryTensors(context, /*are_inputs=*/true, facts.forms.inputs, is_listed));
     NNMUX_ASSIGN_OR_RETURN(layout.outputs, QueryTensors(context, /*are_inputs=*/false,
                                                         facts.forms.outputs, is_listed));
+    NNMUX_RETURN_IF_ERROR(normalization.ApplyTo(layout.inputs));
     facts.layouts.push_back(std::move(layout));
   }
 

@@ -89,22 +89,29 @@ absl::StatusOr<TensorLayout> Finish(TensorLayout layout) {
 
 }  // namespace
 
-absl::StatusOr<Forms> Forms::Choose(const std::map<std::string, std::string>& settings,
-                                    const std::string& custom_string, const abi::Counts& counts) {
-  std::map<std::string, std::string> chosen = {{"inputs", "float"}, {"outputs", "float"}};
+absl::StatusOr<std::map<std::string, std::string>> MergeSettings(
+    std::map<std::string, std::string> settings, const std::string& custom_string) {
+  constexpr std::string_view kPrefix = "nnmux.";
   std::istringstream words(custom_string);
   for (std::string word; words >> word;) {
-    for (auto& [key, value] : chosen) {
-      const std::string start = Cat("nnmux.", key, "=");
-      if (word.starts_with(start)) value = word.substr(start.size());
-    }
+    const size_t equals = word.find('=');
+    if (!word.starts_with(kPrefix) || equals == std::string::npos) continue;
+    settings.emplace(word.substr(kPrefix.size(), equals - kPrefix.size()), word.substr(equals + 1));
   }
-  for (const auto& [key, value] : settings) {
-    if (!chosen.contains(key)) {
-      return Invalid("unknown setting ", Quoted("rknn." + key), ", expected inputs or outputs");
-    }
-    chosen[key] = value;
+  settings.emplace("inputs", "float");
+  settings.emplace("outputs", "float");
+  // The daemon sets the last, to the portable file that has the same name.
+  constexpr std::string_view kKeys[] = {"inputs", "outputs", "mean", "std", "beside"};
+  for (const auto& setting : settings) {
+    if (std::find(std::begin(kKeys), std::end(kKeys), setting.first) != std::end(kKeys)) continue;
+    return Invalid("unknown setting ", Quoted("rknn." + setting.first),
+                   ", expected inputs, outputs, mean or std");
   }
+  return settings;
+}
+
+absl::StatusOr<Forms> Forms::Choose(const std::map<std::string, std::string>& settings,
+                                    const abi::Counts& counts) {
   using enum Form;
   const FormNames input_names = {
       {"float", kFloat}, {"float_nhwc", kFloatNhwc}, {"image", kImage}, {"native", kNative}};
@@ -112,9 +119,9 @@ absl::StatusOr<Forms> Forms::Choose(const std::map<std::string, std::string>& se
       {"float", kFloat}, {"quantized", kQuantized}, {"native", kNative}};
   Forms forms;
   NNMUX_ASSIGN_OR_RETURN(forms.inputs,
-                         ParseForms("inputs", chosen["inputs"], input_names, counts.inputs));
-  NNMUX_ASSIGN_OR_RETURN(forms.outputs,
-                         ParseForms("outputs", chosen["outputs"], output_names, counts.outputs));
+                         ParseForms("inputs", settings.at("inputs"), input_names, counts.inputs));
+  NNMUX_ASSIGN_OR_RETURN(
+      forms.outputs, ParseForms("outputs", settings.at("outputs"), output_names, counts.outputs));
   const auto has_native = [](const std::vector<Form>& all) {
     return std::find(all.begin(), all.end(), kNative) != all.end();
   };

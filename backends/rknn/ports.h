@@ -18,10 +18,14 @@ enum class Form {
   kNative,     // The NPU's own type and layout.
 };
 
+// The model's `settings`, and for the rest, words such as "nnmux.inputs=image" in its own string.
+absl::StatusOr<std::map<std::string, std::string>> MergeSettings(
+    std::map<std::string, std::string> settings, const std::string& custom_string);
+
 struct Forms {
-  // From the model's `settings`, else from words such as "nnmux.inputs=image" in its own string.
+  // From merged settings.
   static absl::StatusOr<Forms> Choose(const std::map<std::string, std::string>& settings,
-                                      const std::string& custom_string, const abi::Counts& counts);
+                                      const abi::Counts& counts);
 
   // Whether the NPU can read the inputs where they lie. The runtime has one interface for that and
   // another that converts, and a context keeps to one of them.
@@ -29,6 +33,11 @@ struct Forms {
 
   std::vector<Form> inputs;
   std::vector<Form> outputs;
+};
+
+struct ChannelScale {
+  float mean;
+  float deviation;
 };
 
 // One input or output, for one set of input shapes.
@@ -48,6 +57,9 @@ struct TensorLayout {
   // What the runtime is told that it is given, or is to give.
   abi::TensorAttributes attributes{};
   bool needs_transposing = false;  // From the client's NCHW, as the runtime takes only NHWC.
+  // For each channel, what turns the client's floats into those that the runtime will normalise.
+  // Empty if they go as they are.
+  std::vector<ChannelScale> to_pixels{};
   // For the zero-copy interface: the memory's size, and the distance between rows there, if that is
   // more than the client's `row_bytes`.
   size_t device_bytes = 0;

@@ -31,6 +31,7 @@ struct Slot {
   abi::Memory* staging = nullptr;  // Large enough for every layout.
   abi::Memory* bound = nullptr;
   const TensorLayout* bound_as = nullptr;
+  uint64_t bound_after = 0;  // So many changes of the shapes.
   std::vector<Import> imports;
 };
 
@@ -155,13 +156,14 @@ class ZeroCopyRunner final : public Runner {
   // A null `imported` binds the staging memory.
   absl::Status Bind(Slot& slot, const TensorLayout& tensor, abi::Memory* imported) const {
     abi::Memory* const memory = imported != nullptr ? imported : slot.staging;
-    if (memory != slot.bound || &tensor != slot.bound_as) {
+    if (memory != slot.bound || slot.bound_after != context_.shape_changes()) {
       slot.bound = nullptr;
       abi::TensorAttributes attributes = tensor.attributes;
       NNMUX_RETURN_IF_ERROR(runtime_.Check(
           runtime_.set_io_mem(context_.handle(), memory, &attributes), "rknn_set_io_mem"));
       slot.bound = memory;
       slot.bound_as = &tensor;
+      slot.bound_after = context_.shape_changes();
     }
     // Outputs too, or a line that the client left dirty could later land on the result.
     return imported != nullptr ? Sync(slot, abi::Sync::kToDevice) : absl::OkStatus();
@@ -179,7 +181,9 @@ class ZeroCopyRunner final : public Runner {
           if (import.last_used >= time) return false;
           // The context should never point at memory that has gone.
           if (import.memory != nullptr && import.memory == slot.bound) {
-            Bind(slot, *slot.bound_as, nullptr).IgnoreError();
+            slot.bound = nullptr;
+            if (slot.bound_after == context_.shape_changes())
+              Bind(slot, *slot.bound_as, nullptr).IgnoreError();
           }
           Destroy(import.memory);
           return true;

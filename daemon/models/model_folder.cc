@@ -125,6 +125,17 @@ absl::Status CheckForRivals(const std::vector<ModelFile>& files) {
   return absl::OkStatus();
 }
 
+// An RKNN file may normalise its inputs. Its backend has to be sure of that where clients expect
+// the answers of a portable file.
+void NotePortableFiles(std::vector<ModelFile>& files) {
+  for (ModelFile& file : files) {
+    if (file.format == nullptr || file.format->name != "rknn") continue;
+    const auto portable = std::find_if(
+        files.begin(), files.end(), [](const ModelFile& other) { return other.format == nullptr; });
+    if (portable != files.end()) file.settings.values["beside"] = portable->label;
+  }
+}
+
 class FolderReader {
  public:
   explicit FolderReader(fs::path root) : root_(std::move(root)) {}
@@ -182,6 +193,7 @@ class FolderReader {
     source.problem =
         WithoutPath(ReadSettings(settings, source, contents_.files), settings, Label(settings));
     source.problem.Update(CheckForRivals(source.files));
+    NotePortableFiles(source.files);
   }
 
   std::string Label(const fs::path& path) const {

@@ -81,6 +81,16 @@ def test_an_input_may_be_nhwc_and_an_output_quantised(board: Board, tmp_path: Pa
     assert_same(infer(board[0], path, x.transpose(0, 2, 3, 1)), (-2 * x - 3).astype(np.int8))
 
 
+def test_a_declared_normalisation_has_a_number_for_each_channel(
+    board: Board, tmp_path: Path
+) -> None:
+    declared = "nnmux.inputs=float_nhwc nnmux.std=2 nnmux.mean=1,2"
+    path = negation(tmp_path, NCHW, custom_string=declared)
+    assert_failed(board[0].nnmux("explain", path), 1, "each of the 3 channels")
+    path = negation(tmp_path, NCHW, custom_string=f"{declared},3", mean="1,2,3", std="2")
+    assert_same(infer(board[0], path, halves(*NCHW).transpose(0, 2, 3, 1)), -halves(*NCHW))
+
+
 @pytest.mark.parametrize("width", [5, 16])
 def test_an_image_is_normalised_by_the_npu(board: Board, tmp_path: Path, width: int) -> None:
     settings = {"custom_string": "nnmux.inputs=image", "mean": "128", "std": "2", "type": "float16"}
@@ -122,6 +132,21 @@ def test_a_dynamic_model_takes_the_shapes_in_its_list(
         assert len(simulation.events("set_input_shapes")) - before <= 3  # Once for each core.
 
 
+def test_memory_is_bound_again_after_a_failed_change_of_shapes(tmp_path: Path) -> None:
+    shapes = [[(1, 3, 2, 5)], [(1, 3, 6, 16)]]
+    path = negation(tmp_path, (1, 3, "H", "W"), shapes, custom_string="nnmux.inputs=image")
+    small, large = ({"x": np.ones(shape, np.uint8)} for shape in [(1, 2, 5, 3), (1, 6, 16, 3)])
+    with (
+        simulated_daemon("rknn", config="settings.cores = '1'") as (daemon, simulation),
+        libnnmux.load(daemon.address, path) as model,
+    ):
+        for point in ("rknn_set_input_shapes", "rknn_set_io_mem"):
+            model.infer(small)
+            with simulation.fault(point, "fail -5"), pytest.raises(libnnmux.Error, match=point):
+                model.infer(large)
+            assert_same(model.infer(small)[0], np.full((1, 3, 2, 5), -1, np.float32))
+
+
 def test_each_core_has_a_context_and_a_thread_and_they_share_weights(
     board: Board, tmp_path: Path
 ) -> None:
@@ -139,6 +164,9 @@ def test_each_core_has_a_context_and_a_thread_and_they_share_weights(
         ("nnmux.outputs=float,float", "has 2 forms"),
         ("nnmux.outputs=native", "needs every one of rknn.inputs"),
         ("nnmux.inputs=image", "input 'x': its shape is [3]"),
+        ("nnmux.input=image", "unknown setting 'rknn.input'"),
+        ("nnmux.mean=0", "expected both or neither"),
+        ("nnmux.mean=0 nnmux.std=0", "rknn.std has '0'"),
     ],
 )
 def test_forms_that_cannot_be_are_refused(
@@ -202,20 +230,50 @@ def test_a_model_outlives_a_crash_of_the_runtime(board: Board, tmp_path: Path) -
 
 
 @contextmanager
-def named(folder: Path, settings: str) -> Iterator[Board]:
-    negation(folder, NCHW, (), **INT8)
+def named(folder: Path, settings: str, **converted: str) -> Iterator[Board]:
+    negation(folder, NCHW, (), **(INT8 | converted))
     (folder / "m.toml").write_text(settings)
     with simulated_daemon("rknn", "--models", folder) as running:
         yield running
 
 
-def test_one_client_runs_on_the_npu_and_on_the_cpu(tmp_path: Path) -> None:
-    with named(tmp_path, "") as (daemon, simulation):
+@pytest.mark.parametrize(
+    ("settings", "converted"),
+    [
+        ("[rknn]\nmean = 0\nstd = 1", {}),
+        ("[rknn]\nmean = [123.5, 116, 103]\nstd = 255", {"mean": "123.5,116,103", "std": "255"}),
+        ("", {"custom_string": "nnmux.mean=7 nnmux.std=2,4,8", "mean": "7", "std": "2,4,8"}),
+    ],
+)
+def test_one_client_runs_on_the_npu_and_on_the_cpu(
+    tmp_path: Path, settings: str, converted: dict[str, str]
+) -> None:
+    with named(tmp_path, settings, **converted) as (daemon, simulation):
         assert_same(infer(daemon, "m", halves(*NCHW), "cpu"), -halves(*NCHW))
         assert not simulation.events("end")
         for device in ("auto", "npu"):
             assert_same(infer(daemon, "m", halves(*NCHW), device), -halves(*NCHW))
         assert len(simulation.events("end")) >= 2
+
+
+def test_the_selftest_of_a_name_uses_its_declared_normalisation(tmp_path: Path) -> None:
+    with named(tmp_path, "[rknn]\nmean = 9\nstd = 255", mean="9", std="255", type="") as (
+        daemon,
+        _,
+    ):
+        report = daemon.nnmux("doctor", "--selftest", "m", "--json")
+    verdicts = {check["check"]: check["verdict"] for check in json.loads(report.stdout)["checks"]}
+    assert (verdicts["load"], verdicts["cpu"]) == ("ok", "ok")
+
+
+def test_an_undeclared_normalisation_leaves_the_portable_file_serving(tmp_path: Path) -> None:
+    with named(tmp_path, "", std="255") as (daemon, simulation):
+        assert_same(infer(daemon, "m", halves(*NCHW)), -halves(*NCHW))
+        shown = json.loads(succeeded(daemon.nnmux("model", "show", "m", "--json")))
+        assert "other answers than 'm.onnx'" in shown["error"]
+        with pytest.raises(libnnmux.Error, match="mean = 0 and std = 1"):
+            infer(daemon, "m", halves(*NCHW), "npu")
+        assert not simulation.events("end")
 
 
 def test_settings_choose_the_ports_and_show_reports_the_runtime(tmp_path: Path) -> None:
