@@ -40,7 +40,8 @@ TEST(SteadyRun, AllocatesNothing) {
   const std::string bytes = MatMulModel(16);
   SealedFile file = SealedFile::CopyBytes(std::as_bytes(std::span(bytes))).value();
   const auto model =
-      core->models.Load(std::move(file), core->devices.Choose("cpu", "").value(), nullptr, nullptr)
+      core->models
+          .Load({std::move(file)}, core->devices.Choose("cpu", "").value(), nullptr, nullptr)
           .value();
   const Handle buffer = session
                             ->Add(std::make_shared<HeldBuffer>(
