@@ -7,6 +7,7 @@
 
 #include <csignal>
 
+#include "absl/synchronization/mutex.h"
 #include "daemon/log.h"
 
 namespace nnmux {
@@ -62,7 +63,9 @@ void StayBelow(int realtime_priority) {
 
 void SetUpProcess(const CpuConfig& config) {
   std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGHUP, SIG_IGN);     // Until there is something to reload.
+  std::signal(SIGHUP, SIG_IGN);  // Until there is something to reload.
+  // Debian's Abseil keeps a graph of the order of all locks, which slows every gRPC call.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   RaiseToHardLimit(RLIMIT_NOFILE);  // Every buffer is an fd.
   RaiseToHardLimit(RLIMIT_RTPRIO);
   StayBelow(config.realtime_priority);

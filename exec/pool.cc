@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "exec/dispatcher.h"
+#include "exec/lone_jobs.h"
 #include "exec/sleepers.h"
 #include "exec/spinner.h"
 #include "exec/thread_priority.h"
@@ -71,6 +72,10 @@ class Pool::Impl {
 
   void Submit(Job& job) {
     const Priority priority = job.priority;  // The job may be gone once it is added.
+    // It is written only when it changes, since spinning threads read it.
+    if (const bool is_lone = LoneJobs::OnThisThread(); is_lone != last_was_lone_) {
+      last_was_lone_ = is_lone;
+    }
     const bool moves_timer = dispatcher_.Add(job);
     if (looking_for != priority) WakeIfRoom(priority);
     // Other processes can starve background threads, so a normal one watches their deadlines.
@@ -301,8 +306,8 @@ class Pool::Impl {
   // background one does not poll.
   Spinner::Expecting Expectation(const Thread& self) const {
     if (dispatcher_.HasStartedJobs(self.priority())) return Spinner::Expecting::kStep;
-    const bool in_burst =
-        self.priority() == Priority::kNormal && dispatcher_.IsBackToBack(Priority::kNormal);
+    const bool in_burst = self.priority() == Priority::kNormal &&
+                          dispatcher_.IsBackToBack(Priority::kNormal) && !last_was_lone_;
     return in_burst ? Spinner::Expecting::kRequest : Spinner::Expecting::kNothing;
   }
 
@@ -314,6 +319,7 @@ class Pool::Impl {
   bool asked_for_fifo_ = false;
   absl::Status fifo_status_;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> last_was_lone_ = false;
 };
 
 absl::StatusOr<std::unique_ptr<Pool>> Pool::Create(const Options& options,

@@ -30,6 +30,8 @@ size_t TransportBytes(uint64_t memory) {
   return std::clamp<uint64_t>(memory / 4, uint64_t{2} * kMaxMessageBytes, uint64_t{4} << 30);
 }
 
+// With gRPC's default of two, a busy client has a thread started and ended for most of its calls.
+constexpr int kMostIdleThreads = 8;
 // Fewer than all tenants may have together, so that local clients always find some.
 constexpr int kMostRemoteThreads = kMostGrpcThreads / 2;
 // Health calls open at once on a connection without credentials. Each may hold 64 KiB of a question
@@ -291,7 +293,10 @@ absl::Status Server::Start(grpc::ServerBuilder& builder, std::chrono::millisecon
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.SetSyncServerOption(grpc::ServerBuilder::CQ_TIMEOUT_MSEC, INT_MAX);
-  queue_ = builder.AddCompletionQueue();
+  builder.SetSyncServerOption(grpc::ServerBuilder::MAX_POLLERS, kMostIdleThreads);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_CHANNELZ, 0);
+  // Otherwise this queue's thread would do all the reading, and each call would cross from it.
+  queue_ = builder.AddCompletionQueue(/*is_frequently_polled=*/false);
   server_ = builder.BuildAndStart();
   if (!server_) return absl::InternalError("gRPC did not start");
   queue_thread_ = std::thread([this] { RunQueue(); });

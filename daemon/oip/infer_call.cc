@@ -8,6 +8,7 @@
 #include "daemon/oip/parameters.h"
 #include "daemon/oip/protocol.h"
 #include "daemon/oip/types.h"
+#include "exec/lone_jobs.h"
 
 namespace nnmux::oip {
 namespace {
@@ -184,6 +185,7 @@ absl::Status Protocol::ModelInfer(const Call& call, const pb::ModelInferRequest&
                                        inputs.arguments, inputs.data, deadline));
   // The next request may come before this one's answer.
   if (step.starts) sequences_.Start(step.key, step.sequence);
+  const LoneJobs lone;
   // One that fails leaves its sequence open and its state as it was, so that it can be sent again.
   NNMUX_RETURN_IF_ERROR(run->Run(call.has_gone));
   if (step.ends) sequences_.End(step.key, *step.sequence);
