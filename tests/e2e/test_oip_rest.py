@@ -165,6 +165,8 @@ def test_a_body_is_never_taken_for_a_request(server):
         b"POST /v2/repository/index HTTP/1.1\r\nTransfer-Encoding: chunked\r\n" + length,
     ):
         assert exchange(server, head + b"\r\n" + inner).count(b"HTTP/1.1 ") == 1
+    chunked = b"POST /v2/repository/index HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
+    assert exchange(server, chunked + b"2\r\n{}more\r\n" + inner).count(b"HTTP/1.1 ") == 1
     last = b"GET /v2 HTTP/1.1\r\nConnection: close\r\n\r\n"
     pipelined = b"POST /v2/repository/index HTTP/1.1\r\n\r\n" + inner + last
     assert exchange(server, pipelined).count(b"HTTP/1.1 200") == 3

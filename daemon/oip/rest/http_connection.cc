@@ -164,8 +164,9 @@ class Connection final : private httplib::Server {
     is_reusable_ = body_size_.ok() && *body_size_ == 0;
     absl::StatusOr<Reply> found = FindReply(request, reader);
     Reply reply = found.ok() ? *std::move(found) : Reply::Of(found.status());
-    // A client that connects again is sent to a daemon that is not stopping.
-    is_reusable_ = is_reusable_ && protocol_.access().is_ready();
+    // The library takes a broken chunk for the last. And a client that connects again is sent to a
+    // daemon that is not stopping.
+    is_reusable_ = is_reusable_ && body_size_->has_value() && protocol_.access().is_ready();
     if (!is_reusable_) response.set_header("Connection", "close");
     if (reply.status == 401) response.set_header("WWW-Authenticate", "Bearer");
     const std::optional<size_t> json_size = reply.body.json_size;
