@@ -89,6 +89,8 @@ absl::StatusOr<Api> Api::Open(const std::string& library) {
   NNMUX_SINCE(NeuronCompilation_getSupportedOperations, 7);
   NNMUX_SINCE(NeuronCompilation_getInputPaddedSize, 4, 2);
   NNMUX_SINCE(NeuronCompilation_getOutputPaddedSize, 4, 2);
+  NNMUX_SINCE(NeuronCompilation_getInputPaddedDimensions, 4, 2);
+  NNMUX_SINCE(NeuronCompilation_getOutputPaddedDimensions, 4, 2);
   NNMUX_SINCE(NeuronExecution_setCacheFlushHint, 5, 0, 1);
   NNMUX_SINCE(NeuronEvent_getSyncFenceFd, 5);
   NNMUX_SINCE(NeuronEvent_wait, 5);

@@ -126,6 +126,9 @@ struct Api {
                                                   bool* supported);
   int (*NeuronCompilation_getInputPaddedSize)(NeuronCompilation*, int32_t index, size_t* bytes);
   decltype(NeuronCompilation_getInputPaddedSize) NeuronCompilation_getOutputPaddedSize;
+  int (*NeuronCompilation_getInputPaddedDimensions)(NeuronCompilation*, int32_t index,
+                                                    uint32_t* extents);
+  decltype(NeuronCompilation_getInputPaddedDimensions) NeuronCompilation_getOutputPaddedDimensions;
   int (*NeuronExecution_setCacheFlushHint)(NeuronExecution*, uint8_t hint);
 
   // All of these, or not the first.

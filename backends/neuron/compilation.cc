@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/aligned_bytes.h"
+
 namespace nnmux::neuron {
 namespace {
 
@@ -94,6 +96,16 @@ absl::Status Query(const Driver& driver, const Program& program, bool* supported
                            program.operations.size(), supported);
 }
 
+// Whether each element of `shape` lies where it does in a tensor with the `padded` extents.
+bool PadsOnlyTheEnd(const Shape& shape, const std::vector<uint32_t>& padded) {
+  size_t outer = 0;
+  while (outer + 1 < shape.size() && shape[outer] == 1) ++outer;
+  for (size_t axis = outer + 1; axis < shape.size(); ++axis) {
+    if (padded[axis] != shape[axis]) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 absl::StatusOr<Refusals> AskDriver(const Driver& driver, const Program& program) {
@@ -102,6 +114,10 @@ absl::StatusOr<Refusals> AskDriver(const Driver& driver, const Program& program)
   for (const Operation& operation : program.operations) {
     if (!driver.takes_floats && program.UsesFloats(operation)) {
       refusals.emplace(operation.node, driver.NoFloats());
+    }
+    if (operation.kind.code == op::kBatchMatMul.code && !driver.api.version.IsAtLeast(5, 1, 2)) {
+      refusals.emplace(operation.node, Unsupported(driver.info.runtime_version, " has no ",
+                                                   operation.kind.name, ", which came with 5.1.2"));
     }
   }
   if (!refusals.empty() || program.operations.empty()) return refusals;
@@ -139,6 +155,7 @@ absl::StatusOr<std::unique_ptr<Compilation>> Compilation::Make(const Driver& dri
   NNMUX_RETURN_IF_ERROR(finished);
   made->folder_.Save();
   NNMUX_RETURN_IF_ERROR(made->MeasurePorts(driver.api));
+  NNMUX_RETURN_IF_ERROR(made->CheckLengths(driver.api));
   return made;
 }
 
@@ -156,7 +173,10 @@ absl::Status Compilation::MeasurePorts(const Api& api) {
     const std::vector<Id>& ids = is_output ? program_.outputs : program_.inputs;
     const auto ask = is_output ? api.NeuronCompilation_getOutputPaddedSize
                                : api.NeuronCompilation_getInputPaddedSize;
+    const auto ask_extents = is_output ? api.NeuronCompilation_getOutputPaddedDimensions
+                                       : api.NeuronCompilation_getInputPaddedDimensions;
     for (int32_t index = 0; index < std::ssize(ids); ++index) {
+      const Shape& shape = program_.operands[ids[index]].shape;
       const size_t bytes = program_.operands[ids[index]].byte_size();
       size_t padded = 0;
       if (ask != nullptr) {
@@ -166,8 +186,40 @@ absl::Status Compilation::MeasurePorts(const Api& api) {
         return OverLimit("Neuron pads a tensor of ", bytes, " bytes to ", padded,
                          ", over the limit of ", kMaxTensorBytes);
       }
-      ports_.push_back({bytes, std::max(bytes, padded)});
+      padded = std::max(bytes, padded);
+      std::vector<uint32_t> extents(shape.size());
+      const bool is_dense = ask_extents != nullptr &&
+                            ask_extents(get(), index, extents.data()) == 0 &&
+                            PadsOnlyTheEnd(shape, extents);
+      ports_.push_back({bytes, padded, is_dense ? padded : bytes});
     }
+  }
+  return absl::OkStatus();
+}
+
+// An adapter that insists on padded rows refuses now, while another device can take the model.
+absl::Status Compilation::CheckLengths(const Api& api) const {
+  size_t most = 0;
+  for (const Port& port : ports_) {
+    if (port.length < port.padded_bytes) most = std::max(most, port.padded_bytes);
+  }
+  if (most == 0) return absl::OkStatus();
+  NNMUX_ASSIGN_OR_RETURN(const AlignedBytes memory, AlignedBytes::Allocate(most));
+  NeuronExecution* execution = nullptr;
+  NNMUX_RETURN_IF_ERROR(NNMUX_NEURON_CALL(api, NeuronExecution_create, get(), &execution));
+  const Owned<NeuronExecution> owned(execution, api.NeuronExecution_free);
+  const auto inputs = static_cast<int32_t>(program_.inputs.size());
+  for (int32_t index = 0; index < std::ssize(ports_); ++index) {
+    const Port& port = ports_[index];
+    if (port.length == port.padded_bytes) continue;
+    const absl::Status taken =
+        index < inputs ? NNMUX_NEURON_CALL(api, NeuronExecution_setInput, execution, index, nullptr,
+                                           memory.data(), port.length)
+                       : NNMUX_NEURON_CALL(api, NeuronExecution_setOutput, execution,
+                                           index - inputs, nullptr, memory.data(), port.length);
+    if (taken.ok()) continue;
+    return Unsupported("Neuron pads the rows of a tensor of ", port.bytes, " bytes to ",
+                       port.padded_bytes, ", and does not take it dense: ", taken.message());
   }
   return absl::OkStatus();
 }

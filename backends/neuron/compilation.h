@@ -17,10 +17,13 @@ class Compilation {
   NeuronCompilation* get() const { return compilation_.get(); }
   const Program& program() const { return program_; }
 
-  // A tensor is dense, and the hardware may touch some bytes after it.
+  // A tensor is always dense here, however the hardware pads it.
   struct Port {
     size_t bytes;
-    size_t padded_bytes;
+    size_t padded_bytes;  // How far the hardware may reach.
+    // What the adapter is told. The padded size could also mean padded rows, so it is given only
+    // where all the padding comes last. MediaTek's delegates always give `bytes`.
+    size_t length;
   };
   // The inputs and then the outputs.
   const std::vector<Port>& ports() const { return ports_; }
@@ -30,6 +33,7 @@ class Compilation {
 
   absl::Status Finish(const Driver& driver);
   absl::Status MeasurePorts(const Api& api);
+  absl::Status CheckLengths(const Api& api) const;
 
   // Each is released before those above it. The model borrows the program's constants.
   const Program program_;

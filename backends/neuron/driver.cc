@@ -49,10 +49,13 @@ absl::StatusOr<std::unique_ptr<Driver>> Driver::Open(const ModuleEnvironment& en
   const Api& api = driver->api;
   const std::string version =
       Cat(api.version.major, ".", api.version.minor, ".", api.version.patch);
+  // Low latency, which is bit 0, came before the other hints.
+  const bool has_hints = driver->settings.optimization > 1 ? api.version.IsAtLeast(4, 4)
+                                                           : api.version.IsAtLeast(4, 3, 1);
   if ((!driver->settings.options.empty() &&
        api.NeuronCompilation_setOptimizationString == nullptr) ||
       (driver->settings.optimization != 0 &&
-       api.NeuronCompilation_setOptimizationHint == nullptr)) {
+       (api.NeuronCompilation_setOptimizationHint == nullptr || !has_hints))) {
     return Invalid("Neuron ", version, " is too old for the setting options or optimization");
   }
   const bool has_fp32 = !std::ranges::all_of(names, IsMdla);

@@ -133,7 +133,7 @@ absl::Status Runner::Bind(bool uses_clients_memory) {
     const Binding& binding = wanted_[port];
     if (std::exchange(bound_[port], binding) == binding) continue;
     const Registration* shared = binding.memory != nullptr ? binding.memory : pool_memory_.get();
-    const size_t bytes = compilation_.ports()[port].padded_bytes;
+    const size_t bytes = compilation_.ports()[port].length;
     const auto index =
         static_cast<int32_t>(port - (is_output(port) ? compilation_.program().inputs.size() : 0));
     if (shared != nullptr) {
