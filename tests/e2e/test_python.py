@@ -22,6 +22,7 @@ import pytest
 from tests.e2e.support import real_file, write_model
 from tests.harness.daemon import private_daemon
 from tests.harness.paths import ROOT
+from tests.harness.remote_daemon import remote_daemon
 
 nnmux = pytest.importorskip("nnmux", reason="needs python3-dev and pybind11-dev at build time")
 
@@ -81,6 +82,13 @@ def test_it_takes_onnx_runtimes_arguments(folder):
     results = session.run(["product"], {"x": X, "y": Y}, onnxruntime.RunOptions())
     assert_same(results, [X * Y])
     assert session.get_session_options() is options
+
+
+def test_it_has_what_programs_ask_of_onnx_runtimes_module():
+    assert nnmux.get_device() == onnxruntime.get_device()
+    ours, theirs = nnmux.SessionOptions(), onnxruntime.SessionOptions()
+    for name in ("intra_op_num_threads", "graph_optimization_level", "enable_cpu_mem_arena"):
+        assert int(getattr(ours, name)) == int(getattr(theirs, name))
 
 
 @pytest.mark.parametrize("names", [None, [], ["product", "sum"], ("sum",), ["sum", "sum"]])
@@ -168,6 +176,9 @@ def test_metadata_is_onnx_runtimes(folder):
         (None, {"x": np.array(["a"]), "y": Y}, {}, "'x' has the type <U1"),
         (None, {"x": [[1], [2, 3]], "y": Y}, {}, "input 'x'"),
         (["total"], {"x": X, "y": Y}, {}, "no output 'total'; expected one of 'sum', 'product'"),
+        (None, {"x": None, "y": Y}, {}, "'x' is None"),
+        (None, {"x\0z": X, "y": Y}, {}, "NUL"),
+        (None, {"": X, "y": Y}, {}, "name is empty"),
         (None, {"x": X, "y": Y}, {"priority": "high"}, "'high'"),
         (None, {"x": X, "y": Y}, {"deadline": -1}, "-1"),
     ],
@@ -184,6 +195,8 @@ def test_a_failed_load_names_its_cause(tmp_path):
             nnmux.InferenceSession(source)
     with pytest.raises(ConnectionError, match="nowhere"):
         nnmux.InferenceSession("two", address=tmp_path / "nowhere")
+    with pytest.raises(ValueError, match="NUL"):
+        nnmux.InferenceSession("two\0more")
     with pytest.raises(nnmux.Unsupported, match="npu"):
         nnmux.InferenceSession("two", device="npu")
 
@@ -264,6 +277,8 @@ def test_a_binding_cuts_an_output_to_the_shape_that_the_data_gives(tmp_path):
 def test_only_dense_shared_arrays_can_be_bound():
     session, y = nnmux.InferenceSession("two"), nnmux.shared_array(Y)
     with pytest.raises(ValueError, match="'x' is not in shared memory"):
+        session.bind({"x": X.tolist(), "y": y})
+    with pytest.raises(ValueError, match="'x' is not in shared memory"):
         session.bind({"x": X, "y": y})
     with pytest.raises(ValueError, match="'x' is not dense"):
         session.bind({"x": nnmux.shared_array(X)[::-1], "y": y})
@@ -276,6 +291,8 @@ def test_streams_keep_their_own_state():
         assert_same(first.run(None, {"x": Y}), [-step * Y])
     assert_same(second.run(["y"], {"x": Y}), [-Y])
     assert_same(first.bind({"x": nnmux.shared_array(Y)}).run(), [-3 * Y])
+    with pytest.raises(ValueError, match="no output 'h2'"):
+        first.run(["h2"], {"x": Y})
     assert first.stats().frames == 3
     first.reset()
     assert_same(first.run(None, {"x": Y}), [-Y])
@@ -304,6 +321,13 @@ def test_cancelling_a_task_stops_its_bound_run():
     )
 
     async def main():
+        # Again and again, also while it waits for the run to stop.
+        for _ in range(10):
+            task = asyncio.create_task(binding.arun())
+            await asyncio.sleep(0.005)
+            while task.cancel():
+                await asyncio.sleep(0)
+            assert task.cancelled()
         for _ in range(2):
             with pytest.raises(TimeoutError):
                 await asyncio.wait_for(binding.arun(), 0.05)
@@ -321,6 +345,90 @@ def test_run_async_calls_back_as_onnx_runtime_does():
     assert "'y'" in answers.get(timeout=60)[2]
 
 
+def test_run_async_takes_the_feed_as_it_is_at_the_call():
+    session, answers, feed = nnmux.InferenceSession("two"), queue.Queue(), {"y": Y}
+    for step in range(40):
+        feed["x"] = X + step
+        session.run_async(["sum"], feed, lambda *answer: answers.put(answer), step)
+    for _ in range(40):
+        outputs, step, _ = answers.get(timeout=60)
+        assert_same(outputs, [X + step + Y])
+
+
+@pytest.mark.parametrize("is_remote", [False, True], ids=["local", "remote"])
+def test_every_way_of_running_works_before_and_after_a_restart(folder, tmp_path, is_remote):
+    def daemon_on(address):
+        return remote_daemon(tmp_path, "--models", folder, "--listen", address, "--allow-anonymous")
+
+    def check():
+        assert_same(session.run(None, {"x": X, "y": Y}), [X + Y, X * Y])
+        assert_same(asyncio.run(session.arun(["product"], {"x": X, "y": Y})), [X * Y])
+        assert_same(binding.run(), [X + Y, X * Y])
+        binding.outputs["sum"][...] = 0
+        assert_same(asyncio.run(binding.arun()), [X + Y, X * Y])
+        for step in (1, 2):
+            assert_same(stream.run(None, {"x": Y}), [-step * Y])
+
+    with daemon_on("127.0.0.1:0") as daemon:
+        port = daemon.address
+        address = port if is_remote else daemon.socket
+        session = nnmux.InferenceSession("two", address=address)
+        binding = session.bind({"x": nnmux.shared_array(X), "y": nnmux.shared_array(Y)})
+        stream = nnmux.InferenceSession("accumulator", address=address).stream(
+            {"h2": "h"}, shapes={"h": [3]}
+        )
+        check()
+        with pytest.raises(nnmux.DeadlineMissed):
+            nnmux.InferenceSession("endless", address=address).run(None, {"x": [1]}, deadline=0.05)
+        if is_remote:
+            with pytest.raises(PermissionError, match="anonymous"):
+                nnmux.InferenceSession(folder / "two.onnx", address=address)
+    with daemon_on(port):
+        with pytest.raises(nnmux.StateLost):
+            stream.run(None, {"x": Y})
+        stream.reset()
+        check()
+
+
+def test_sessions_leave_no_fd_behind():
+    def use_one():
+        session = nnmux.InferenceSession("two")
+        asyncio.run(session.arun(None, {"x": X, "y": Y}))
+        asyncio.run(session.bind({"x": nnmux.shared_array(X), "y": nnmux.shared_array(Y)}).arun())
+        return len(os.listdir("/proc/self/fd"))
+
+    first = use_one()
+    assert min([use_one() for _ in range(20)][-5:]) <= first
+
+
+def run_program(text):
+    environment = os.environ | {"PYTHONPATH": str(ROOT / "build" / "python")}
+    result = subprocess.run(
+        [sys.executable, "-c", text], env=environment, capture_output=True, text=True, timeout=300
+    )
+    assert result.returncode == 0, result.stderr
+
+
+LEAVES_RUNS_IN_FLIGHT = """
+import asyncio, contextlib, threading, nnmux
+
+def repeat(feed):
+    while True:
+        with contextlib.suppress(ValueError):
+            session.run(None, feed)
+
+session = nnmux.InferenceSession("two")
+for feed in 2 * [{"x": [[1, 1, 1]], "y": [1, 2, 3]}, {}]:
+    threading.Thread(target=repeat, args=[feed], daemon=True).start()
+with contextlib.suppress(asyncio.TimeoutError):
+    asyncio.run(asyncio.wait_for(nnmux.InferenceSession("endless").arun(None, {"x": [1]}), 0.2))
+"""
+
+
+def test_a_program_exits_cleanly_with_runs_in_flight():
+    run_program(LEAVES_RUNS_IN_FLIGHT)
+
+
 def test_a_pickled_session_runs_in_a_spawned_process():
     session = nnmux.InferenceSession("two")
     assert_same(pickle.loads(pickle.dumps(session)).run(["sum"], {"x": X, "y": Y}), [X + Y])
@@ -329,7 +437,7 @@ def test_a_pickled_session_runs_in_a_spawned_process():
 
 
 FORKS = """
-import multiprocessing, os, sys, grpc, nnmux
+import asyncio, multiprocessing, os, sys, grpc, nnmux
 from google.protobuf import descriptor_pb2
 
 def add(value):
@@ -341,7 +449,11 @@ with multiprocessing.get_context("fork").Pool(2) as pool:
 session = nnmux.InferenceSession("two")
 feed = {"x": [[1, 1, 1]], "y": [1, 2, 3]}
 (kept,) = session.run(["sum"], feed)
-for attempt in (lambda: session.run(None, feed), lambda: add(0)):
+stream = session.stream()
+def in_stream():
+    asyncio.run(stream.arun(None, feed))
+in_stream()
+for attempt in (lambda: session.run(None, feed), lambda: add(0), in_stream):
     if os.fork() == 0:
         kept[...] = 0
         try:
@@ -358,8 +470,4 @@ with grpc.insecure_channel("unix:" + os.environ["NNMUX_ADDRESS"]) as channel:
 
 
 def test_forked_children_connect_afresh_or_are_told_why_not_and_leave_the_parent_whole():
-    environment = os.environ | {"PYTHONPATH": str(ROOT / "build" / "python")}
-    result = subprocess.run(
-        [sys.executable, "-c", FORKS], env=environment, capture_output=True, text=True, timeout=300
-    )
-    assert result.returncode == 0, result.stderr
+    run_program(FORKS)

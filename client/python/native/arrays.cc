@@ -1,7 +1,5 @@
 #include "client/python/native/arrays.h"
 
-#include <string_view>
-
 namespace nnmux::python {
 namespace {
 
@@ -27,25 +25,29 @@ bool Borrow(py::handle value, Py_buffer& buffer) {
 }
 
 const char* TextOf(const py::str& name) {
-  const char* const text = PyUnicode_AsUTF8(name.ptr());
+  Py_ssize_t size = 0;
+  const char* const text = PyUnicode_AsUTF8AndSize(name.ptr(), &size);
   if (text == nullptr) throw py::error_already_set();
+  CheckName({text, static_cast<size_t>(size)});
   return text;
 }
 
 const nnmux_tensor* FindOutput(const Result& result, const py::str& name) {
   const std::string_view wanted = TextOf(name);
-  std::string known;
   for (size_t index = 0; index < result.size(); ++index) {
     const nnmux_tensor* const output = nnmux_result_output(result.get(), index);
     if (output->name == wanted) return output;
   }
-  for (size_t index = 0; index < result.size(); ++index)
-    known += (index > 0 ? ", '" : "'") + result[index].name + "'";
-  throw Error(NNMUX_INVALID_ARGUMENT,
-              "there is no output " + std::string(py::repr(name)) + "; expected one of " + known);
+  throw Error(NNMUX_INTERNAL, "the daemon gave no output " + std::string(py::repr(name)));
 }
 
 }  // namespace
+
+void CheckName(std::string_view name) {
+  if (!name.empty() && name.find('\0') == std::string_view::npos) return;
+  throw Error(NNMUX_INVALID_ARGUMENT,
+              name.empty() ? "a tensor's name is empty" : "a tensor's name holds a NUL");
+}
 
 Feed::Feed(const py::dict& values, const py::function& convert) {
   tensors_.reserve(values.size());
@@ -57,7 +59,7 @@ Feed::Feed(const py::dict& values, const py::function& convert) {
     if (type == NNMUX_ANY_TYPE) {
       PyErr_Clear();
       PyBuffer_Release(&buffer);
-      const py::tuple converted = convert(name, value);
+      const py::tuple converted = CallPython(convert, name, value);
       if (!Borrow(converted[0], buffer)) throw py::error_already_set();
       type = converted[1].cast<nnmux_type>();
     }
@@ -81,7 +83,8 @@ py::list ToArrays(Result result, const py::object& names, const py::function& ma
     py::tuple shape(output->shape.rank);
     for (int32_t axis = 0; axis < output->shape.rank; ++axis)
       shape[axis] = output->shape.dims[axis];
-    arrays.append(make(shape, output->type, OutputMemory{shared, output}));
+    arrays.append(
+        CallPython(make, shape, py::int_(output->type), py::cast(OutputMemory{shared, output})));
   };
   if (!names.is_none()) {
     for (const py::handle name : names) add(FindOutput(*shared, py::str(name)));

@@ -1,17 +1,19 @@
 // NumPy arrays as tensors and back, through the buffer protocol, which needs no NumPy headers.
 #pragma once
 
-#include <pybind11/pybind11.h>
-
 #include <deque>
 #include <memory>
+#include <string_view>
 #include <vector>
 
+#include "client/python/native/interpreter.h"
 #include "nnmux/nnmux.hpp"
 
 namespace nnmux::python {
 
-namespace py = pybind11;
+// Throws if the library would take `name` for another: it ends one at a NUL, and gives a tensor
+// with an empty one to any port that is left.
+void CheckName(std::string_view name);
 
 // The inputs of one call, held for as long as this is. It needs the GIL at its start and its end.
 class Feed {

@@ -7,9 +7,20 @@ namespace nnmux::python {
 namespace {
 
 using std::chrono::nanoseconds;
-using Unlocked = py::call_guard<py::gil_scoped_release>;
+using Unlocked = py::call_guard<Unlock>;
 // A name, a type, a shape, a buffer, and the offset and size there.
 using Place = std::tuple<std::string, nnmux_type, Dims, const Buffer*, size_t, size_t>;
+
+// To free a handle is a call to the daemon too.
+template <typename Handle>
+struct FreeUnlocked {
+  void operator()(Handle* handle) const {
+    const Unlock unlocked;
+    delete handle;
+  }
+};
+template <typename Handle>
+using HandleClass = py::class_<Handle, std::unique_ptr<Handle, FreeUnlocked<Handle>>>;
 
 // Names and messages come from models and files, which may hold any bytes.
 py::str Text(std::string_view bytes) {
@@ -22,8 +33,8 @@ void RaiseError(std::exception_ptr thrown) {
   try {
     if (thrown) std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const py::object raised =
-        py::module_::import("nnmux.errors").attr("error_for")(error.code(), Text(error.what()));
+    const py::object raised = CallPython(py::module_::import("nnmux.errors").attr("error_for"),
+                                         py::int_(error.code()), Text(error.what()));
     PyErr_SetObject(py::type::handle_of(raised).ptr(), raised.ptr());
   }
 }
@@ -62,7 +73,7 @@ py::list Infer(const Model& model, const py::object& names, const py::dict& valu
                            .ToC<nnmux_infer_options>();
   nnmux_result* result = nullptr;
   {
-    const py::gil_scoped_release unlocked;
+    const Unlock unlocked;
     detail::Check(nnmux_infer_with(model.get(), feed.tensors().data(), feed.tensors().size(),
                                    &options, &result));
   }
@@ -73,6 +84,7 @@ std::vector<Region> ToRegions(const std::vector<Place>& places) {
   std::vector<Region> regions;
   regions.reserve(places.size());
   for (const auto& [name, type, shape, buffer, offset, size] : places) {
+    CheckName(name);
     Region& region = regions.emplace_back(*buffer, offset, size, shape);
     region.name = name;
     region.type = type;
@@ -107,11 +119,11 @@ void AddClient(py::module_& module) {
     return client.LoadNamed(name, {std::move(device)});
   };
   const auto connect = [](const std::string& address) {
-    const py::gil_scoped_release unlocked;
+    const Unlock unlocked;
     return Client(address);
   };
-  const py::class_<Buffer> buffer(module, "Buffer");
-  py::class_<Client>(module, "Client")
+  const HandleClass<Buffer> buffer(module, "Buffer");
+  HandleClass<Client>(module, "Client")
       .def(py::init(connect))
       .def("load_file", load_file, Unlocked())
       .def("load_bytes", load_bytes, Unlocked())
@@ -122,7 +134,7 @@ void AddClient(py::module_& module) {
 void AddModel(py::module_& module) {
   py::class_<OutputMemory>(module, "OutputMemory", py::buffer_protocol())
       .def_buffer(&OutputMemory::Describe);
-  py::class_<Model>(module, "Model")
+  HandleClass<Model>(module, "Model")
       .def("inputs", [](const Model& model) { return Describe(model.inputs()); })
       .def("outputs", [](const Model& model) { return Describe(model.outputs()); })
       .def("metadata", Metadata)
@@ -139,10 +151,10 @@ void AddStreamAndBinding(py::module_& module) {
     const nnmux_stream_stats found = stream.stats();
     return std::tuple(found.frames, found.dropped, found.missed);
   };
-  py::class_<Stream>(module, "Stream")
+  HandleClass<Stream>(module, "Stream")
       .def("reset", &Stream::Reset, Unlocked())
       .def("stats", stats, Unlocked());
-  py::class_<Binding>(module, "Binding")
+  HandleClass<Binding>(module, "Binding")
       .def(
           "run", [](const Binding& binding) { binding.Run(); }, Unlocked())
       .def(

@@ -27,6 +27,8 @@ from nnmux.options import (
     SessionOptions,
     disable_telemetry_events,
     get_available_providers,
+    get_device,
+    set_default_logger_severity,
 )
 from nnmux.session import InferenceSession
 from nnmux.shared import shared_array, shared_zeros
@@ -57,6 +59,8 @@ __all__ = [
     "Unsupported",
     "disable_telemetry_events",
     "get_available_providers",
+    "get_device",
+    "set_default_logger_severity",
     "shared_array",
     "shared_zeros",
 ]

@@ -1,30 +1,17 @@
 """What sessions and streams share: running, in each of the ways."""
 
 import asyncio
-import os
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from nnmux import _native
+from nnmux._threads import Threads, threads_for
 from nnmux._types import Array, as_dense, dtype_of, make_array, number_of
 from nnmux._urgency import Priority, class_number, nanoseconds
 from nnmux.binding import Binding
 from nnmux.errors import InvalidArgument
 from nnmux.shared import locate, shared_zeros
-
-# The daemon starts no more of one tenant's requests at once.
-_THREADS_OF_A_CLASS = 32
-
-
-@cache
-def threads_for(priority: int) -> ThreadPoolExecutor:
-    """Each class has its own, so that an urgent call never queues behind others here."""
-    return ThreadPoolExecutor(_THREADS_OF_A_CLASS, thread_name_prefix=f"nnmux-{priority}")
-
-
-os.register_at_fork(after_in_child=threads_for.cache_clear)
 
 
 class Runner:
@@ -42,7 +29,7 @@ class Runner:
         self._priority = priority
         self._deadline_ns = deadline_ns
         self._stream = stream
-        self._feedback = dict(feedback or {})
+        self._output_names = [name for name, *_ in model.outputs() if name not in (feedback or {})]
         types = {name: number for name, number, *_ in model.inputs()}
         # It must not refer to `self`, or the model would stay loaded until a garbage collection.
         self._convert = lambda name, value: as_dense(name, value, types.get(name))
@@ -60,6 +47,8 @@ class Runner:
 
         The run is stopped, with DeadlineMissed, after `deadline` seconds.
         """
+        if output_names is not None:  # Before the run, which may advance a state.
+            output_names = self._check_outputs(output_names)
         return self._model.infer(
             output_names,
             input_feed if isinstance(input_feed, dict) else dict(input_feed),
@@ -94,6 +83,8 @@ class Runner:
 
         An output that is not given gets a new shared array, unless its shape depends on the data.
         """
+        for name, array in inputs.items():
+            locate(name, array)
         results = self._all_outputs(inputs, outputs or {})
         buffers: dict[int, _native.Buffer] = {}
 
@@ -116,7 +107,15 @@ class Runner:
         )
         return Binding(native, inputs, results)
 
-    def _threads(self, priority: Priority | None) -> ThreadPoolExecutor:
+    def _check_outputs(self, names: Iterable[str]) -> list[str]:
+        listed = list(names)
+        for name in listed:
+            if name not in self._output_names:
+                known = ", ".join(map(repr, self._output_names))
+                raise InvalidArgument(f"there is no output {name!r}; expected one of {known}")
+        return listed
+
+    def _threads(self, priority: Priority | None) -> Threads:
         return threads_for(class_number(priority) or self._priority)
 
     def _input_shapes(self, inputs: Mapping[str, Array]) -> dict[str, tuple[int, ...]]:
@@ -127,9 +126,8 @@ class Runner:
     ) -> dict[str, Array]:
         """In the model's order."""
         ports = self._model.outputs()
-        names = [name for name, *_ in ports if name not in self._feedback]
-        if unknown := [name for name in given if name not in names]:
-            raise InvalidArgument(f"there is no output {unknown[0]!r}; expected one of {names}")
+        names = self._output_names
+        self._check_outputs(given)
         arrays = dict(given)
         if len(arrays) < len(names):
             known = self._input_shapes(inputs)

@@ -59,6 +59,8 @@ def as_dense(name: str, value: Any, wanted: int | None) -> tuple[Array, int]:
 
     Lists and Python's numbers take the `wanted` type. Arrays keep their own.
     """
+    if value is None:  # NumPy would make it NaN or False.
+        raise InvalidArgument(f"input {name!r} is None; expected an array")
     dtype = None if wanted is None or hasattr(value, "dtype") else dtype_of(wanted)
     try:
         array = np.asarray(value, dtype)

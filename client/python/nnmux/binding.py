@@ -42,10 +42,7 @@ class Binding:
         try:
             await self._collect(readable)
         except asyncio.CancelledError:
-            # The arrays are the caller's again only once the run has ended.
-            with contextlib.suppress(Error):
-                self._native.cancel()
-                await self._collect(readable)
+            await self._stop(readable)
             raise
         finally:
             loop.remove_reader(fd)
@@ -55,6 +52,15 @@ class Binding:
         while not self._native.wait(0):
             readable.clear()
             await readable.wait()
+
+    async def _stop(self, readable: asyncio.Event) -> None:
+        """The arrays are the caller's again only once the run has ended, so this sees it out."""
+        with contextlib.suppress(Error):
+            self._native.cancel()
+        with contextlib.suppress(Error):
+            while True:
+                with contextlib.suppress(asyncio.CancelledError):
+                    return await self._collect(readable)
 
     def _results(self) -> list[Array]:
         arrays = list(self.outputs.values())

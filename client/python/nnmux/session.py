@@ -11,7 +11,7 @@ from nnmux._runner import Runner
 from nnmux._types import Array, onnx_name
 from nnmux._urgency import Priority, class_number, nanoseconds
 from nnmux.description import ModelMetadata, NodeArg
-from nnmux.errors import NotFound
+from nnmux.errors import InvalidArgument, NotFound
 from nnmux.options import PROVIDER, SessionOptions
 from nnmux.stream import Stream
 
@@ -22,6 +22,13 @@ _EXTENSIONS = (".onnx", ".tflite", ".rknn", ".dlc")
 
 def _is_a_name(text: str) -> bool:
     return not ("/" in text or text.lower().endswith(_EXTENSIONS) or os.path.isfile(text))
+
+
+def _encode(what: str, text: str | os.PathLike[str]) -> bytes:
+    encoded = os.fsencode(text)
+    if b"\0" in encoded:  # The library would end it there.
+        raise InvalidArgument(f"the {what} is {text!r}; expected one without a NUL")
+    return encoded
 
 
 def _describe(ports: list["_native._Port"]) -> list[NodeArg]:
@@ -53,7 +60,7 @@ class InferenceSession(Runner):
         **other_options: Any,
     ) -> None:
         urgency = class_number(priority), nanoseconds("deadline", deadline)
-        client = _native.Client(os.fsencode(address))
+        client = _native.Client(_encode("address", address))
         source: str | bytes
         if isinstance(path_or_bytes, bytes | bytearray | memoryview):
             source = bytes(path_or_bytes)
@@ -61,12 +68,12 @@ class InferenceSession(Runner):
         elif isinstance(path_or_bytes, str) and _is_a_name(path_or_bytes):
             source = path_or_bytes
             try:
-                model = client.load_named(os.fsencode(source), device)
+                model = client.load_named(_encode("name", source), device)
             except NotFound as error:
                 raise NotFound(f"there is no file {source!r}, and {error}") from None
         else:
             source = os.path.abspath(path_or_bytes)
-            model = client.load_file(os.fsencode(source), device)
+            model = client.load_file(_encode("path", source), device)
         super().__init__(client, model, *urgency)
         self._options = sess_options if sess_options is not None else SessionOptions()
         self._reopen = partial(
@@ -98,6 +105,17 @@ class InferenceSession(Runner):
     def get_providers(self) -> list[str]:
         return [PROVIDER]
 
+    def set_providers(
+        self, providers: Sequence[Any] | None = None, provider_options: Sequence[Any] | None = None
+    ) -> None:
+        """No effect, like the two below: `device` has chosen where the model runs."""
+
+    def disable_fallback(self) -> None:
+        pass
+
+    def enable_fallback(self) -> None:
+        pass
+
     def get_provider_options(self) -> dict[str, dict[str, str]]:
         return {PROVIDER: {"device": self.device}}
 
@@ -118,7 +136,10 @@ class InferenceSession(Runner):
             error = run.exception()
             callback([] if error else run.result(), user_data, str(error or ""))
 
-        self._threads(None).submit(self.run, output_names, input_feed).add_done_callback(report)
+        # The caller may reuse its list and its dictionary at once.
+        names = None if output_names is None else list(output_names)
+        run = partial(self.run, names, dict(input_feed))
+        self._threads(None).submit(run).add_done_callback(report)
 
     def reset(self) -> None:
         """Resets the state that a TFLite model keeps in its variables."""

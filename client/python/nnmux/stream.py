@@ -1,11 +1,11 @@
 """Runs that share a state, or come at a steady rate."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from nnmux import _native
 from nnmux._runner import Runner
+from nnmux._threads import Threads
 from nnmux._types import Array
 from nnmux._urgency import Priority
 
@@ -40,7 +40,7 @@ class Stream(Runner):
             if name in feedback.values()
         }
         # Frames that may replace one another must all reach the daemon. Others must keep order.
-        self._in_order = None if newest_wins else ThreadPoolExecutor(1, "nnmux-stream")
+        self._in_order = None if newest_wins else Threads(1)
 
     def reset(self) -> None:
         """Runs that start after this begin from the initial state."""
@@ -49,7 +49,7 @@ class Stream(Runner):
     def stats(self) -> StreamStats:
         return StreamStats(*self._stream.stats())
 
-    def _threads(self, priority: Priority | None) -> ThreadPoolExecutor:
+    def _threads(self, priority: Priority | None) -> Threads:
         return self._in_order or super()._threads(priority)
 
     def _input_shapes(self, inputs: Mapping[str, Array]) -> dict[str, tuple[int, ...]]:
