@@ -14,9 +14,12 @@ namespace fs = std::filesystem;
 
 bool IsNetworkAddress(const std::string& address) {
   if (address.starts_with(kTlsScheme)) return true;
+  // Such as "http://box:8001", which is then refused as a network address and not as a path.
+  const bool is_url = address.find("://") < address.find('/');
   std::error_code ignored;
-  return address.find('/') == std::string::npos && address.find(':') != std::string::npos &&
-         !address.starts_with("unix:") && !fs::exists(address, ignored);
+  return (is_url || address.find('/') == std::string::npos) &&
+         address.find(':') != std::string::npos && !address.starts_with("unix:") &&
+         !fs::exists(address, ignored);
 }
 
 std::optional<HostAndPort> ParseAddress(std::string_view text) {
@@ -28,7 +31,7 @@ std::optional<HostAndPort> ParseAddress(std::string_view text) {
   }
   std::string_view host = text.substr(0, colon);
   if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
-  if (host.empty()) return std::nullopt;
+  if (host.empty() || host.find('/') != std::string_view::npos) return std::nullopt;
   return HostAndPort{std::string(host), static_cast<uint16_t>(port)};
 }
 

@@ -16,6 +16,7 @@
 #include "absl/strings/str_split.h"
 #include "proto/remote.h"
 #include "shm/addresses.h"
+#include "shm/tokens.h"
 
 namespace nnmux::client {
 namespace {
@@ -48,6 +49,14 @@ absl::StatusOr<std::string> ReadFile(const char* variable, const std::string& pa
   return contents.str();
 }
 
+// gRPC would only say that it has nothing to connect to.
+absl::StatusOr<std::string> ReadPem(const char* variable, const std::string& path,
+                                    const char* kind) {
+  NNMUX_ASSIGN_OR_RETURN(std::string text, ReadFile(variable, path));
+  if (path.empty() || text.find(Cat(kind, "-----")) != std::string::npos) return text;
+  return Invalid("the file that ", variable, " names has no ", kind, " in PEM form");
+}
+
 // Appends "10.0.0.1:5" or "[::1]:5" for each of a node's addresses.
 void Resolve(const HostAndPort& node, std::vector<std::string>& addresses) {
   const addrinfo hints = {.ai_socktype = SOCK_STREAM};
@@ -78,7 +87,7 @@ absl::StatusOr<Endpoint> Endpoint::Parse(const std::string& address) {
     absl::StripAsciiWhitespace(&node);
     if (const auto parsed = ParseAddress(node); parsed && parsed->port != 0) continue;
     return Invalid("the network address is ", Quoted(address),
-                   "; expected HOST:PORT, or several with commas between");
+                   "; expected [tls://]HOST:PORT, or several with commas between");
   }
   endpoint.token_ = Variable("NNMUX_TOKEN");
   endpoint.token_file_ = PathIn("NNMUX_TOKEN_FILE");
@@ -123,22 +132,20 @@ absl::StatusOr<std::string> Endpoint::Authorization() const {
     NNMUX_ASSIGN_OR_RETURN(token, ReadFile("NNMUX_TOKEN_FILE", token_file_));
   }
   // The daemon's file may have several, and can be used as it is.
-  absl::StripAsciiWhitespace(&token);
-  token = token.substr(0, token.find_first_of("\r\n"));
-  if (token.empty() || !std::all_of(token.begin(), token.end(), absl::ascii_isgraph)) {
-    return Invalid("the token in ", token_.empty() ? "NNMUX_TOKEN_FILE" : "NNMUX_TOKEN",
-                   " is not a run of visible ASCII characters");
-  }
-  return Cat(kBearer, token);
+  const absl::StatusOr<std::vector<std::string>> tokens = ParseTokens(token, /*shortest=*/1);
+  NNMUX_RETURN_IF_ERROR(
+      WithContext(tokens.status(), token_.empty() ? "NNMUX_TOKEN_FILE" : "NNMUX_TOKEN"));
+  return Cat(kBearer, tokens->front());
 }
 
 absl::StatusOr<Line> Endpoint::Dial(Spread spread) const {
   NNMUX_ASSIGN_OR_RETURN(std::string authorization, Authorization());
   NNMUX_ASSIGN_OR_RETURN(const std::string target, Target());
   grpc::SslCredentialsOptions tls;
-  NNMUX_ASSIGN_OR_RETURN(tls.pem_root_certs, ReadFile("NNMUX_TLS_CA", ca_file_));
-  NNMUX_ASSIGN_OR_RETURN(tls.pem_cert_chain, ReadFile("NNMUX_TLS_CERT", certificate_file_));
-  NNMUX_ASSIGN_OR_RETURN(tls.pem_private_key, ReadFile("NNMUX_TLS_KEY", key_file_));
+  NNMUX_ASSIGN_OR_RETURN(tls.pem_root_certs, ReadPem("NNMUX_TLS_CA", ca_file_, "CERTIFICATE"));
+  NNMUX_ASSIGN_OR_RETURN(tls.pem_cert_chain,
+                         ReadPem("NNMUX_TLS_CERT", certificate_file_, "CERTIFICATE"));
+  NNMUX_ASSIGN_OR_RETURN(tls.pem_private_key, ReadPem("NNMUX_TLS_KEY", key_file_, "PRIVATE KEY"));
   StartGrpc();
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(-1);

@@ -1,44 +1,38 @@
 #include "daemon/config/remote_table.h"
 
-#include <algorithm>
 #include <cstring>
 #include <fstream>
+#include <sstream>
 
-#include "absl/strings/ascii.h"
 #include "daemon/config/units.h"
 #include "proto/protocol.h"
 #include "shm/addresses.h"
+#include "shm/tokens.h"
 
 namespace nnmux {
 namespace {
 
 // Nothing slows a guesser down, so a token must be beyond guessing.
 constexpr size_t kShortestToken = 16;
-// It has to fit in a call's 8 KiB of metadata.
-constexpr size_t kLongestToken = 4096;
 
-bool IsToken(const std::string& text) {
-  return text.size() >= kShortestToken && text.size() <= kLongestToken &&
-         std::all_of(text.begin(), text.end(), absl::ascii_isgraph);
-}
-
-// No message quotes the file's contents.
+// No message quotes the file's contents, nor its name, which may be a token in the wrong place.
 std::vector<std::string> ReadTokens(const TomlTable& table) {
-  std::vector<std::string> tokens;
+  table.Conceal("token_file");
   std::string path;
-  if (!table.Path("token_file", path) || path.empty()) return tokens;
-  std::ifstream file(path);
-  if (!file) table.Refuse("token_file", Cat("a file that can be read (", strerror(errno), ")"));
-  for (std::string line; std::getline(file, line);) {
-    absl::StripAsciiWhitespace(&line);
-    if (!line.empty()) tokens.push_back(line);
+  if (!table.Path("token_file", path) || path.empty()) return {};
+  const std::ifstream file(path);
+  if (!file) {
+    table.Refuse("token_file", Cat("the path of a file that can be read (", strerror(errno), ")"));
+    return {};
   }
-  if (tokens.empty() || !std::all_of(tokens.begin(), tokens.end(), IsToken)) {
-    table.Refuse("token_file", Cat("a file with a token of ", kShortestToken, " to ", kLongestToken,
-                                   " visible ASCII characters on each line, such as "
-                                   "`openssl rand -hex 32` prints"));
-  }
-  return tokens;
+  std::ostringstream text;
+  text << file.rdbuf();
+  absl::StatusOr<std::vector<std::string>> tokens = ParseTokens(text.view(), kShortestToken);
+  if (tokens.ok()) return *std::move(tokens);
+  table.Refuse("token_file",
+               Cat("a file with a token on each line, such as `openssl rand -hex 32` prints, but ",
+                   tokens.status().message()));
+  return {};
 }
 
 void ReadTimeout(const TomlTable& table, std::string_view key, std::chrono::milliseconds& value) {
@@ -67,7 +61,11 @@ RemoteConfig ReadRemoteTable(const TomlTable& table, const Flags& flags) {
 
   TlsFiles& tls = remote.tls;
   table.Path("certificate", tls.certificate);
+  table.Conceal("key");
   table.Path("key", tls.key);
+  if (tls.key.find("-----BEGIN") != std::string::npos) {
+    table.Refuse("key", "the path of the key's file, and not the key");
+  }
   table.Path("client_ca", tls.client_ca);
   if (remote.has_tls() && tls.key.empty()) table.Refuse("key", "the certificate's private key");
   if (!remote.has_tls() && !(tls.key.empty() && tls.client_ca.empty())) {

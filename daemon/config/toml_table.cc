@@ -90,6 +90,7 @@ struct TomlTable::View {
   const toml::table* table = nullptr;  // Null if the file does not have it.
   std::string prefix;                  // "", or such as "tenants.camera.".
   std::vector<std::string> known;
+  std::vector<std::string> concealed;
 };
 
 struct TomlTable::File {
@@ -236,6 +237,8 @@ std::vector<std::string> TomlTable::Keys() const {
 
 void TomlTable::Skip(std::string_view key) const { view_->known.emplace_back(key); }
 
+void TomlTable::Conceal(std::string_view key) const { view_->concealed.emplace_back(key); }
+
 bool TomlTable::Has(std::string_view key) const { return view_->Find(key) != nullptr; }
 
 bool TomlTable::IsText(std::string_view key) const {
@@ -245,9 +248,10 @@ bool TomlTable::IsText(std::string_view key) const {
 void TomlTable::Refuse(std::string_view key, std::string_view expected) const {
   const toml::node* node = view_->Find(key);
   const toml::node* place = node != nullptr ? node : view_->table;
-  file_->wrong_value.Note(
-      place != nullptr ? place->source().begin.line : 1,
-      Cat(view_->prefix, Printable(key), " is ", Describe(node), "; expected ", expected));
+  const bool is_secret = node != nullptr && std::ranges::count(view_->concealed, key) > 0;
+  file_->wrong_value.Note(place != nullptr ? place->source().begin.line : 1,
+                          Cat(view_->prefix, Printable(key), " is ",
+                              is_secret ? "wrong" : Describe(node), "; expected ", expected));
 }
 
 absl::Status TomlTable::Finish() const {

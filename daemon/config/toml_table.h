@@ -60,6 +60,8 @@ class TomlTable {
   std::vector<std::string> Keys() const;
   // Accepts whatever the key holds, which another program reads.
   void Skip(std::string_view key) const;
+  // From now on, messages leave out the key's value, which may be a secret.
+  void Conceal(std::string_view key) const;
   bool Has(std::string_view key) const;
   bool IsText(std::string_view key) const;
 

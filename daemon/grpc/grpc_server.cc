@@ -11,6 +11,7 @@
 #include <set>
 
 #include "daemon/grpc/calls.h"
+#include "daemon/grpc/grpc_log.h"
 #include "daemon/grpc/held_stream.h"
 #include "daemon/grpc/tls_credentials.h"
 #include "grpc/health/v1/health.grpc.pb.h"
@@ -423,6 +424,7 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Core& core, Remote
                                                               const RemoteConfig& remote,
                                                               uint64_t memory,
                                                               const MoreServices& more) {
+  TakeOverGrpcLog();
   auto servers = std::make_unique<Servers>(core, access, remote, more);
   NNMUX_RETURN_IF_ERROR(servers->StartLocal(memory));
   if (!remote.listen.empty()) NNMUX_RETURN_IF_ERROR(servers->StartRemote(remote, memory));
