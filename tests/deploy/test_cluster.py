@@ -68,8 +68,9 @@ class Cluster:
     @contextmanager
     def haproxy(self) -> Iterator[None]:
         environment = {f"NODE{n}": each.address for n, each in enumerate(self.daemons, 1)}
+        environment |= {"TLS": str(self.folder), "NAME": SERVER_NAME}
         command = [*self.hub.enter, program("haproxy"), "-db", "-f", str(DEPLOY / "haproxy.cfg")]
-        with running(*command, env=client_environment() | environment | {"TLS": str(self.folder)}):
+        with running(*command, env=client_environment() | environment):
             probe = [*self.hub.enter, str(BIN / "nnmux"), "status"]
             wait_until(
                 lambda: (
