@@ -23,11 +23,12 @@ void PrintClients(const Json& clients) {
   Table rows = {{"CLIENT", "UID", "PID", "MODELS", "BINDINGS", "BUFFERS", "RUNS", "WAIT", "BUSY",
                  "TENANT", "NAME"}};
   for (const Json& client : clients) {
-    rows.push_back({Text(client.at("id")), Text(client.at("uid")), Text(client.at("pid")),
-                    Text(client.at("models")), Text(client.at("bindings")),
-                    Bytes(client.at("buffer_bytes")), Text(client.at("runs")),
-                    Duration(client.at("wait_us")), Duration(client.at("busy_us")),
-                    client.at("tenant"), client.at("process")});
+    const bool is_remote = client.at("uid").is_null();
+    rows.push_back({Text(client.at("id")), is_remote ? "-" : Text(client.at("uid")),
+                    is_remote ? "-" : Text(client.at("pid")), Text(client.at("models")),
+                    Text(client.at("bindings")), Bytes(client.at("buffer_bytes")),
+                    Text(client.at("runs")), Duration(client.at("wait_us")),
+                    Duration(client.at("busy_us")), client.at("tenant"), client.at("process")});
   }
   PrintTable(rows, "rrrrrrrrrll");
 }

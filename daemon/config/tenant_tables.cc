@@ -109,10 +109,16 @@ TenantRules ReadRules(const TomlTable& table, const std::string& name, TenantRul
   return rules;
 }
 
-TenantRules ReadAnonymous(const TomlTable& table, TenantRules defaults) {
+TenantRules ReadAnonymous(const TomlTable& table, const RemoteConfig& remote,
+                          TenantRules defaults) {
   // With its threads for refusals, it leaves most of the remote ones to those with credentials.
   constexpr uint64_t kCalls = 256;
   if (defaults.limits.calls.value > kCalls) defaults.limits.calls = {kCalls};
+  // Likewise half of a listener's connections, where some clients can have credentials.
+  const auto connections = static_cast<uint64_t>((remote.connections + 1) / 2);
+  if (remote.has_tls() && defaults.limits.connections.value > connections) {
+    defaults.limits.connections = {connections};
+  }
   TenantRules rules = ReadRules(table, "remote.anonymous", std::move(defaults));
   rules.highest_priority = rules.highest_priority.value_or(Priority::kNormal);
   if (rules.highest_priority == Priority::kRealtime) {
@@ -187,7 +193,8 @@ TenantsConfig ReadTenantTables(const TomlTable& file, const Config& config,
                         .everyone = {.limits = DefaultLimits(machine)},
                         .total_fds = {shared_fds, "the daemon's RLIMIT_NOFILE"}};
   ReadLimits(file.Table("limits"), "limits", tenants.everyone.limits);
-  tenants.anonymous = ReadAnonymous(file.Table("remote").Table("anonymous"), tenants.everyone);
+  tenants.anonymous =
+      ReadAnonymous(file.Table("remote").Table("anonymous"), config.remote, tenants.everyone);
   CredentialsReader credentials;
   ReadUsers(file.Table("users"), credentials, tenants);
   ReadSockets(file.Table("tenants"),

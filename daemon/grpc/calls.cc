@@ -212,16 +212,20 @@ absl::StatusOr<std::unique_ptr<InlineRun>> PrepareInline(Core& core, const Calle
 
 }  // namespace
 
+absl::Status CheckNotAnonymous(const Peer& peer, std::string_view purpose) {
+  if (!peer.is_anonymous()) return absl::OkStatus();
+  return absl::PermissionDeniedError(
+      Cat("an anonymous client may use only the daemon's named models; to ", purpose,
+          ", connect with a token or a client certificate"));
+}
+
 absl::Status LoadModel(Core& core, const Caller& caller, const LoadStream& stream,
                        v1::ModelDescription& response) {
   NNMUX_ASSIGN_OR_RETURN(const auto session, caller.session());
   v1::LoadModelRequest message;
   if (!stream.read(message)) return Invalid("the stream is empty; expected a file or a name");
-  if (message.name().empty() && caller.peer().is_anonymous()) {
-    return absl::PermissionDeniedError(
-        "an anonymous client may use only the daemon's named models; to load a file, connect with "
-        "a token or a client certificate");
-  }
+  if (message.name().empty())
+    NNMUX_RETURN_IF_ERROR(CheckNotAnonymous(caller.peer(), "load a file"));
   const std::string label = message.label().empty() ? message.name() : message.label();
   const bool is_upload = message.name().empty();
   Charge charge = session->NewCharge();

@@ -13,6 +13,9 @@ struct LoadStream {
   std::function<bool(const v1::LoadModelResponse&)> write;
 };
 
+// PERMISSION_DENIED for an anonymous client. `purpose` is such as "load a file".
+absl::Status CheckNotAnonymous(const Peer& peer, std::string_view purpose);
+
 absl::Status LoadModel(Core& core, const Caller& caller, const LoadStream& stream,
                        v1::ModelDescription& response);
 absl::Status DescribeModel(Core& core, const Caller& caller, const v1::ModelReference& request,

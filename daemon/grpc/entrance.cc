@@ -51,8 +51,8 @@ class Entrance::CallCounter final : public grpc::Server::GlobalCallbacks {
         !call.thread.emplace(call.origin->peer.tenant->limits).Add(Resource::kThreads).ok()) {
       entrance_.HangUp(*context);
     }
-    // Until a handler says that it is at work. Reflection's never does.
-    Begin(TcpConnection::Use::kWait, call.use);
+    // A call is a use of its connection only once it is admitted, which reflection never is. So its
+    // stream, which grpcurl leaves open, neither keeps a connection nor has it cut.
   }
   void PostSynchronousRequest(grpc::ServerContext* /*context*/) override {
     this_call.reset();

@@ -18,6 +18,8 @@ absl::Status GetMetrics(Core& core, const Caller& caller, const v1::GetMetricsRe
 
 absl::Status Trace(Core& core, const Caller& caller, const v1::TraceRequest& request,
                    v1::Report& response) {
+  // All tenants share one recorder, which it could keep for itself.
+  NNMUX_RETURN_IF_ERROR(CheckNotAnonymous(caller.peer(), "record a trace"));
   const auto give_up = [&] { return caller.HasGone() || !core.activity.Admit().ok(); };
   NNMUX_ASSIGN_OR_RETURN(Recording recording,
                          core.monitor->Record(caller.peer(), request.milliseconds(), give_up));

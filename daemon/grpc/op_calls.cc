@@ -115,6 +115,7 @@ absl::StatusOr<Json> Manage(OpRegistry& registry, const Peer& peer,
 
 absl::Status ManageOps(Core& core, const Caller& caller, const v1::ManageOpsRequest& request,
                        v1::Report& response) {
+  NNMUX_RETURN_IF_ERROR(CheckNotAnonymous(caller.peer(), "see its plugins"));
   NNMUX_ASSIGN_OR_RETURN(const Json report, Manage(core.ops, caller.peer(), request));
   response.set_json(Dump(report));
   return absl::OkStatus();

@@ -5,10 +5,9 @@ import os
 import socket
 import ssl
 import struct
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import grpc
@@ -17,6 +16,7 @@ import onnx
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from tests.e2e.remote_site import TENANTS, TLS, Site, connect, make_site
 from tests.e2e.support import assert_failed, succeeded, write_model
 from tests.e2e.test_grpc import call
 from tests.harness.credentials import Authority, write_token
@@ -26,65 +26,11 @@ from tests.harness.remote_daemon import RemoteDaemon, remote_daemon, run_client,
 
 SERVING = health_pb2.HealthCheckResponse.SERVING
 NOT_SERVING = health_pb2.HealthCheckResponse.NOT_SERVING
-NEGATE = "g (float[N] x) => (float[N] y) { y = Neg(x) }"
-TLS = 'certificate = "daemon.crt"\nkey = "daemon.key"\nclient_ca = "ca.crt"\n'
-TENANTS = f"""
-[tenants.camera]
-token_file = "camera.token"
-models = ["negate"]
-[tenants.robot]
-certificate_names = ["robot", "spiffe://example/arm"]
-limits.mapped_memory = "1 KiB"
-[users.{os.getuid()}]
-token_file = "user.token"
-"""
-
-
-@dataclass(frozen=True)
-class Site:
-    """A folder with models, an authority, the daemon's certificate and two tokens."""
-
-    folder: Path
-    authority: Authority
-    token: str
-
-    @property
-    def inputs(self) -> list[str | Path]:
-        return ["--input", self.folder / "x.npy"]
-
-    def configure(self, remote: str, tenants: str = "") -> Path:
-        path = self.folder / "nnmux.toml"
-        start = 'models.folder = "models"\n[remote]\nlisten = "127.0.0.1:0"\n'
-        path.write_text(start + remote + "\n" + tenants)
-        return path
-
-    @contextmanager
-    def daemon(self, remote: str = TLS, tenants: str = TENANTS) -> Iterator[RemoteDaemon]:
-        with remote_daemon(self.folder, "--config", self.configure(remote, tenants)) as daemon:
-            yield daemon
-        assert self.token not in daemon.log
-
-    def nnmux(
-        self, daemon: RemoteDaemon, *command: str | Path, **variables: str | Path
-    ) -> Completed:
-        variables = {"tls_ca": self.authority.certificate} | variables
-        return run_client(BIN / "nnmux", *command, address=daemon.address, **variables)
-
-    def channel(self, daemon: RemoteDaemon) -> grpc.Channel:
-        credentials = grpc.ssl_channel_credentials(self.authority.certificate.read_bytes())
-        return grpc.secure_channel(daemon.address, credentials, [("grpc.enable_http_proxy", 0)])
 
 
 @pytest.fixture
 def site(tmp_path: Path) -> Site:
-    (tmp_path / "models").mkdir()
-    for name in ("negate", "other"):
-        write_model(tmp_path / "models" / f"{name}.onnx", NEGATE)
-    np.save(tmp_path / "x.npy", np.arange(1000, dtype=np.float32))
-    authority = Authority.create(tmp_path / "ca")
-    authority.issue_for_daemon(tmp_path / "daemon")
-    write_token(tmp_path / "user.token")
-    return Site(tmp_path, authority, write_token(tmp_path / "camera.token"))
+    return make_site(tmp_path)
 
 
 def tenant_of(status: Completed) -> str:
@@ -111,7 +57,7 @@ def health(channel: grpc.Channel) -> int:
         (TLS.replace("daemon.key", "ca.key"), TENANTS, "the certificate's PEM key"),
         (TLS.replace("daemon.crt", "absent"), TENANTS, "No such file"),
         (TLS, TENANTS + '[tenants.b]\ntoken_file = "camera.token"', "has too"),
-        (TLS, '[tenants.a]\ntoken_file = "x.npy"', "a token of 16"),
+        (TLS, '[tenants.a]\ntoken_file = "x.npy"', "a token on each line"),
         ('allow_anonymous = true\nanonymous.priority = "realtime"', "", '"normal" or'),
     ],
 )
@@ -191,9 +137,16 @@ def test_anonymous_clients_get_named_models_only(site: Site) -> None:
         assert_failed(nnmux("run", "negate", *site.inputs, "--priority", "realtime"), 1, "a token")
         assert_failed(nnmux("run", site.folder / "models" / "negate.onnx"), 1, "named models")
         assert_failed(nnmux("model", "pin", "negate"), 1, "over the network")
-        with plain_channel(daemon) as channel, pytest.raises(grpc.RpcError) as refusal:
-            call(channel, "ManageModels", {"action": "pin", "name": "negate"})
-        assert refusal.value.code() == grpc.StatusCode.PERMISSION_DENIED
+        assert_failed(nnmux("op", "list"), 1, "named models")
+        assert "null" not in succeeded(nnmux("status"))
+        assert "no more was checked" in succeeded(nnmux("doctor"))
+        for name, request in {
+            "ManageModels": {"action": "pin", "name": "negate"},
+            "Trace": {"milliseconds": 1},
+        }.items():
+            with plain_channel(daemon) as channel, pytest.raises(grpc.RpcError) as refusal:
+                call(channel, name, request)
+            assert refusal.value.code() == grpc.StatusCode.PERMISSION_DENIED
 
 
 def test_ipv6_and_lists_with_absent_nodes(site: Site) -> None:
@@ -208,6 +161,16 @@ def test_ipv6_and_lists_with_absent_nodes(site: Site) -> None:
             for address in (daemon.address, f"[::1]:{absent.getsockname()[1]},{daemon.address}"):
                 succeeded(run_client(BIN / "nnmux", "run", "negate", *site.inputs, address=address))
     absent.close()
+
+
+def test_a_session_is_its_tenant_s_alone(site: Site) -> None:
+    with site.daemon(TLS + "allow_anonymous = true") as daemon, site.channel(daemon) as channel:
+        session = call(channel, "OpenSession", {})
+        named = ("nnmux-session", next(session).token)
+        get_status = channel.unary_unary("/nnmux.v1.Inference/GetStatus")
+        get_status(b"", metadata=[named])
+        with pytest.raises(grpc.RpcError, match="no open session of tenant 'camera'"):
+            get_status(b"", metadata=[named, ("authorization", f"Bearer {site.token}")])
 
 
 def test_external_weights_are_uploaded(site: Site) -> None:
@@ -250,11 +213,6 @@ def test_certificates_and_tokens_change_without_a_restart(site: Site) -> None:
         assert "changed nothing" in daemon.log
 
 
-def connect(daemon: RemoteDaemon) -> socket.socket:
-    host, port = daemon.address.split(":")
-    return socket.create_connection((host, int(port)), timeout=30)
-
-
 def frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
     return struct.pack(">I", len(payload))[1:] + struct.pack(">BBI", kind, flags, stream) + payload
 
@@ -291,6 +249,21 @@ def test_slow_clients_are_cut_off(site: Site) -> None:
         for connection in (silent, unary, streaming):
             await_hang_up(connection)
         call(channel, "GetStatus", {}, token)  # A session may be idle for as long as it likes.
+
+
+def test_an_open_reflection_stream_does_not_end_other_calls(site: Site) -> None:
+    """grpcurl keeps one for as long as it runs."""
+    limits = 'allow_anonymous = true\nrequest_timeout = "300ms"'
+    with site.daemon(limits, "") as daemon, plain_channel(daemon) as channel, ExitStack() as stack:
+        session = call(channel, "OpenSession", {})
+        token = next(session).token
+        done = threading.Event()
+        stack.callback(done.set)
+        reflect = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
+        reflection = channel.stream_stream(reflect)(iter(done.wait, True))
+        time.sleep(1)
+        call(channel, "GetStatus", {}, token)
+        assert not reflection.done()
 
 
 def test_oversized_requests_are_cut_off(site: Site) -> None:
@@ -338,6 +311,18 @@ def test_strangers_make_way_for_tenants(site: Site) -> None:
         strangers = [stack.enter_context(connect(daemon)) for _ in range(12)]
         for connection in strangers[:8]:
             await_hang_up(connection)
+        succeeded(site.nnmux(daemon, "run", "negate", *site.inputs, token=site.token))
+
+
+def test_anonymous_clients_leave_room_for_tenants(site: Site) -> None:
+    credentials = grpc.ssl_channel_credentials(site.authority.certificate.read_bytes())
+    options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
+    remote = TLS + "connections = 6\nallow_anonymous = true"
+    with site.daemon(remote) as daemon, ExitStack() as stack:
+        for _ in range(8):
+            channel = stack.enter_context(grpc.secure_channel(daemon.address, credentials, options))
+            with suppress(grpc.RpcError):
+                health(channel)
         succeeded(site.nnmux(daemon, "run", "negate", *site.inputs, token=site.token))
 
 

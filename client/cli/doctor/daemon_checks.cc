@@ -165,6 +165,11 @@ void CheckDaemon(const Client& client, Findings& findings) {
     try {
       check(client, findings);
     } catch (const Error& error) {
+      // An anonymous client may load no model, and the other checks would need one too.
+      if (check == CheckRun && error.code() == NNMUX_PERMISSION_DENIED) {
+        findings.push_back({name, Verdict::kNote, Cat("no more was checked: ", error.what())});
+        return;
+      }
       findings.push_back(Failed(name, error));
       // The other checks would only say the same.
       if (error.code() == NNMUX_UNAVAILABLE) return;
