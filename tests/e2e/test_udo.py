@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import onnx.parser
 import pytest
+from flatbuffers import flexbuffers
 
 from tests.e2e.support import require_backend, succeeded
+from tests.e2e.tflite_writer import Op, Subgraph, Tensor, model_bytes
 from tests.harness import libnnmux
 from tests.harness.daemon import Daemon, private_daemon
 from tests.harness.libnnmux import Array
@@ -77,6 +79,8 @@ def test_the_gpu_example_gives_probabilities(daemon: Daemon, tmp_path: Path) -> 
             expected = -weights / weights.sum(axis=1, keepdims=True)
             # Half floats have 11 bits.
             np.testing.assert_allclose(model.infer({"x": x})[0], expected, rtol=2e-3)
+        with pytest.raises(libnnmux.Error, match="half floats"):
+            model.infer({"x": np.full(SHAPES[0], 1e5, np.float32)})
 
 
 def test_the_dsp_example_filters_floats_to_half_a_level(daemon: Daemon, tmp_path: Path) -> None:
@@ -92,6 +96,23 @@ def test_the_dsp_example_filters_bytes_exactly(daemon: Daemon, tmp_path: Path) -
         for shape in (*SHAPES, (1, 2, 3, 3000)):
             x = np.random.default_rng(shape).integers(0, 256, shape, np.uint8)
             np.testing.assert_array_equal(model.infer({"x": x})[0], median(x), strict=True)
+
+
+@pytest.mark.parametrize("name", ["L2Normalize", "Median3x3"])
+def test_a_tflite_models_tensors_are_not_transposed(daemon, tmp_path, name):
+    fed = noise((2, 5, 7, 3))
+    if name == "Median3x3":
+        options, error = {}, (fed.max() - fed.min()) / 500
+        expected = median(fed.transpose(0, 3, 1, 2)).transpose(0, 2, 3, 1)
+    else:
+        options, error = {"epsilon": 1.5}, 1e-6
+        expected = fed / np.maximum(np.linalg.norm(fed, axis=3, keepdims=True), 1.5)
+    x, a, b, y = (Tensor(fed) for _ in range(4))
+    custom = Op(name, [a], [b], custom_options=bytes(flexbuffers.Dumps(options)))
+    graph = Subgraph(Op("NEG", [x], [a]), custom, Op("NEG", [b], [y]))
+    (path := tmp_path / "model.tflite").write_bytes(model_bytes(graph))
+    with libnnmux.load(daemon.address, path) as model:
+        np.testing.assert_allclose(model.infer({graph.name(x): fed})[0], expected, atol=error)
 
 
 def test_a_node_that_the_package_declines_fails_with_the_reason(

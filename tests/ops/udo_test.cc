@@ -459,6 +459,31 @@ TEST_F(Udo, ImpossibleSizesFailTheRun) {
   EXPECT_TRUE(IsRefused(Run(bytes), "has 1 inputs"));
 }
 
+TEST_F(Udo, ADspLibraryExecutesOneNodeAtATime) {
+  std::atomic<int> executing = 0;
+  probe.execute = [&] {
+    EXPECT_EQ(++executing, 1);
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    Copy();
+    --executing;
+  };
+  const OpenedPlugin plugin = Open();
+  const auto run = [&] {
+    const PluginCall call{
+        .op = "Probe", .inputs = {bytes}, .output_types = {bytes.type()}, .shape_rule = "input0"};
+    EXPECT_TRUE(Gives(plugin.Run(call, /*repeats=*/10), {bytes}));
+  };
+  const std::jthread other(run);
+  run();
+}
+
+TEST_F(Udo, AParameterTooLargeForAHalfFloatIsRefused) {
+  Configure("parameters = [{ name = 'gain', type = 'float16', default = [65519.0] }]");
+  EXPECT_TRUE(Gives(Run(bytes), {bytes}));
+  Configure("parameters = [{ name = 'gain', type = 'float16', default = [-65520.0] }]");
+  EXPECT_TRUE(IsRefused(Run(bytes), "half floats"));
+}
+
 TEST_F(Udo, WorkersRunAtOnceUpToTheCapAndReachVtcm) {
   struct Meeting {
     const SnpeUdo_HexNNv2GlobalInfra_t& host;

@@ -143,7 +143,12 @@ absl::Status Border::Load(const std::byte* source) {
     const Levels levels(range, UINT8_MAX);
     LoadAs<float, uint8_t>(source, [&](float value) { return levels.Quantise(value); });
   } else {
-    LoadAs<float, uint16_t>(source, FloatToFloat16);
+    float largest = 0;
+    LoadAs<float, uint16_t>(source, [&](float value) {
+      if (std::isfinite(value) && std::abs(value) > std::abs(largest)) largest = value;
+      return FloatToFloat16(value);
+    });
+    return CheckFitsHalf(largest);
   }
   return absl::OkStatus();
 }

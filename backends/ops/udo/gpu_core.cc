@@ -134,11 +134,10 @@ class GpuOperator final : public UdoOperator {
   }
 
  private:
-  // SNPE's GPU runtimes hold tensors as half floats, and the SDK's kernels take that for granted.
+  // SNPE's GPU runtimes hold tensors as half floats, whatever type a package says it calculates in.
   const DataType& RealType() const {
-    if (parts_.settings.gpu_type != nullptr) return *parts_.settings.gpu_type;
-    const bool is_single = parts_.registered.gpu_types == SNPE_UDO_DATATYPE_FLOAT_32;
-    return *FindType(is_single ? ElementType::kFloat32 : ElementType::kFloat16);
+    const DataType* const chosen = parts_.settings.gpu_type;
+    return chosen != nullptr ? *chosen : *FindType(ElementType::kFloat16);
   }
 
   absl::Status ChooseForms(const PluginNode&, Parameters&, Ports& ports) const override {

@@ -99,6 +99,8 @@ absl::Status Operation::Create(const SnpeUdo_OpDefinition_t& definition,
 }
 
 absl::Status Operation::Execute() const {
+  std::unique_lock lock(library_->mutex, std::defer_lock);
+  if (library_->core() == SNPE_UDO_CORETYPE_DSP) lock.lock();
   // The SDK's own helpers refuse any call that does not block.
   return Checked(functions_.execute_op(operation_, /*blocking=*/true, /*id=*/0, nullptr),
                  "SnpeUdo_executeOp");

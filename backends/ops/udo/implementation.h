@@ -8,6 +8,7 @@
 
 #include "backends/ops/udo/abi.h"
 #include "backends/vendor/library.h"
+#include "exec/inheriting_mutex.h"
 
 namespace nnmux::ops::udo {
 
@@ -39,7 +40,8 @@ class Implementation {
   std::vector<std::string> operators;
 
   // Held round every call but an execution, as libraries keep unguarded lists of their objects.
-  std::mutex mutex;
+  // HexNN executes one graph at a time, so on the DSP an execution holds it too.
+  InheritingMutex mutex;
   // A library may give the same factory several times, and expects it to be released once.
   std::map<SnpeUdo_OpFactory_t, int> factory_uses;
 

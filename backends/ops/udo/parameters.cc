@@ -50,8 +50,9 @@ absl::StatusOr<Tensor> Converted(const Tensor& numbers, ElementType type) {
   });
   NNMUX_RETURN_IF_ERROR(status);
   for (int64_t index = 0; !is_native && index < numbers.count(); ++index) {
-    result.mutable_data<uint16_t>()[index] =
-        FloatToFloat16(static_cast<float>(numbers.DoubleAt(index)));
+    const auto value = static_cast<float>(numbers.DoubleAt(index));
+    NNMUX_RETURN_IF_ERROR(CheckFitsHalf(value));
+    result.mutable_data<uint16_t>()[index] = FloatToFloat16(value);
   }
   return result;
 }

@@ -9,6 +9,12 @@ bool IsValid(const Range& range) {
          range.minValue < range.maxValue;
 }
 
+absl::Status CheckFitsHalf(float value) {
+  constexpr float kRoundsToInfinity = 65520;
+  if (!std::isfinite(value) || std::abs(value) < kRoundsToInfinity) return absl::OkStatus();
+  return Invalid("it holds ", value, ", but the operator takes half floats, which end at 65504");
+}
+
 absl::StatusOr<Range> MeasureRange(std::span<const float> values) {
   // Beyond this the range's width, which a plugin computes as a float, would overflow.
   constexpr float kLargest = std::numeric_limits<float>::max() / 4;

@@ -20,6 +20,9 @@ bool IsValid(const Range& range);
 // them is not finite.
 absl::StatusOr<Range> MeasureRange(std::span<const float> values);
 
+// Fails if `value` is finite, and would be infinite as a half float.
+absl::Status CheckFitsHalf(float value);
+
 class Levels {
  public:
   Levels(const Range& range, uint32_t highest)

@@ -1,6 +1,5 @@
 #include "backends/ops/udo/registration.h"
 
-#include <bit>
 #include <cstring>
 #include <filesystem>
 
@@ -10,17 +9,7 @@ namespace {
 absl::StatusOr<RegisteredOperator> ReadOperator(const SnpeUdo_OperationInfo_t& info) {
   if (info.operationType == nullptr) return Invalid("an operation has no type");
   NNMUX_RETURN_IF_ERROR(CheckArray(info.staticParams, info.numOfStaticParams, "parameters"));
-  // The SDK's generated code has an entry for each core, but never sets their number.
-  const uint32_t cores =
-      info.opPerCoreInfo == nullptr
-          ? 0
-          : std::min<uint32_t>(info.numOfCoreInfo, std::popcount(info.supportedByCores & 7));
   RegisteredOperator registered{info.operationType, info.supportedByCores};
-  for (const SnpeUdo_OpCoreInfo_t& core : std::span(info.opPerCoreInfo, cores)) {
-    if (core.udoCoreType == SNPE_UDO_CORETYPE_GPU) {
-      registered.gpu_types = core.operationCalculationTypes;
-    }
-  }
   for (const SnpeUdo_Param_t& parameter : std::span(info.staticParams, info.numOfStaticParams)) {
     if (parameter.paramName == nullptr) continue;
     DeclaredParameter declared{parameter.paramName};

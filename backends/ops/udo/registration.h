@@ -14,7 +14,6 @@ namespace nnmux::ops::udo {
 struct RegisteredOperator {
   std::string type;
   SnpeUdo_Bitmask_t cores = 0;
-  SnpeUdo_Bitmask_t gpu_types = 0;  // Those in which it calculates there.
   std::vector<DeclaredParameter> parameters;
 };
 

@@ -10,7 +10,8 @@
 static SnpeUdo_Param_t epsilon = FLOAT_PARAMETER("epsilon");
 static SnpeUdo_Param_t temperature = FLOAT_PARAMETER("temperature");
 static SnpeUdo_OpCoreInfo_t on_cpu = {SNPE_UDO_CORETYPE_CPU, SNPE_UDO_DATATYPE_FLOAT_32};
-static SnpeUdo_OpCoreInfo_t on_gpu = {SNPE_UDO_CORETYPE_GPU, SNPE_UDO_DATATYPE_FLOAT_16};
+/* The type in which the kernel calculates. Its tensors are half floats all the same. */
+static SnpeUdo_OpCoreInfo_t on_gpu = {SNPE_UDO_CORETYPE_GPU, SNPE_UDO_DATATYPE_FLOAT_32};
 static SnpeUdo_String_t input = "x";
 static SnpeUdo_String_t output = "y";
 
