@@ -11,6 +11,7 @@
 #include "daemon/models/model_keeper.h"
 #include "daemon/models/model_proxy.h"
 #include "daemon/models/named_models.h"
+#include "daemon/models/stand_in.h"
 
 namespace nnmux {
 namespace {
@@ -134,8 +135,14 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> NamedModel::LoadElsewhere(
   const auto weights = [&](const std::string& location) {
     return SealedFile::CopyExternalFile(file.path, location);
   };
-  return store_.Load({.model = *std::move(sealed), .settings = file.settings}, choice, weights,
-                     std::move(payer));
+  NNMUX_ASSIGN_OR_RETURN(std::shared_ptr<const CompiledModel> loaded,
+                         store_.Load({.model = *std::move(sealed), .settings = file.settings},
+                                     choice, weights, payer));
+  absl::Status status;
+  store_.side_threads().Run(std::move(payer),
+                            [&] { status = CheckStandIn(*loaded, file, now.source.files); });
+  NNMUX_RETURN_IF_ERROR(status);
+  return loaded;
 }
 
 absl::StatusOr<Properties> NamedModel::Manage(const Properties& changes,
@@ -266,7 +273,9 @@ absl::Status NamedModel::LoadBest(Urge urge) {
   for (const ModelFile& file :
        choice.ok() ? InOrderOfPreference(source.files, *choice) : std::vector<ModelFile>()) {
     const auto version = LoadFile(file, *choice, urge, stamps);
-    const absl::Status status = version.ok() ? Publish(*version, file) : version.status();
+    absl::Status status =
+        version.ok() ? CheckStandIn((*version)->interface(), file, source.files) : version.status();
+    if (status.ok()) status = Publish(*version, file);
     error.Update(status);
     is_unfinished |= absl::IsAborted(status);
     if (status.ok() || file.path == serving) break;
