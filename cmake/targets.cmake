@@ -28,7 +28,7 @@ function(nnmux_tests folder)
   endforeach()
 endfunction()
 
-# nnmux_module(NAME SOURCES file... [USES target...] [TEST_ONLY]
+# nnmux_module(NAME SOURCES file... [USES target...] [TEST_ONLY] [LOADS_FROM_SCRATCH]
 #              [NEEDS pattern...] [PATHS pattern...] [DEVICES pattern...]
 #              [LIBRARY_PATH folder...] [ENVIRONMENT NAME=value...] [HINT text])
 # The backend NAME (backends/module.h), as the target nnmux_module_NAME. The daemon looks for
@@ -37,9 +37,10 @@ endfunction()
 #   PATHS    what the sandbox lets it read, beyond the system's libraries
 #   DEVICES  what the sandbox lets it read and write
 #   LIBRARY_PATH  where the build found its libraries, which an installed copy does not rely on
+#   LOADS_FROM_SCRATCH  its scratch folder ends LD_LIBRARY_PATH, for libraries that it copies there
 # A TEST_ONLY module goes to tests/modules instead, and is never installed.
 function(nnmux_module name)
-  cmake_parse_arguments(ARG "TEST_ONLY" "HINT"
+  cmake_parse_arguments(ARG "TEST_ONLY;LOADS_FROM_SCRATCH" "HINT"
                         "SOURCES;USES;NEEDS;PATHS;DEVICES;LIBRARY_PATH;ENVIRONMENT" ${ARGN})
   set(target nnmux_module_${name})
   set(folder ${PROJECT_BINARY_DIR}/lib/nnmux)
@@ -53,6 +54,9 @@ function(nnmux_module name)
                                              LIBRARY_OUTPUT_DIRECTORY ${folder})
 
   set(manifest "hint = '''${ARG_HINT}'''\n")
+  if(ARG_LOADS_FROM_SCRATCH)
+    string(APPEND manifest "loads_from_scratch = true\n")
+  endif()
   foreach(list NEEDS PATHS DEVICES ENVIRONMENT LIBRARY_PATH)
     set(installed_manifest "${manifest}")  # Ends up as all but the last.
     list(TRANSFORM ARG_${list} REPLACE "(.+)" "'\\1'")

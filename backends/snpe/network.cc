@@ -25,8 +25,8 @@ std::string CacheKey(const Source& source, std::span<const TensorFacts> resized)
   return key;
 }
 
-// A build adds its caches to the container, which only a file can receive. A failure costs only the
-// time of the next build.
+// A build adds its caches to the container, or replaces stale ones, and only a file can receive
+// that. SNPE writes none if nothing has changed. A failure costs only the time of the next build.
 void SaveToCache(const Runtime& runtime, void* container, const std::string& key) {
   std::error_code error;
   const fs::path path = fs::temp_directory_path(error) / Cat("init-cache-", gettid(), ".dlc");
@@ -49,6 +49,21 @@ absl::StatusOr<std::vector<std::string>> ReadNames(const Api& api, absl::StatusO
     names.emplace_back(name);
   }
   return names;
+}
+
+// Every tensor needs a buffer, but those that `setting` lists come first, and in its order.
+absl::Status PutFirst(std::span<const std::string> listed, std::string_view setting,
+                      std::vector<std::string>& names) {
+  auto next = names.begin();
+  for (const std::string& name : listed) {
+    const auto found = std::find(next, names.end(), name);
+    if (found == names.end()) {
+      return Invalid("setting ", setting, " has ", Quoted(name), ", expected each at most once of ",
+                     Printable(absl::StrJoin(names, ", ")));
+    }
+    std::rotate(next++, found, found + 1);
+  }
+  return absl::OkStatus();
 }
 
 // Holds what it gives to SNPE's builder for as long as that exists.
@@ -156,6 +171,7 @@ absl::StatusOr<std::unique_ptr<Network>> Network::Build(const Source& source,
     network->cached_file_ = *std::move(cached);
     network->came_from_cache = true;
     if (network->Open(source, std::as_bytes(std::span(network->cached_file_)), resized).ok()) {
+      SaveToCache(runtime, network->container_.get(), key);
       return network;
     }
     network = std::make_unique<Network>();
@@ -184,17 +200,13 @@ absl::Status Network::ReadFacts(const Source& source) {
   const Api& api = source.runtime.api;
   const ModelSettings& settings = source.settings;
   NNMUX_ASSIGN_OR_RETURN(
-      const std::vector<std::string> input_names,
+      std::vector<std::string> input_names,
       ReadNames(api, NNMUX_SNPE_MAKE(api, StringList, SNPE_GetInputTensorNames, handle())));
   NNMUX_ASSIGN_OR_RETURN(
       std::vector<std::string> output_names,
       ReadNames(api, NNMUX_SNPE_MAKE(api, StringList, SNPE_GetOutputTensorNames, handle())));
-  // Every output needs a buffer, but those that the settings list come first, and in their order.
-  const auto place = [&](const std::string& name) {
-    return std::find(settings.outputs.begin(), settings.outputs.end(), name);
-  };
-  std::stable_sort(output_names.begin(), output_names.end(),
-                   [&](const auto& a, const auto& b) { return place(a) < place(b); });
+  NNMUX_RETURN_IF_ERROR(PutFirst(settings.inputs, "inputs", input_names));
+  NNMUX_RETURN_IF_ERROR(PutFirst(settings.outputs, "outputs", output_names));
   const auto query = [&](std::span<const std::string> names, bool native,
                          std::vector<TensorFacts>& tensors) {
     for (const std::string& name : names) {

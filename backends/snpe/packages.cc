@@ -1,23 +1,35 @@
 #include "backends/snpe/packages.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
 
 namespace nnmux::snpe {
+namespace {
 
 namespace fs = std::filesystem;
 
+bool HaveSameBytes(const fs::path& one, const fs::path& other) {
+  using Bytes = std::istreambuf_iterator<char>;
+  std::ifstream first(one, std::ios::binary);
+  std::ifstream second(other, std::ios::binary);
+  return first && second && std::equal(Bytes(first), Bytes(), Bytes(second), Bytes());
+}
+
+}  // namespace
+
 void ExposePackages(std::span<const PackageFolder> packages) {
-  if (packages.empty()) return;
-  std::string folders;
-  for (const PackageFolder& package : packages) folders += package.folder + ";";
+  // The SDK's manual requires these of whoever sets the variable, since it replaces the defaults.
+  constexpr char kSystemFolders[] =
+      "/system/lib/rfsa/adsp;/system/vendor/lib/rfsa/adsp;/usr/lib/rfsa/adsp;/dsp";
   // FastRPC knows the variable by both names.
   const char* const name =
       std::getenv("DSP_LIBRARY_PATH") != nullptr ? "DSP_LIBRARY_PATH" : "ADSP_LIBRARY_PATH";
-  const char* const others = std::getenv(name);
-  if (others == nullptr) folders.pop_back();
-  setenv(name, Cat(folders, others != nullptr ? others : "").c_str(), /*overwrite=*/1);
+  std::string folders;
+  for (const PackageFolder& package : packages) folders += package.folder + ";";
+  if (const char* const given = std::getenv(name)) folders += Cat(given, ";");
+  if (!folders.empty()) setenv(name, Cat(folders, kSystemFolders).c_str(), /*overwrite=*/1);
 }
 
 absl::Status AddPackage(const Api& api, const PackageFolder& package) {
@@ -28,7 +40,11 @@ absl::Status AddPackage(const Api& api, const PackageFolder& package) {
     const std::string name = file.path().filename();
     if (name == package.entry || name.find(".so") == std::string::npos) continue;
     const fs::path copy = fs::temp_directory_path(error) / name;
-    if (fs::exists(copy, error)) return Invalid("another package also has a ", Quoted(name));
+    if (fs::exists(copy, error)) {
+      // The SDK's makefiles put the same C++ and OpenCL libraries in each package.
+      if (HaveSameBytes(copy, file.path())) continue;
+      return Invalid("another package has a different ", Quoted(name));
+    }
     // Not copy_file(), which sets the mode: the sandbox does not allow that.
     if (!(std::ofstream(copy) << std::ifstream(file.path()).rdbuf() << std::flush)) {
       return absl::InternalError(Cat("cannot copy ", Quoted(name), " to the scratch folder"));

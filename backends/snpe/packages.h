@@ -6,7 +6,8 @@
 
 namespace nnmux::snpe {
 
-// Lets the DSP's loader find the packages' libraries. It changes the environment, and so comes
+// Lets the DSP's loader find the packages' libraries, and still the system's. It changes the
+// environment, and so comes
 // before the library is opened.
 void ExposePackages(std::span<const PackageFolder> packages);
 

@@ -48,9 +48,14 @@ bool PortBuffers::Map(std::shared_ptr<const Buffer> buffer, const std::byte* dat
   if (!made.ok()) return false;
   mapping.user_buffer = *std::move(made);
   if (RegisterAll().ok()) return true;
-  mapping.user_buffer.reset();
-  RegisterOrForget();
+  Unmap(data);
   return false;
+}
+
+void PortBuffers::Unmap(const std::byte* data) {
+  Deregister();
+  Find(data)->user_buffer.reset();
+  RegisterOrForget();
 }
 
 absl::Status PortBuffers::Bind(const std::byte* data, bool mapped) {

@@ -25,6 +25,9 @@ class PortBuffers {
   bool CanMap(const Buffer* buffer, const std::byte* data) const;
   // Registers it unless that has been done. False if SNPE has refused it, or there are too many.
   bool Map(std::shared_ptr<const Buffer> buffer, const std::byte* data, int64_t now);
+  // Undoes Map(), which then refuses `data` until it is dropped. SNPE knows registered memory by
+  // its address, and so would not copy it even for a plain user buffer.
+  void Unmap(const std::byte* data);
   // Puts a user buffer for `data` in the map. If `mapped`, Map() has returned true for it.
   absl::Status Bind(const std::byte* data, bool mapped);
   // Lets go of the dma-bufs that have not been used since `time`.
@@ -38,7 +41,7 @@ class PortBuffers {
     std::shared_ptr<const Buffer> buffer;
     const std::byte* data;
     int64_t last_used;
-    Handle user_buffer;  // Null if SNPE has refused it.
+    Handle user_buffer;  // Null if it is to be copied.
   };
 
   Mapping* Find(const std::byte* data);

@@ -80,9 +80,11 @@ void Runner::ChoosePlaces(const Request& request) {
   for (size_t index = inputs; index < places_.size(); ++index) {
     if (places_[index].mapped != nullptr) continue;
     const std::shared_ptr<const Buffer> written = request.BufferAt(places_[index].data);
-    for (Place& place : places_) {
+    for (size_t other = 0; other < places_.size(); ++other) {
+      Place& place = places_[other];
       if (written != nullptr && place.mapped != nullptr &&
           place.mapped->identity() == written->identity()) {
+        ports_[other].Unmap(place.data);
         place.mapped.reset();
       }
     }
@@ -119,8 +121,8 @@ absl::Status Runner::FinishOutputs(Request& request) const {
   for (size_t index = 0; index < network_.outputs.size(); ++index) {
     const PortBuffers& port = ports_[network_.inputs.size() + index];
     const TensorFacts& output = port.facts();
-    // SNPE cuts a result short without an error.
-    if (const size_t size = api_.IUserBuffer_GetOutputSize(port.bound()); size > output.bytes()) {
+    // SNPE reports no error for a result that it cuts short, or that leaves old bytes behind it.
+    if (const size_t size = api_.IUserBuffer_GetOutputSize(port.bound()); size != output.bytes()) {
       return Unsupported("output ", Quoted(output.name), " has ", size, " bytes, expected the ",
                          output.bytes(), " of its shape ", ToString(output.shape));
     }

@@ -45,15 +45,17 @@ absl::Status Set(const std::string& name, const std::string& text, ModelSettings
     if (absl::SimpleAtoi(text, &settings.timeout_ms)) return absl::OkStatus();
     return Invalid("setting timeout_ms is ", Quoted(text), ", expected a whole number");
   }
-  if (name == "outputs") {
-    settings.outputs = absl::StrSplit(text, '\n', absl::SkipEmpty());
+  if (name == "inputs" || name == "outputs") {
+    (name == "inputs" ? settings.inputs : settings.outputs) =
+        absl::StrSplit(text, '\n', absl::SkipEmpty());
     return absl::OkStatus();
   }
   if (name != "runtimes") {
-    return Invalid("unknown setting ", Quoted(name),
-                   ", expected runtimes, profile, resizable, input_encoding, output_encoding, "
-                   "outputs, init_cache, map_dma_bufs or timeout_ms, or for the whole backend "
-                   "library, unsigned_pd or platform_options");
+    return Invalid(
+        "unknown setting ", Quoted(name),
+        ", expected runtimes, profile, resizable, input_encoding, output_encoding, "
+        "inputs, outputs, init_cache, map_dma_bufs or timeout_ms, or for the whole backend "
+        "library, unsigned_pd or platform_options");
   }
   std::vector<Processor>& order = settings.runtimes;
   order.clear();

@@ -26,6 +26,7 @@ struct ModelSettings {
   bool init_cache = true;
   bool map_dma_bufs = true;
   uint32_t timeout_ms = 0;
+  std::vector<std::string> inputs;
   std::vector<std::string> outputs;
 };
 

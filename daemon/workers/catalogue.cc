@@ -45,8 +45,10 @@ bool Exists(const std::string& pattern) {
   return exists;
 }
 
-absl::Status AddManifest(const fs::path& path, BackendConfig& config) {
-  NNMUX_ASSIGN_OR_RETURN(const TomlTable manifest, TomlTable::Load(path));
+absl::Status AddManifest(ModuleSpec& spec) {
+  NNMUX_ASSIGN_OR_RETURN(const TomlTable manifest,
+                         TomlTable::Load(fs::path(spec.library).replace_extension(".toml")));
+  BackendConfig& config = spec.config;
   const auto list = [&](std::string_view key) {
     std::vector<std::string> items;
     manifest.Strings(key, items);
@@ -66,6 +68,7 @@ absl::Status AddManifest(const fs::path& path, BackendConfig& config) {
   const std::vector<std::string> needs = list("needs");
   std::string hint;
   manifest.String("hint", hint);
+  manifest.Bool("loads_from_scratch", spec.loads_from_scratch);
   NNMUX_RETURN_IF_ERROR(manifest.Finish());
   if (is_placed || needs.empty() || AnyExists(needs)) return absl::OkStatus();
   return absl::NotFoundError(
@@ -103,8 +106,7 @@ absl::StatusOr<ModuleSpec> FindModule(const WorkersConfig& config, const std::st
   if (const auto own = config.backends.find(name); own != config.backends.end())
     spec.config = own->second;
   if (!spec.config.enabled) return unavailable("backends.", name, ".enabled is false");
-  const absl::Status status =
-      AddManifest(fs::path(spec.library).replace_extension(".toml"), spec.config);
+  const absl::Status status = AddManifest(spec);
   if (!status.ok()) return unavailable(status.message());
   // A module's own files are in a folder of its name, beside it.
   spec.config.paths.push_back(fs::path(spec.library).replace_extension());

@@ -17,6 +17,8 @@ struct ModuleSpec {
   SandboxKind sandbox = SandboxKind::kAuto;
   std::string cache_folder;
   uint64_t cache_size = 0;
+  // For libraries that a vendor's runtime opens by name alone, and that arrive after the start.
+  bool loads_from_scratch = false;
 };
 
 // Whether any of the patterns matches a file.

@@ -28,14 +28,16 @@ constexpr std::string_view kScratchPrefix = "nnmux-scratch-";
 constexpr int kFolderFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
 
 // Nothing of the daemon's is passed on.
-std::vector<std::string> EnvironmentOf(const BackendConfig& config, const std::string& scratch) {
+std::vector<std::string> EnvironmentOf(const ModuleSpec& spec, const std::string& scratch) {
+  const BackendConfig& config = spec.config;
   std::map<std::string, std::string> variables = config.environment;
   variables.insert({{"PATH", "/usr/bin:/bin"}, {"HOME", scratch}, {"TMPDIR", scratch}});
   if (!config.library_path.empty())
     variables["LD_LIBRARY_PATH"] = absl::StrJoin(config.library_path, ":");
-  // For libraries that a vendor's runtime opens by name alone, and that arrive after the start.
-  std::string& libraries = variables["LD_LIBRARY_PATH"];
-  libraries += Cat(libraries.empty() ? "" : ":", scratch);
+  if (spec.loads_from_scratch) {
+    std::string& libraries = variables["LD_LIBRARY_PATH"];
+    libraries += Cat(libraries.empty() ? "" : ":", scratch);
+  }
   std::vector<std::string> lines;
   lines.reserve(variables.size());
   for (const auto& [name, value] : variables) lines.push_back(Cat(name, "=", value));
@@ -123,9 +125,8 @@ absl::StatusOr<std::unique_ptr<ChildProcess>> ChildProcess::Spawn(const ModuleSp
   const UniqueFd output(ends[1]);
   fcntl(ends[0], F_SETFL, O_NONBLOCK);
   // The name is for those who read `ps`.
-  NNMUX_ASSIGN_OR_RETURN(
-      child->pid_, Execute({spec.program, spec.name}, EnvironmentOf(spec.config, scratch), control,
-                           output.get()));
+  NNMUX_ASSIGN_OR_RETURN(child->pid_, Execute({spec.program, spec.name},
+                                              EnvironmentOf(spec, scratch), control, output.get()));
   return child;
 }
 

@@ -174,6 +174,51 @@ def test_the_dsp_prepares_each_shape_once_across_restarts(tmp_path: Path) -> Non
     assert prepared == [["[1,1,3]", "[4,1,3]"], [], ["[1,1,3]", "[1,1,3]", "[4,1,3]"]]
 
 
+def test_a_cache_that_snpe_makes_again_is_saved_again(board, tmp_path):
+    daemon, simulation = board
+    path = dlc(tmp_path)
+    assert_negates(daemon, path)
+    before = len(simulation.events("prepare"))
+    with simulation.fault("firmware", "fail 2"):
+        for _ in range(2):
+            simulation.assert_released()
+            assert_negates(daemon, path)
+    assert len(simulation.events("prepare")) - before == 1
+
+
+def test_a_file_serves_beside_an_onnx_one_only_with_its_order_and_layout(tmp_path):
+    def negate(shape):
+        return f"g (float[{shape}] x) => (float[{shape}] y) {{ y = Neg(x) }}"
+
+    def two(inputs, outputs):
+        ports = [", ".join(f"float[2] {name}" for name in side) for side in (inputs, outputs)]
+        return f"g ({ports[0]}) => ({ports[1]}) {{ a = Sub(x, y) b = Add(x, y) }}"
+
+    cases = {  # The .dlc, the .onnx, and the complaint.
+        "same": (negate("1, 3, 4, 5"), negate("N, 3, H, W"), None),
+        "nhwc": (negate("1, 4, 5, 3"), negate("N, 3, H, W"), "'x' has its channels on another"),
+        "inputs": (two("yx", "ab"), two("xy", "ab"), "'y' is its input 0, but input 1"),
+        "outputs": (two("xy", "ba"), two("xy", "ab"), "'b' is its output 0, but output 1"),
+        "ordered": (two("yx", "ba"), two("xy", "ab"), None),
+        "mistyped": (two("xy", "ab"), two("xy", "ab"), "setting inputs has 'z'"),
+    }
+    for name, (vendors, portable, _) in cases.items():
+        dlc(tmp_path, vendors, name)
+        write_model(tmp_path / f"{name}.onnx", portable)
+    ordered = "inputs = ['x', 'y']\noutputs = ['a', 'b']"
+    with named(tmp_path, ordered=ordered, mistyped="inputs = ['z']") as (daemon, _):
+        for name, (_, _, complaint) in cases.items():
+            with libnnmux.load(daemon.address, name) as model:
+                if name not in ("same", "nhwc"):
+                    x = np.array([3, 5], np.float32)
+                    np.testing.assert_array_equal(model.infer({"x": x, "y": 2 * x}), [-x, 3 * x])
+            shown = json.loads(succeeded(daemon.nnmux("model", "show", name, "--json")))
+            assert shown["file"] == f"{name}.{'onnx' if complaint else 'dlc'}"
+            assert complaint in shown["error"] if complaint else shown["error"] is None
+        with pytest.raises(libnnmux.Error, match="channels on another"):
+            libnnmux.load(daemon.address, "nhwc", device="snpe").__enter__()
+
+
 def test_a_cache_that_cannot_be_saved_or_used_costs_only_time(board: Board, tmp_path: Path) -> None:
     daemon, simulation = board
     path = dlc(tmp_path)
@@ -197,6 +242,8 @@ def test_a_cache_that_cannot_be_saved_or_used_costs_only_time(board: Board, tmp_
         ("Snpe_Util_CreateUserBuffer", 241, "Snpe_Util_CreateUserBuffer failed"),
         ("Snpe_SNPE_ExecuteUserBuffers", 908, "the DSP does not answer"),
         ("Snpe_IUserBuffer_GetOutputSize", 4, "has 16 bytes, expected the 12"),
+        ("Snpe_IUserBuffer_GetOutputSize", -4, "has 8 bytes, expected the 12"),
+        ("Snpe_SNPEBuilder_Build", 1400, "the AIP runtime does not support"),
     ],
 )
 def test_errors_are_translated_and_nothing_leaks(
@@ -238,7 +285,15 @@ def test_stored_packages_reach_the_runtime(tmp_path: Path) -> None:
         succeeded(daemon.nnmux("op", "add", package, "--for", "snpe"))
         assert_negates(daemon, path)
         added = last(simulation, "package")
-        assert str(Path(added["path"]).parent) in added["dsp_path"].split(";")
+        assert {str(Path(added["path"]).parent), "/dsp"} <= set(added["dsp_path"].split(";"))
+        # The same libraries may come with a second package, but not others of their names.
+        succeeded(daemon.nnmux("op", "add", package, "--for", "snpe", "--name", "same"))
+        with (package / "libUdoChannelsImplCpu.so").open("ab") as file:
+            file.write(b"changed")
+        succeeded(daemon.nnmux("op", "add", package, "--for", "snpe", "--name", "variant"))
+        result = daemon.nnmux("explain", dlc(tmp_path, udo="Absent"))
+        assert_failed(result, 1, "has a different 'libUdoChannelsImplCpu.so'")
+        assert "'same'" not in result.stderr
 
 
 def test_an_old_version_runs_with_less(tmp_path: Path) -> None:

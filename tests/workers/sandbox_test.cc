@@ -112,6 +112,7 @@ TEST_P(SandboxTest, ItHasAScratchFolderAndAnEnvironmentOfItsOwn) {
   EXPECT_EQ(Ask("getenv DAEMONS"), "unset");
   EXPECT_EQ(Ask("getenv GIVEN"), "yes");
   const std::string scratch = Ask("getenv TMPDIR");
+  EXPECT_EQ(Ask("getenv LD_LIBRARY_PATH").find(scratch), std::string::npos);
   EXPECT_TRUE(Can("write", scratch + "/file"));
   EXPECT_FALSE(Do(Cat("read ", scratch, "/file"), "bob").ok());
   // As a driver runs a linker. The program is in the same sandbox.
