@@ -18,7 +18,7 @@ namespace nnmux::oip {
 struct Call {
   const Requester& requester;
   std::function<bool()> has_gone;  // Whether nobody is left to want the answer.
-  Charge& charge;                  // For the answer's memory. It lasts until that has been sent.
+  Charge& charge;                  // For the memory that making the answer takes.
   std::chrono::system_clock::time_point deadline = std::chrono::system_clock::time_point::max();
 };
 
