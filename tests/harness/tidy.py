@@ -32,7 +32,9 @@ def files_read(build: Path) -> dict[Path, set[Path]]:
         names = [line.strip() for line in record.splitlines() if line.startswith(" ")]
         paths = [Path(os.path.normpath(build / name)) for name in names]
         if paths:
-            found[paths[0]] = {path for path in paths if path.is_relative_to(ROOT)} | {SETTINGS}
+            # The record of a target that has not been rebuilt can name a header that has gone.
+            own = {path for path in paths if path.is_relative_to(ROOT) and path.exists()}
+            found[paths[0]] = own | {SETTINGS}
     return found
 
 
