@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "daemon/oip/elements.h"
-#include "daemon/oip/types.h"
 #include "proto/protocol.h"
 
 namespace nnmux::oip {
@@ -45,9 +44,6 @@ void FindBest(ElementType type, std::string_view row, size_t count, std::vector<
 
 absl::Status Classify(const Scores& scores, size_t count, std::span<const std::string> labels,
                       Charge& charge, std::string& strings) {
-  if (!IsPlainNumber(scores.type)) {
-    return Invalid("its datatype is ", DatatypeOf(scores.type), ", which cannot be classified");
-  }
   if (count == 0) return absl::OkStatus();
   NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBufferBytes, count * sizeof(Candidate)));
   std::vector<Candidate> best;

@@ -11,7 +11,7 @@
 namespace nnmux::oip {
 
 struct Scores {
-  ElementType type;
+  ElementType type;  // One that IsPlainNumber().
   std::string_view data;
   int64_t rows;  // Each is classified apart.
 };

@@ -4,6 +4,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "daemon/core/inline_call.h"
 #include "daemon/oip/classification.h"
+#include "daemon/oip/elements.h"
 #include "daemon/oip/input_tensors.h"
 #include "daemon/oip/parameters.h"
 #include "daemon/oip/protocol.h"
@@ -121,6 +122,10 @@ absl::StatusOr<std::vector<Wanted>> WantedOutputs(std::span<const Port> ports,
       return Protocol::NoSharedMemory();
     }
     NNMUX_ASSIGN_OR_RETURN(const uint64_t classes, Count(output.parameters(), "classification"));
+    if (classes > 0 && !IsPlainNumber(ports[index].type)) {
+      return Invalid(PortLabel("output", ports[index]), " is ", DatatypeOf(ports[index].type),
+                     ", which cannot be classified");
+    }
     wanted.push_back({index, classes});
   }
   return wanted;

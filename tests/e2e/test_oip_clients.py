@@ -192,6 +192,8 @@ def test_classification(client):
     wanted = [client.module.InferRequestedOutput("y", class_count=9)]
     result = client.infer("FP32", {"x": np.array([np.nan, -1, 2], np.float32)}, outputs=wanted)
     assert result.as_numpy("y").tolist() == [b"2.000000:2", b"-1.000000:1", b"nan:0"]
+    with refused("cannot be classified"):
+        client.infer("BOOL", {"x": np.array([True])}, outputs=wanted)
 
 
 def test_sequences_keep_their_own_state(client):

@@ -150,10 +150,15 @@ def test_oversized_requests_are_cut_off(server, connection):
     ):
         status, answer = ask(connection, INFER, body, headers)
         assert status == 413 and "remote.message_size" in answer["error"]
-    for headers in (b"a: b\r\n" * 20_000, b"Range: bytes=" + b"1-2," * 2000 + b"x\r\n"):
-        assert exchange(server, b"GET /v2 HTTP/1.1\r\n" + headers + b"\r\n").startswith(
-            b"HTTP/1.1 4"
-        )
+    endless = b"GET /v2 HTTP/1.1\r\n" + b"a: b\r\n" * 20_000
+    assert exchange(server, endless).startswith(b"HTTP/1.1 400")
+
+
+def test_a_probe_gets_one_answer_and_its_range_is_not_read(server):
+    for header in (b"Range: bytes=" + b"1" * 8100 + b"-", b"rANGE:no range"):
+        probe = b"GET /v2/health/live HTTP/1.1\r\n" + header + b"\r\n\r\n"
+        answer = exchange(server, probe * 2)
+        assert answer.startswith(b"HTTP/1.1 200") and answer.count(b'{"live":true}') == 1
 
 
 def test_a_body_is_never_taken_for_a_request(server):
@@ -161,6 +166,7 @@ def test_a_body_is_never_taken_for_a_request(server):
     length = b"Content-Length: %d\r\n" % len(inner)
     for head in (
         b"GET /v2 HTTP/1.1\r\n" + length,
+        b"GET /v2 HTTP/1.1\r\nContent-Length: %30\r\n",
         b"POST /v2/repository/index HTTP/1.1\r\nContent-Length: 0\r\n" + length,
         b"POST /v2/repository/index HTTP/1.1\r\nTransfer-Encoding: chunked\r\n" + length,
     ):

@@ -24,11 +24,32 @@ constexpr size_t kBufferBytes = size_t{16} << 10;
 // For a client that is still sending a refused body to get to its answer.
 constexpr auto kFarewell = 2s;
 
+// Keeps two things in a request's headers from the library. It matches a Range against a pattern,
+// which takes a stack frame for each byte, and it decodes "%31" in values, as no proxy would.
+class HeaderFilter {
+ public:
+  char Pass(char letter) {
+    const bool names_range = letter == ':' && absl::EqualsIgnoreCase(start_, "range");
+    if (start_.size() <= std::string_view("range").size()) start_ += letter;
+    if (letter == '\n') {
+      start_.clear();
+      is_header_ = true;
+    }
+    return is_header_ && (names_range || letter == '%') ? '?' : letter;
+  }
+
+ private:
+  bool is_header_ = false;  // The first line is not.
+  std::string start_;       // Of this line.
+};
+
 // The library's own time-outs start anew with each byte, and it does not limit a request's headers.
 class BoundedStream final : public httplib::Stream {
  public:
   explicit BoundedStream(TimedSocket& socket) : socket_(socket) {}
 
+  void BeginHeaders() { filter_.emplace(); }
+  void EndHeaders() { filter_.reset(); }
   void RenewAllowance() { allowance_ = kLongestPreamble; }
   // Waits until there is something to read.
   bool Fill() {
@@ -50,6 +71,7 @@ class BoundedStream final : public httplib::Stream {
     const size_t count = unread_.copy(data, std::min(size, allowance_));
     unread_.remove_prefix(count);
     allowance_ -= count;
+    for (size_t at = 0; filter_ && at < count; ++at) data[at] = filter_->Pass(data[at]);
     return static_cast<ssize_t>(count);
   }
   ssize_t write(const char* data, size_t size) override {
@@ -70,6 +92,7 @@ class BoundedStream final : public httplib::Stream {
   std::array<char, kBufferBytes> received_;
   std::string_view unread_;
   size_t allowance_ = 0;
+  std::optional<HeaderFilter> filter_;
   std::string unsent_;
   bool has_failed_ = false;
 };
@@ -139,6 +162,7 @@ class Connection final : private httplib::Server {
   bool ServeOne() {
     socket_.AllowTime(limits_.request_timeout);
     stream_.RenewAllowance();
+    stream_.BeginHeaders();
     is_reusable_ = false;
     const absl::Cleanup leave = [this] {
       memory_.reset();
@@ -151,10 +175,10 @@ class Connection final : private httplib::Server {
   }
 
   void Simplify(httplib::Request& request) {
+    stream_.EndHeaders();
     path_ = std::exchange(request.path, "/");
     body_size_ = BodySizeOf(request);
     // These would let a short request cost much memory or time, or have it taken for a form.
-    request.ranges.clear();
     request.headers.erase("Accept-Encoding");
     request.headers.erase("Content-Type");
   }
@@ -167,6 +191,7 @@ class Connection final : private httplib::Server {
     // The library takes a broken chunk for the last. And a client that connects again is sent to a
     // daemon that is not stopping.
     is_reusable_ = is_reusable_ && body_size_->has_value() && protocol_.access().is_ready();
+    if (requester_.peer.tenant == nullptr) is_reusable_ = false;  // A stranger keeps no thread.
     if (!is_reusable_) response.set_header("Connection", "close");
     if (reply.status == 401) response.set_header("WWW-Authenticate", "Bearer");
     const std::optional<size_t> json_size = reply.body.json_size;
