@@ -1,10 +1,12 @@
 #include "daemon/process.h"
 
 #include <malloc.h>
+#include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "absl/synchronization/mutex.h"
@@ -59,6 +61,19 @@ void StayBelow(int realtime_priority) {
   sched_setscheduler(0, SCHED_OTHER, &parameters);
 }
 
+// Threads get as much as `ulimit -s` says, but only 2 MiB if that is unlimited. Parsers recurse on
+// clients' input: the HTTP library takes 5 MiB for the longest Range header.
+void GiveThreadsTheUsualStack() {
+  constexpr size_t kUsualStack = size_t{8} << 20;
+  pthread_attr_t attributes;
+  if (pthread_getattr_default_np(&attributes) != 0) return;
+  size_t size = 0;
+  pthread_attr_getstacksize(&attributes, &size);
+  pthread_attr_setstacksize(&attributes, std::max(size, kUsualStack));
+  pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
+}
+
 }  // namespace
 
 void SetUpProcess(const CpuConfig& config) {
@@ -68,6 +83,7 @@ void SetUpProcess(const CpuConfig& config) {
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   RaiseToHardLimit(RLIMIT_NOFILE);  // Every buffer is an fd.
   RaiseToHardLimit(RLIMIT_RTPRIO);
+  GiveThreadsTheUsualStack();
   StayBelow(config.realtime_priority);
   if (const absl::Status status = config.lock_memory ? LockMemory() : absl::OkStatus();
       !status.ok()) {

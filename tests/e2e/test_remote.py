@@ -7,7 +7,8 @@ import ssl
 import struct
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 import grpc
@@ -279,6 +280,16 @@ def test_oversized_requests_are_cut_off(site: Site) -> None:
                     time.sleep(0.005)  # For the window to open.
                     connection.sendall(frame(0, 0, 1, bytes(1 << 14)))
             await_hang_up(connection)
+
+
+def test_a_long_header_is_survived_under_a_low_stack_limit(site: Site) -> None:
+    flags = ["--http-listen", "127.0.0.1:0", "--allow-anonymous"]
+    with (
+        remote_daemon(site.folder, *flags, prefix=["prlimit", f"--stack={2 << 20}"]) as daemon,
+        closing(HTTPConnection(daemon.address_of("REST"), timeout=30)) as connection,
+    ):
+        connection.request("GET", "/v2/health/live", headers={"Range": f"bytes={'1' * 8100}-"})
+        assert connection.getresponse().status < 500
 
 
 def test_a_stranger_s_question_about_health_is_not_read(site: Site) -> None:
