@@ -35,7 +35,7 @@ tenants.cluster.token_file = "token"
 [remote]
 certificate = "proxy.crt"
 key = "proxy.crt.key"
-drain_delay = "2s"
+drain_delay = "3s"
 """
 EACH_CALL, EACH_CONNECTION = "localhost:8001", "localhost:8002"
 
