@@ -11,6 +11,8 @@ namespace {
 // Enough for any vector load, and for a device that maps the buffer.
 constexpr size_t kTensorAlignment = 256;
 
+size_t RoomFor(size_t bytes) { return (bytes / kTensorAlignment + 1) * kTensorAlignment; }
+
 class PipelineExecutable final : public Executable {
  public:
   PipelineExecutable(Pipeline pipeline, OffloadPlanning offload)
@@ -93,9 +95,14 @@ absl::StatusOr<std::shared_ptr<const Plan>> PipelineExecutable::Specialize(
       if (!slot.shape || slot.output) continue;
       slot.offset = layout->shared_bytes;
       slot.bytes = ByteSize(pipeline_->types[part.outputs[index]], *slot.shape);
-      layout->shared_bytes += (slot.bytes / kTensorAlignment + 1) * kTensorAlignment;
+      layout->shared_bytes += RoomFor(slot.bytes);
     }
     layout->plans.push_back(std::move(plan));
+  }
+  for (size_t index = pipeline_->input_count; index < slots.size(); ++index) {
+    PipelineLayout::Slot& slot = slots[index];
+    if (slot.shape && !slot.output)
+      slot.reversed_offset = layout->shared_bytes - slot.offset - RoomFor(slot.bytes);
   }
   return std::make_shared<PipelinePlan>(std::move(layout));
 }

@@ -26,6 +26,10 @@ struct Pipeline {
   // Distinct tensors, each made by a part and read by none, so that nothing that a later part needs
   // passes through a client's memory.
   std::vector<size_t> outputs;
+  // Every other run lays the tensors between parts out in reverse. Where parts take turns on two
+  // cores, each core then writes to memory that it read in the run before, and has in its cache.
+  // Otherwise it must first take each line from the other, which costs three times the reading.
+  bool alternates_layout = false;
 };
 
 // Tensors between parts lie in buffers that Request::BufferAt() gives out, and that each execution

@@ -77,6 +77,7 @@ class PipelineRun final : public Execution, private Request {
 
   Request* whole_ = nullptr;
   size_t current_ = 0;
+  bool is_reversed_ = false;
   size_t part_bytes_ = 0;
   size_t first_report_ = 0;
   absl::Status growth_failure_;
@@ -114,6 +115,7 @@ void PipelineRun::Start(Request& whole) {
   priority = whole.priority;
   profile = whole.profile;
   current_ = 0;
+  is_reversed_ = pipeline().alternates_layout && !is_reversed_;
   if (absl::Status status = AllocateShared(); !status.ok()) return Finish(std::move(status));
   for (size_t index = 0; index < pipeline().input_count; ++index) {
     places_[index].data = whole.inputs[index];
@@ -174,7 +176,7 @@ void PipelineRun::PlaceOutput(size_t tensor, Output& output) const {
   } else if (!slot.shape && places_[tensor].grown != nullptr) {
     room = places_[tensor].grown->bytes();
   } else {
-    room = shared_->bytes().subspan(slot.offset, slot.bytes);
+    room = shared_->bytes().subspan(is_reversed_ ? slot.reversed_offset : slot.offset, slot.bytes);
   }
   output.data = room.data();
   output.capacity = room.size();

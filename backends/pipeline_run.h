@@ -15,6 +15,7 @@ struct PipelineLayout {
     std::optional<size_t> output;  // Its position among the pipeline's outputs.
     // Where a tensor between parts lies in the shared buffer, if its shape is known.
     size_t offset = 0;
+    size_t reversed_offset = 0;
     size_t bytes = 0;
   };
 

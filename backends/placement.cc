@@ -7,6 +7,7 @@
 #include "absl/strings/strip.h"
 #include "backends/pipeline.h"
 #include "graph/partition.h"
+#include "graph/plugin_node.h"
 
 namespace nnmux {
 namespace {
@@ -112,6 +113,8 @@ class Placer {
     }
     NNMUX_ASSIGN_OR_RETURN(CutGraph cut, Cut(graph_, partitions));
     Pipeline pipeline{std::move(cut.types), graph_.inputs().size(), {}, std::move(cut.outputs)};
+    // Plugins compute on a core of their own. Other devices may prefer addresses that last.
+    pipeline.alternates_layout = std::ranges::count(nodes_, kPluginNode, &Node::op) > 0;
     for (size_t index = 0; index < partitions.size(); ++index) {
       CutGraph::Part& part = cut.parts[index];
       NNMUX_ASSIGN_OR_RETURN(auto executable, compile(partitions[index], std::move(part.graph)));
