@@ -110,11 +110,11 @@ absl::Status Print(const std::string& answer, const Arguments& arguments) {
 }
 
 // Whoever ran sudo may install their own files.
-absl::Status CheckTrusted(const fs::path& path) {
+absl::StatusOr<UniqueFd> OpenIfTrusted(const fs::path& path) {
   const char* const text = secure_getenv("SUDO_UID");
   uid_t caller = 0;
   if (text == nullptr || !absl::SimpleAtoi(text, &caller)) caller = 0;
-  return CheckOthersCannotWrite(path, caller);
+  return OpenTrusted(path, caller);
 }
 
 // "a/b/" and "a/b/." are both "a/b".
@@ -131,7 +131,7 @@ std::string NameOf(const fs::path& path) {
 absl::StatusOr<std::set<fs::path>> FilesToUpload(const std::vector<std::string>& paths) {
   std::set<fs::path> files;
   for (const std::string& stated : paths) {
-    NNMUX_RETURN_IF_ERROR(CheckTrusted(stated));
+    NNMUX_RETURN_IF_ERROR(OpenIfTrusted(stated).status());
     if (!fs::is_directory(stated)) {
       files.insert(Normal(stated));
       continue;
@@ -153,14 +153,17 @@ absl::Status Add(const Arguments& arguments) {
   std::vector<std::pair<std::string, std::string>> contents;
   uintmax_t bytes = 0;
   for (const fs::path& path : paths) {
-    NNMUX_RETURN_IF_ERROR(CheckTrusted(path));
-    if (!fs::is_regular_file(path)) return Invalid(Quoted(path.string()), " is not a regular file");
-    if (bytes += fs::file_size(path); bytes > kMostUploadBytes) {
+    NNMUX_ASSIGN_OR_RETURN(const UniqueFd fd, OpenIfTrusted(path));
+    const std::string checked = Cat("/proc/self/fd/", fd.get());
+    if (!fs::is_regular_file(checked))
+      return Invalid(Quoted(path.string()), " is not a regular file");
+    if (bytes += fs::file_size(checked); bytes > kMostUploadBytes) {
       return OverLimit("the files have more than ", Bytes(kMostUploadBytes),
                        "; copy them into the daemon's folder, and reload it");
     }
-    NNMUX_ASSIGN_OR_RETURN(std::string content, ReadFile(path));
-    contents.emplace_back(path.filename(), std::move(content));
+    absl::StatusOr<std::string> content = ReadFile(checked);
+    NNMUX_RETURN_IF_ERROR(WithContext(content.status(), Quoted(path.string())));
+    contents.emplace_back(path.filename(), *std::move(content));
   }
   std::vector<nnmux_plugin_file> files;
   files.reserve(contents.size());

@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "daemon/config/remote_table.h"
 #include "daemon/config/tenant_tables.h"
 #include "daemon/config/units.h"
@@ -57,8 +58,19 @@ ModelsConfig ReadModels(const TomlTable& table, const Flags& flags) {
   return models;
 }
 
+// That of the unit's StateDirectory=nnmux/ops. Any other is that of a service that has started a
+// daemon of its own, and the libraries in it are no plugins.
+std::string DefaultOpsFolder() {
+  const char* const folders = std::getenv("STATE_DIRECTORY");
+  for (std::string folder :
+       std::vector<std::string>(absl::StrSplit(folders != nullptr ? folders : "", ':'))) {
+    if (folder.ends_with("/nnmux/ops")) return folder;
+  }
+  return "";
+}
+
 OpsConfig ReadOps(const TomlTable& table, const Flags& flags) {
-  OpsConfig ops;
+  OpsConfig ops{.folder = DefaultOpsFolder()};
   table.Path("folder", ops.folder);
   std::error_code ignored;
   if (flags.ops) {

@@ -56,6 +56,7 @@ absl::StatusOr<PluginSettings> PluginSettings::Parse(std::string_view text,
   NNMUX_ASSIGN_OR_RETURN(const TomlTable file, TomlTable::Parse(text, label));
   PluginSettings settings;
   file.Bool("override", settings.overrides);
+  file.Bool("raw_options", settings.raw_options);
   file.Text("for", R"("rknn" or "snpe")", [&](const std::string& runtime) {
     settings.runtime = runtime;
     return runtime == "rknn" || runtime == "snpe";
@@ -143,6 +144,7 @@ absl::Status CheckPluginName(std::string_view name) {
   const auto is_plain = [](char c) {
     return absl::ascii_isalnum(c) || std::string_view("_-+.").find(c) != std::string_view::npos;
   };
+  if (name == kNoPlugin) return Invalid("the name ", Quoted(name), " is the file system's");
   if (!name.empty() && name.size() <= kLongestName && name[0] != '.' && !name.ends_with(".so") &&
       !name.ends_with(".toml") && std::ranges::all_of(name, is_plain)) {
     return absl::OkStatus();

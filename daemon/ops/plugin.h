@@ -15,6 +15,8 @@ namespace nnmux {
 
 // The module that runs plugins.
 inline constexpr char kOpsBackend[] = "ops";
+// What a folder of plugins has if it is a file system's root.
+inline constexpr std::string_view kNoPlugin = "lost+found";
 
 using PluginFiles = std::map<std::string, SealedFile>;
 using PluginFacts = absl::StatusOr<std::vector<PluginOperator>>;
@@ -25,6 +27,7 @@ struct PluginSettings {
   static absl::StatusOr<PluginSettings> Parse(std::string_view text, const std::string& label);
 
   bool overrides = false;
+  bool raw_options = false;
   std::string runtime;  // The vendor's that it is stored for; empty if nnmux runs it.
   std::string entry;
   std::string domain;                         // For operators that name none.

@@ -88,7 +88,7 @@ absl::StatusOr<std::vector<Plugin>> PluginFolder::Read() const {
   NNMUX_RETURN_IF_ERROR(WithContext(paths.status(), "the plugins' folder"));
   std::map<std::string, fs::path> found;
   for (const fs::path& path : *paths) {
-    if (IsFolder(path) && path.filename() != "lost+found") {
+    if (IsFolder(path) && path.filename() != kNoPlugin) {
       found[path.filename()] = path;
     } else if (path.extension() == ".so") {
       found[path.stem()] = path;

@@ -21,7 +21,7 @@ from tests.e2e.plugins import (
     save_model,
 )
 from tests.e2e.support import assert_failed, succeeded
-from tests.harness.daemon import Daemon, run_program
+from tests.harness.daemon import Daemon, private_daemon, run_program
 from tests.harness.libnnmux import Error, load
 from tests.harness.paths import BIN
 
@@ -281,3 +281,43 @@ def test_a_tenant_has_only_its_share_of_the_workers(tmp_path: Path) -> None:
         registry.add("version2", "mark")
         with pytest.raises(Error, match=r"its share of workers\.most"):
             registry.run(MARKED)
+
+
+def test_every_link_on_the_way_to_a_plugin_is_checked(tmp_path: Path) -> None:
+    library = copy_plugin("version1", tmp_path / "safe" / "a.so")
+    for folder in ("ops", "open"):
+        (tmp_path / folder).mkdir(0o755)
+    (tmp_path / "open").chmod(0o777)
+    (tmp_path / "open" / "a.so").symlink_to(library)
+    (tmp_path / "ops" / "detour.so").symlink_to("../open/a.so")
+    (tmp_path / "ops" / "direct.so").symlink_to("../safe/a.so")
+    (tmp_path / "ops" / "loop.so").symlink_to("loop.so")
+    with registry_in(tmp_path) as registry:
+        assert registry.states() == {"detour": "failed", "direct": "ready", "loop": "failed"}
+        assert "other users can write" in registry.op("show", "detour")["errors"][0]
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a link away")
+def test_another_users_link_is_refused(tmp_path: Path) -> None:
+    library = copy_plugin("version1", tmp_path / "safe" / "a.so")
+    (tmp_path / "ops").mkdir(0o755)
+    link = tmp_path / "ops" / "mark.so"
+    link.symlink_to(library)
+    os.lchown(link, 4242, 4242)
+    with registry_in(tmp_path) as registry:
+        assert "another user (uid 4242)" in registry.op("show", "mark")["errors"][0]
+        assert_failed(registry.daemon.nnmux("op", "add", link), 1, "another user")
+
+
+def test_a_name_that_a_restart_would_pass_over_is_refused(registry: Registry) -> None:
+    library = copy_plugin("version1", registry.root / "source" / "lost+found.so")
+    assert_failed(registry.daemon.nnmux("op", "add", library), 1, "the file system's")
+
+
+@pytest.mark.parametrize(("folder", "names"), [("nnmux/ops", ["mark"]), ("other/state", [])])
+def test_the_services_state_folder_is_the_default(tmp_path, monkeypatch, folder, names) -> None:
+    (tmp_path / folder).parent.mkdir(0o755)
+    copy_plugin("version1", tmp_path / folder / "mark.so")
+    monkeypatch.setenv("STATE_DIRECTORY", f"{tmp_path}:{tmp_path / folder}")
+    with private_daemon() as daemon:
+        assert list(Registry(daemon, tmp_path).states()) == names
