@@ -35,11 +35,11 @@ std::string ChainModel(const std::string& chain, int64_t count, bool is_built_in
 
 class Contestant {
  public:
-  Contestant(const Client& client, const std::string& model, int64_t count)
+  Contestant(const Client& client, const std::string& model, int64_t count, nnmux_priority priority)
       : input_(client.CreateBuffer(count * sizeof(float))),
         output_(client.CreateBuffer(count * sizeof(float))),
         binding_(client.LoadBytes(model.data(), model.size(), {.device = "cpu"})
-                     .Bind({Region(input_, {count})}, {Region(output_)})) {}
+                     .Bind({Region(input_, {count})}, {Region(output_)}, {.priority = priority})) {}
 
   void RunRound() {
     for (int call = -kCallsInRound / 10; call < kCallsInRound; ++call) {
@@ -62,15 +62,18 @@ class Contestant {
   std::vector<double> microseconds_;
 };
 
-void Compare(const Client& client, const std::string& chain, int64_t count) {
-  Contestant built_in(client, ChainModel(chain, count, true), count);
-  Contestant plugin(client, ChainModel(chain, count, false), count);
+void Compare(const Client& client, const std::string& chain, int64_t count,
+             nnmux_priority priority = NNMUX_NORMAL) {
+  Contestant built_in(client, ChainModel(chain, count, true), count, priority);
+  Contestant plugin(client, ChainModel(chain, count, false), count, priority);
   for (int round = 0; round < kRounds; ++round) {
     built_in.RunRound();
     plugin.RunRound();
   }
-  std::printf("  %-40s %7zu %9.1f %9.1f %9.1f\n", chain.c_str(), count * sizeof(float),
-              built_in.Median(), plugin.Median(), plugin.Median() - built_in.Median());
+  std::printf("  %-40s %7zu %9.1f %9.1f %9.1f\n",
+              Cat(chain, priority == NNMUX_REALTIME ? ", realtime" : "").c_str(),
+              count * sizeof(float), built_in.Median(), plugin.Median(),
+              plugin.Median() - built_in.Median());
 }
 
 void Run() {
@@ -88,6 +91,8 @@ void Run() {
     }
     for (const char* chain : {"Abs Negate Abs", "Abs NegateCopy Abs"})
       Compare(client, chain, 16384);
+    for (const char* chain : {"Negate", "Abs Negate Abs"})
+      Compare(client, chain, 256, NNMUX_REALTIME);
   }
 }
 

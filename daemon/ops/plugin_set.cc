@@ -41,6 +41,7 @@ std::string Clash(const Plugin& one, const Plugin& other, std::string_view op) {
 // The operator's targets must all infer shapes, since any may come to run the node.
 PluginOffer OfferOf(const Plugin& plugin, const PluginOperator& op) {
   PluginOffer offer{plugin.name, op.name, true, op.output_types, plugin.RuleOf(op)};
+  offer.raw_options = plugin.settings.raw_options;
   for (const PluginOperator& target : plugin.operators())
     offer.infers_shapes &= target.name != op.name || target.infers_shapes != 0;
   return offer;

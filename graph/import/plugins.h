@@ -28,6 +28,7 @@ struct PluginOffer {
   bool infers_shapes = false;
   std::vector<ElementType> output_types;
   std::string shape_rule;
+  bool raw_options = false;  // It reads a TFLite operator's options itself, as bytes.
 };
 
 class PluginFinder {

@@ -15,18 +15,28 @@ Port Declaration(const TfliteTensor& tensor) {
   return port;
 }
 
-absl::StatusOr<Attributes> OptionsOf(const tflite::Operator& op, ImportBudget& budget) {
+absl::StatusOr<Attributes> OptionsOf(const tflite::Operator& op, const PluginOffer& offer,
+                                     ImportBudget& budget) {
   if (op.large_options_size() > 0) return Unsupported("its options lie outside the FlatBuffer");
   const flatbuffers::Vector<uint8_t>* const options = op.custom_options();
   if (options == nullptr) return Attributes();
-  return ReadCustomOptions({options->data(), options->size()}, budget);
+  if (offer.raw_options) {
+    NNMUX_RETURN_IF_ERROR(budget.Charge(options->size()));
+    return Attributes{{"custom_options", std::string(options->begin(), options->end())}};
+  }
+  absl::StatusOr<Attributes> decoded =
+      ReadCustomOptions({options->data(), options->size()}, budget);
+  if (decoded.ok() || absl::IsResourceExhausted(decoded.status())) return decoded;
+  return absl::Status(decoded.status().code(),
+                      Cat(decoded.status().message(), "; plugin ", Quoted(offer.package),
+                          " gets them as bytes if its settings have 'raw_options = true'"));
 }
 
 }  // namespace
 
 Values TfliteNode::AddPlugin(const PluginOffer& offer) {
   PluginCall call{.spec = {.version = 1}, .channels_last = true};
-  absl::StatusOr<Attributes> options = OptionsOf(op_, file_.budget());
+  absl::StatusOr<Attributes> options = OptionsOf(op_, offer, file_.budget());
   Fail(options.status());
   if (options.ok()) call.spec.attributes = *std::move(options);
   for (size_t index = 0; index < inputs_.size(); ++index)

@@ -143,3 +143,39 @@ def test_a_plugin_gets_the_real_numbers_of_quantised_tensors(registry: Registry)
 def test_corrupt_tflite_options_are_refused(registry: Registry) -> None:
     with pytest.raises(Error, match=r"\(Mark\): its options.*FlexBuffers"):
         run_tflite(registry, X, Op("Mark", [Tensor(X)], [Tensor(X)], custom_options=b"\1\2\3\4"))
+
+
+def test_a_plugin_may_read_tflite_options_itself(tmp_path) -> None:
+    mark = Op("Mark", [Tensor(X)], [Tensor(X)], custom_options=np.float32(0.5).tobytes())
+    with registry_in(tmp_path) as own:
+        own.add("version1", "mark")
+        with pytest.raises(Error, match="plugin 'mark' .* 'raw_options = true'"):
+            run_tflite(own, X, mark)
+        own.add("version1", "mark", settings="raw_options = true")
+        assert_array_equal(run_tflite(own, X, mark), X / 2 + 1000)
+
+
+def test_a_plugin_is_told_the_layout_of_images(registry: Registry) -> None:
+    options = bytes(flexbuffers.Dumps({"by_layout": 1}))
+    mark = Op("Mark", [Tensor(X)], [Tensor(X)], custom_options=options)
+    assert_array_equal(run_tflite(registry, X, mark), 2 * X + 1000)
+    graph = "g (float[2,3] x) => (float[2,3] y) { y = test.Mark<by_layout = 1>(x) }"
+    assert_array_equal(registry.run(graph)[0], 3 * X + 1000)
+
+
+def test_tensors_of_several_sizes_outlive_parts_in_run_after_run(registry: Registry) -> None:
+    graph = """g (float[2,3] x) => (float[2,3] y, float[100,3] z) {
+        a = Neg(x) b = test.Fill<times = 50>(a) c = Neg(b) d = test.Mark(c)
+        e = ReduceMax<axes = [0]>(d) f = test.Mark(e) y = Add(a, f) z = Add(b, d) }"""
+    with load(registry.daemon.address, registry.model(graph)) as model:
+        for x in (X, 2 * X, 3 * X, 4 * X):
+            y, z = model.infer({"x": x})
+            assert_array_equal(y, x.max(0) + 1000 - x)
+            assert_array_equal(z, np.full((100, 3), 1000))
+
+
+def test_a_model_cannot_name_the_node_of_a_plugin(registry: Registry) -> None:
+    with pytest.raises(Error, match="reserved"):
+        registry.run('g (float[2,3] x) => (float[2,3] y) { y = nnmux.Plugin<package = "mark">(x) }')
+    with pytest.raises(Error, match="not supported without a plugin"):
+        run_tflite(registry, X, Op("nnmux::Plugin", [Tensor(X)], [Tensor(X)]))

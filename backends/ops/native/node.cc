@@ -78,6 +78,7 @@ NativeNode::NativeNode(const Node& node, const PluginNode& spec, bool opencl, in
                     .opset = spec.version,
                     .is_opencl = opencl ? 1 : 0,
                     .threads = thread_count,
+                    .channels_last = spec.channels_last ? 1 : 0,
                     .input_count = node.inputs.size(),
                     .output_count = node.outputs.size(),
                     .fail = Fail,

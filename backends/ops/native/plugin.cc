@@ -16,6 +16,8 @@ constexpr size_t kLeastOperatorSize = 104;
 static_assert(offsetof(nnmux_op_plugin, operator_count) + sizeof(size_t) == kLeastPluginSize);
 static_assert(offsetof(nnmux_op, opencl_options) + sizeof(char*) == kLeastOperatorSize);
 static_assert(offsetof(nnmux_op, validate) == 32 && offsetof(nnmux_op, compute) == 64);
+static_assert(sizeof(nnmux_op) == kLeastOperatorSize && sizeof(nnmux_op_plugin) == kLeastPluginSize,
+              "an older plugin's structs lack the new fields: read them from zero-filled copies");
 // Of operators in a plugin, and of an operator's outputs. A larger count is garbage.
 constexpr size_t kMostItems = 4096;
 

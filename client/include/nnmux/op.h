@@ -11,7 +11,9 @@
  * Errors.  A callback returns NNMUX_OK, or what node->fail() returns. Before compute,
  *          NNMUX_UNSUPPORTED declines the node, which goes to the operator's other target or to the
  *          built-in operator that this overrides.
- * Growth.  Structs that begin with their size may gain fields at their end. Zero is the default.
+ * Growth.  A struct that has `struct_size` may gain fields at its end, and the others never change.
+ *          Zero is the default. Touch a field of the node only if NNMUX_OP_HAS() finds it, unless
+ * it is add_argument or comes before that.
  */
 #ifndef NNMUX_OP_H_
 #define NNMUX_OP_H_
@@ -58,9 +60,10 @@ struct nnmux_op_node {
   uint32_t api_version;
   uint32_t struct_size;
   const char* name;
-  int32_t opset;     /* The version of the operator's domain in the model. */
-  int32_t is_opencl; /* Which of the operator's targets this is. */
-  int32_t threads;   /* The most that parallel_for() uses. */
+  int32_t opset;         /* The version of the operator's domain in the model. */
+  int32_t is_opencl;     /* Which of the operator's targets this is. */
+  int32_t threads;       /* The most that parallel_for() uses. */
+  int32_t channels_last; /* The model's images are NHWC, as in TFLite, and not NCHW. */
   size_t input_count;
   size_t output_count;
   const nnmux_op_tensor* inputs;
@@ -95,6 +98,9 @@ struct nnmux_op_node {
    * bytes of local memory. */
   void (*add_argument)(nnmux_op_node* node, size_t size, const void* value);
 };
+
+/* Whether the nnmux that runs the plugin is new enough to have that field of the node. */
+#define NNMUX_OP_HAS(node, field) ((node)->struct_size > offsetof(nnmux_op_node, field))
 
 static inline int64_t nnmux_op_int(nnmux_op_node* node, const char* name, int64_t fallback) {
   const int64_t* value = (const int64_t*)node->attribute(node, name, NNMUX_OP_INT, NULL);
@@ -131,7 +137,7 @@ typedef struct nnmux_op {
   /* Checks the counts and types of the tensors, and the attributes: they are a client's. */
   nnmux_code (*validate)(nnmux_op_node* node);
   /* Checks the inputs' shapes, and sets the outputs'. Without it they are those that the model
-   * declares, or else those of the rule in the file beside the plugin. */
+   * declares, or else those of the rule in the file beside the plugin, and init must check them. */
   nnmux_code (*infer_shapes)(nnmux_op_node* node);
   /* If it fails, destroy is not called. */
   nnmux_code (*init)(nnmux_op_node* node);

@@ -14,7 +14,12 @@
 /* y = x * gain + MARK, with x repeated until y is full. A node's name can ask for a fault. */
 static nnmux_code Compute(nnmux_op_node* node) {
   if (strcmp(node->name, "crash") == 0) abort();
-  const float gain = nnmux_op_float(node, "gain", 1);
+  float gain = nnmux_op_float(node, "gain", 1);
+  size_t size = 0;
+  const void* raw = node->attribute(node, "custom_options", NNMUX_OP_STRING, &size);
+  if (size == sizeof gain) memcpy(&gain, raw, size);
+  if (nnmux_op_int(node, "by_layout", 0) && NNMUX_OP_HAS(node, channels_last))
+    gain = node->channels_last ? 2 : 3;
   const float* x = node->inputs[0].data;
   float* y = node->outputs[0].data;
   for (int64_t at = 0; at < node->outputs[0].count; ++at)
