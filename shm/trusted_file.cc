@@ -45,6 +45,8 @@ absl::StatusOr<UniqueFd> OpenTrusted(const std::string& path, uid_t friend_uid) 
   return fd;
 }
 
+absl::Status CheckOthersCannotWrite(const std::string& path) { return OpenTrusted(path).status(); }
+
 absl::Status CheckOthersCannotReplace(const std::string& path) {
   // It takes each step that the kernel would, as a link may lead through further links.
   std::error_code error;
@@ -66,7 +68,7 @@ absl::Status CheckOthersCannotReplace(const std::string& path) {
     }
   }
   if (error) return absl::ErrnoToStatus(error.value(), Quoted(path));
-  return OpenTrusted(path).status();
+  return CheckOthersCannotWrite(path);
 }
 
 }  // namespace nnmux

@@ -14,6 +14,9 @@ namespace nnmux {
 // write it, or owns the link that `path` is.
 absl::StatusOr<UniqueFd> OpenTrusted(const std::string& path, uid_t friend_uid = 0);
 
+// That check alone.
+absl::Status CheckOthersCannotWrite(const std::string& path);
+
 // The same check, and they must not be able to put another in its place through any folder or link
 // on the way to it.
 absl::Status CheckOthersCannotReplace(const std::string& path);
