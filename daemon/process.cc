@@ -62,7 +62,7 @@ void StayBelow(int realtime_priority) {
 }
 
 // Threads get as much as `ulimit -s` says, but only 2 MiB if that is unlimited. Parsers recurse on
-// clients' input: the HTTP library takes 5 MiB for the longest Range header.
+// clients' input: the metrics server takes over 2 MiB for a long Range header.
 void GiveThreadsTheUsualStack() {
   constexpr size_t kUsualStack = size_t{8} << 20;
   pthread_attr_t attributes;

@@ -27,7 +27,7 @@ absl::StatusOr<std::vector<std::string>> ParseTokens(std::string_view text, size
       return Invalid("line ", number,
                      " has a space, or a byte that is not visible ASCII (UTF-16?)");
     }
-    // The REST door's HTTP library would decode what follows it.
+    // The REST door lets none through in a header.
     if (line.find('%') != std::string::npos) return Invalid("line ", number, " has a %");
     if (line.size() < shortest || line.size() > kLongestToken) {
       return Invalid("line ", number, " has ", line.size(), " characters, not ", shortest, " to ",

@@ -20,6 +20,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from tests.e2e.remote_site import TENANTS, TLS, Site, connect, make_site
 from tests.e2e.support import assert_failed, succeeded, write_model
 from tests.e2e.test_grpc import call
+from tests.e2e.test_metrics import free_port
 from tests.harness.credentials import Authority, write_token
 from tests.harness.daemon import COMMAND_SECONDS, Completed
 from tests.harness.paths import BIN
@@ -283,13 +284,14 @@ def test_oversized_requests_are_cut_off(site: Site) -> None:
 
 
 def test_a_long_header_is_survived_under_a_low_stack_limit(site: Site) -> None:
-    flags = ["--http-listen", "127.0.0.1:0", "--allow-anonymous"]
-    with (
-        remote_daemon(site.folder, *flags, prefix=["prlimit", f"--stack={2 << 20}"]) as daemon,
-        closing(HTTPConnection(daemon.address_of("REST"), timeout=30)) as connection,
-    ):
-        connection.request("GET", "/v2/health/live", headers={"Range": f"bytes={'1' * 8100}-"})
-        assert connection.getresponse().status < 500
+    metrics = f"127.0.0.1:{free_port()}"
+    config = site.configure("allow_anonymous = true", f'[metrics]\nlisten = "{metrics}"')
+    flags: list[str | Path] = ["--config", config, "--http-listen", "127.0.0.1:0"]
+    with remote_daemon(site.folder, *flags, prefix=["prlimit", f"--stack={1 << 20}"]) as daemon:
+        for address in (metrics, daemon.address_of("REST")):
+            with closing(HTTPConnection(address, timeout=30)) as connection:
+                connection.request("GET", "/", headers={"Range": f"bytes={'1' * 3900}-"})
+                assert connection.getresponse().status < 500
 
 
 def test_a_stranger_s_question_about_health_is_not_read(site: Site) -> None:
