@@ -35,7 +35,7 @@ absl::StatusOr<std::vector<std::string>> ParseTokens(std::string_view text, size
     }
     tokens.push_back(std::move(line));
   }
-  if (tokens.empty()) return Invalid("it has no token");
+  if (tokens.empty()) return absl::NotFoundError("it has no token");
   return tokens;
 }
 

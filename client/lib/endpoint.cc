@@ -133,8 +133,10 @@ absl::StatusOr<std::string> Endpoint::Authorization() const {
   }
   // The daemon's file may have several, and can be used as it is.
   const absl::StatusOr<std::vector<std::string>> tokens = ParseTokens(token, /*shortest=*/1);
-  NNMUX_RETURN_IF_ERROR(
-      WithContext(tokens.status(), token_.empty() ? "NNMUX_TOKEN_FILE" : "NNMUX_TOKEN"));
+  if (!tokens.ok()) {
+    return Invalid(token_.empty() ? "NNMUX_TOKEN_FILE" : "NNMUX_TOKEN", ": ",
+                   tokens.status().message());
+  }
   return Cat(kBearer, tokens->front());
 }
 

@@ -1,5 +1,6 @@
 #include "daemon/config/remote_table.h"
 
+#include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <sstream>
@@ -29,6 +30,13 @@ std::vector<std::string> ReadTokens(const TomlTable& table) {
   text << file.rdbuf();
   absl::StatusOr<std::vector<std::string>> tokens = ParseTokens(text.view(), kShortestToken);
   if (tokens.ok()) return *std::move(tokens);
+  // Emptying the file must revoke its tokens, which a failed reload would leave in force. One that
+  // nobody knows takes their place, so that the daemon goes on asking for tokens.
+  if (absl::IsNotFound(tokens.status())) {
+    std::string unknown(2 * kShortestToken, '\0');
+    arc4random_buf(unknown.data(), unknown.size());
+    return {unknown};
+  }
   table.Refuse("token_file",
                Cat("a file with a token on each line, such as `openssl rand -hex 32` prints, but ",
                    tokens.status().message()));

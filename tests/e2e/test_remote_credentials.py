@@ -28,13 +28,21 @@ def test_a_token_file_may_have_a_mark_comments_and_blank_lines(site: Site) -> No
         assert_failed(site.nnmux(daemon, "status", token=RETIRED), 1, "no tenant's")
 
 
+def test_emptying_a_token_file_revokes_the_last_token(site: Site) -> None:
+    file = site.folder / "camera.token"
+    with site.daemon(TLS, CAMERA) as daemon:
+        file.write_text(f"#{site.token}\n")
+        daemon.reload()
+        assert_failed(site.nnmux(daemon, "status", token=site.token), 1, "no tenant's")
+        assert_failed(site.nnmux(daemon, "status", token_file=file), 1, "has no token")
+
+
 @pytest.mark.parametrize(
     ("text", "mention"),
     [
         (f"{RETIRED}\n".encode("utf-16"), "line 1 has a space, or a byte"),
         (f"\nBearer {RETIRED}\n".encode(), "line 2 has a space"),
         (f"{RETIRED}%41".encode(), "line 1 has a %"),
-        (f"#{RETIRED}\n".encode(), "has no token"),
     ],
 )
 def test_both_ends_say_what_is_wrong_with_one(site: Site, text: bytes, mention: str) -> None:
