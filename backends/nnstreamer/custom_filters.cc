@@ -5,12 +5,50 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
+#include <map>
+#include <mutex>
+#include <sstream>
 
 namespace nnmux::nnstreamer {
 namespace {
 
+struct Library {
+  size_t content;  // A hash of its file.
+  void* handle;
+};
+
+// NNStreamer never unloads a custom filter, so one may leave threads and handlers behind, as may
+// the libraries that it needs. Each load and wake has a new path, and must not add another copy.
+class Libraries {
+ public:
+  // The handle is null if dlopen() fails.
+  Library Take(const char* path) {
+    std::ostringstream bytes;
+    bytes << std::ifstream(path, std::ios::binary).rdbuf();
+    const size_t content = std::hash<std::string_view>()(bytes.view());
+    std::unique_lock lock(mutex_);
+    if (!bytes.view().empty()) {
+      if (const auto idle = idle_.extract(content)) return {content, idle.mapped()};
+    }
+    lock.unlock();
+    return {content, dlopen(path, RTLD_NOW)};
+  }
+
+  void PutBack(const Library& library) {
+    const std::lock_guard lock(mutex_);
+    idle_.emplace(library.content, library.handle);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::multimap<size_t, void*> idle_;
+};
+
+Libraries libraries;
+
 struct Instance {
-  void* library;
+  Library library;
   const nns_custom_filter* filter;
   void* state;
 };
@@ -31,7 +69,7 @@ const char* FaultOf(const nns_custom_filter& filter) {
 void Close(const nns_properties* properties, void** instance) {
   const Instance& opened = Of(instance);
   if (opened.filter->exit != nullptr) opened.filter->exit(opened.state, properties);
-  dlclose(opened.library);
+  libraries.PutBack(opened.library);
   delete &opened;
   *instance = nullptr;
 }
@@ -42,11 +80,11 @@ int Open(const nns_properties* properties, void** instance) {
     return -EINVAL;
   };
   if (properties->file_count != 1) return refuse("its model must be one file");
-  void* const library = dlopen(properties->files[0], RTLD_NOW);
-  if (library == nullptr) return refuse(dlerror());
-  auto* const symbol = static_cast<nns_custom_filter**>(dlsym(library, "NNStreamer_custom"));
+  const Library library = libraries.Take(properties->files[0]);
+  if (library.handle == nullptr) return refuse(dlerror());
+  auto* const symbol = static_cast<nns_custom_filter**>(dlsym(library.handle, "NNStreamer_custom"));
   if (symbol == nullptr || *symbol == nullptr || (*symbol)->init == nullptr) {
-    dlclose(library);
+    libraries.PutBack(library);
     return refuse("it must export NNStreamer_custom, with an initfunc");
   }
   *instance = new Instance{library, *symbol, (*symbol)->init(properties)};

@@ -25,6 +25,7 @@ class Filter {
   ~Filter();
 
   // None of these changes.
+  const Runtime& runtime() const { return runtime_; }
   const OpaqueFacts& ports() const { return first_.ports; }
   const SideSettings& declared_inputs() const { return declared_inputs_; }
   uint32_t input_format() const { return declared_inputs_.format; }

@@ -92,8 +92,13 @@ absl::Status FilterExecution::Run(Request& request) {
   } else {
     NNMUX_RETURN_IF_ERROR(PlaceInputs(request));
   }
-  NNMUX_RETURN_IF_ERROR(filter_.Use(unpacked.empty() ? plan_->inputs : unpacked,
-                                    [&](Filter::Awake awake) { return Invoke(request, awake); }));
+  const auto invoke = [&] {
+    return filter_.Use(unpacked.empty() ? plan_->inputs : unpacked,
+                       [&](Filter::Awake awake) { return Invoke(request, awake); });
+  };
+  NNMUX_RETURN_IF_ERROR(request.priority == Priority::kBackground
+                            ? filter_.runtime().ordinary_thread().Run(invoke)
+                            : invoke());
   if (request.profile != nullptr) {
     StepReport& report = request.profile->emplace_back(
         StepReport{.name = "the whole model",
@@ -150,7 +155,7 @@ absl::Status FilterExecution::Invoke(Request& request, Filter::Awake awake) {
   if (request.IsCancelled()) return absl::CancelledError("the request was cancelled");
   SubPlugin& plugin = awake.plugin;
   const TensorSpecs& expected = awake.agreement.outputs;
-  const bool allocates = plugin.allocates_outputs();
+  const bool allocates = plugin.AllocatesOutputs();
   const bool is_direct = !allocates && filter_.output_format() == NNS_STATIC;
   if (!filter_.is_dynamic()) NNMUX_RETURN_IF_ERROR(CheckCount(expected, filter_));
   if (is_direct) NNMUX_RETURN_IF_ERROR(PlaceOutputs(request, expected));

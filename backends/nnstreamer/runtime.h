@@ -4,6 +4,7 @@
 
 #include "backends/module.h"
 #include "backends/vendor/library.h"
+#include "backends/vendor/owner_thread.h"
 #include "proto/nnstreamer/abi.h"
 
 namespace nnmux::nnstreamer {
@@ -14,6 +15,9 @@ class Runtime {
   static absl::StatusOr<std::unique_ptr<Runtime>> Open(const ModuleEnvironment& environment);
 
   const DeviceInfo& device() const { return device_; }
+  // For background runs. Under their own thread's SCHED_IDLE, a sub-plugin would starve while other
+  // classes wait for it, and so for good would any threads that it started.
+  vendor::OwnerThread& ordinary_thread() const { return ordinary_thread_; }
 
   // Loads a sub-plugin, for good.
   absl::StatusOr<const nns_framework*> Find(const std::string& name) const;
@@ -33,6 +37,7 @@ class Runtime {
   // NNStreamer reads its configuration with no lock.
   mutable std::mutex mutex_;
   mutable void* table_keeper_ = nullptr;
+  mutable vendor::OwnerThread ordinary_thread_;
 };
 
 }  // namespace nnmux::nnstreamer

@@ -97,10 +97,8 @@ SubPlugin::~SubPlugin() {
 int SubPlugin::Describe() {
   if (is_v1()) return Call(framework_.v1.describe, &framework_, &properties_, state_, &info_);
   const nns_v0& v0 = framework_.v0;
-  const bool declines =
-      properties_.opened && v0.check_allocates && Call(v0.check_allocates, &state_) != 0;
   info_ = {.name = v0.name,
-           .allocates_outputs = v0.allocates_outputs && !declines,
+           .allocates_outputs = v0.allocates_outputs,
            .runs_without_model = v0.runs_without_model,
            .wants_paths_verified = v0.wants_paths_verified,
            .statistics = v0.statistics};
@@ -166,6 +164,13 @@ void SubPlugin::Publish(const TensorSpecs& inputs, const TensorSpecs& outputs) {
 int SubPlugin::Invoke(const nns_memory* inputs, nns_memory* outputs) {
   return is_v1() ? Call(framework_.v1.invoke, &framework_, &properties_, state_, inputs, outputs)
                  : Call(framework_.v0.invoke, &properties_, &state_, inputs, outputs);
+}
+
+bool SubPlugin::AllocatesOutputs() {
+  if (properties_.invoke_dynamic) return true;
+  if (!info_.allocates_outputs) return false;
+  return is_v1() || !framework_.v0.check_allocates ||
+         Call(framework_.v0.check_allocates, &state_) == 0;
 }
 
 void SubPlugin::Destroy(void* output) {

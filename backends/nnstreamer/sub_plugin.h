@@ -32,8 +32,8 @@ class SubPlugin {
   void Publish(const TensorSpecs& inputs, const TensorSpecs& outputs);
 
   int Invoke(const nns_memory* inputs, nns_memory* outputs);
-  // If so, each output of a successful Invoke() must go to Destroy().
-  bool allocates_outputs() const { return info_.allocates_outputs || properties_.invoke_dynamic; }
+  // Of the next Invoke(). If so, and that succeeds, each output must go to Destroy().
+  bool AllocatesOutputs();
   void Destroy(void* output);
 
   // Events. The properties change only if the sub-plugin returns 0.

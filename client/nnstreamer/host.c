@@ -28,6 +28,7 @@ bool FindHost(void) {
       .describe_properties = dlsym(library, "nnstreamer_filter_set_custom_property_desc"),
       .tensor_at = dlsym(library, "gst_tensors_info_get_nth_info"),
       .free_info = dlsym(library, "gst_tensors_info_free"),
+      .returns_outputs = minor >= 6,
   };
   return true;
 }

@@ -12,6 +12,9 @@ typedef struct Host {
   void (*describe_properties)(const char* name, const char* property, ...);
   nns_tensor_info* (*tensor_at)(const nns_tensors_info* info, unsigned index);
   void (*free_info)(nns_tensors_info* info);
+  /* Version 2.4 gives an output to g_free(), and not back to the sub-plugin, once its element has
+   * stopped. Up to 2.4.2 it does so after any dynamic invoke. */
+  bool returns_outputs;
 } Host;
 
 extern Host host;

@@ -287,7 +287,7 @@ int RunFrame(Session* session, nns_properties* properties, const nns_memory* inp
     WriteTensors(session->info->outputs, session->output_shapes, count, &properties->outputs.info);
     properties->outputs.info.format = NNS_FLEXIBLE;
   }
-  if (at == kMostSlots - 1) return MoveToHeap(outputs, count);
+  if (at == kMostSlots - 1 || !host.returns_outputs) return MoveToHeap(outputs, count);
   Lend(slot, count);
   return 0;
 }

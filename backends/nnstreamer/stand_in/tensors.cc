@@ -4,6 +4,7 @@
 #include <cstring>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "backends/nnstreamer/common/tensors_info.h"
@@ -19,6 +20,13 @@ std::string ExtentsText(const uint32_t* extents) {
   return absl::StrJoin(extents, extents + RankOf(extents), ":");
 }
 
+// The innermost `rank` extents, or all for 0. `pads` adds ones until there are that many.
+std::string ExtentsText(const uint32_t* extents, unsigned rank, bool pads) {
+  std::vector<uint32_t> shown(extents, extents + RankOf(extents));
+  if (rank > 0 && (pads || rank < shown.size())) shown.resize(rank, 1);
+  return absl::StrJoin(shown, ":");
+}
+
 std::string TypeText(uint32_t type) {
   return std::string(type < NNS_NO_TYPE ? Name(FromNnsType(type)) : "");
 }
@@ -28,8 +36,16 @@ std::string TensorText(const nns_tensor_info& tensor) {
              ExtentsText(tensor.extents), ")");
 }
 
+std::string TensorsText(const nns_tensors_info& info) {
+  std::string text = info.format < NNS_NO_FORMAT ? kFormatNames[info.format] : "unknown";
+  for (size_t index = 0; index < info.count && index < NNS_MAX_TENSORS; ++index)
+    text += Cat(index == 0 ? ": " : ", ", TensorText(At(info, index)));
+  return text;
+}
+
 // Null if there is no tensor.
-char* List(const nns_tensors_info& info, std::string (*text_of)(const nns_tensor_info&)) {
+char* List(const nns_tensors_info& info,
+           absl::FunctionRef<std::string(const nns_tensor_info&)> text_of) {
   std::string list;
   for (size_t index = 0; index < info.count; ++index)
     list += Cat(index > 0 ? "," : "", text_of(At(info, index)));
@@ -111,10 +127,33 @@ NNS_EXPORT char* gst_tensor_get_dimension_string(const uint32_t* extents) {
   return Give(ExtentsText(extents));
 }
 
+NNS_EXPORT char* gst_tensor_get_rank_dimension_string(const uint32_t* extents, unsigned rank,
+                                                      int pads) {
+  return Give(ExtentsText(extents, rank, pads != 0));
+}
+
+NNS_EXPORT int gst_tensor_dimension_string_is_equal(const char* a, const char* b) {
+  const auto split = [](const char* list) -> std::vector<std::string> {
+    return absl::StrSplit(list, absl::ByAnyChar(",."));
+  };
+  if (*a == '\0' && *b == '\0') return 1;
+  return std::ranges::equal(split(a), split(b), [](const std::string& x, const std::string& y) {
+    uint32_t extents[2][NNS_MAX_RANK];
+    gst_tensor_parse_dimension(x.c_str(), extents[0]);
+    gst_tensor_parse_dimension(y.c_str(), extents[1]);
+    return AreSameExtents(extents[0], extents[1]);
+  });
+}
+
 // ---- One tensor ----
 
-NNS_EXPORT void gst_tensor_info_init(nns_tensor_info* tensor) { Init(*tensor); }
-NNS_EXPORT void gst_tensor_info_free(nns_tensor_info* tensor) { Free(*tensor); }
+NNS_EXPORT void gst_tensor_info_init(nns_tensor_info* tensor) {
+  if (tensor != nullptr) Init(*tensor);
+}
+
+NNS_EXPORT void gst_tensor_info_free(nns_tensor_info* tensor) {
+  if (tensor != nullptr) Free(*tensor);
+}
 
 NNS_EXPORT void gst_tensor_info_copy_n(nns_tensor_info* to, const nns_tensor_info* from,
                                        unsigned rank) {
@@ -151,8 +190,19 @@ NNS_EXPORT char* gst_tensor_info_to_string(const nns_tensor_info* tensor) {
 
 // ---- Lists of tensors ----
 
-NNS_EXPORT void gst_tensors_info_init(nns_tensors_info* info) { Init(*info); }
-NNS_EXPORT void gst_tensors_info_free(nns_tensors_info* info) { Free(*info); }
+NNS_EXPORT void gst_tensors_info_init(nns_tensors_info* info) {
+  if (info != nullptr) Init(*info);
+}
+
+NNS_EXPORT void gst_tensors_info_free(nns_tensors_info* info) {
+  if (info != nullptr) Free(*info);
+}
+
+// Only version 2.4.0 declares it.
+NNS_EXPORT int gst_tensors_info_extra_create(nns_tensors_info* info) {
+  if (info != nullptr) At(*info, NNS_INLINE_TENSORS);
+  return info != nullptr;
+}
 
 NNS_EXPORT nns_tensor_info* gst_tensors_info_get_nth_info(nns_tensors_info* info, unsigned index) {
   return info != nullptr && index < NNS_MAX_TENSORS ? &At(*info, index) : nullptr;
@@ -213,6 +263,13 @@ NNS_EXPORT char* gst_tensors_info_get_dimensions_string(const nns_tensors_info* 
   return List(*info, [](const nns_tensor_info& tensor) { return ExtentsText(tensor.extents); });
 }
 
+NNS_EXPORT char* gst_tensors_info_get_rank_dimensions_string(const nns_tensors_info* info,
+                                                             unsigned rank, int pads) {
+  return List(*info, [&](const nns_tensor_info& tensor) {
+    return ExtentsText(tensor.extents, rank, pads != 0);
+  });
+}
+
 NNS_EXPORT char* gst_tensors_info_get_types_string(const nns_tensors_info* info) {
   return List(*info, [](const nns_tensor_info& tensor) { return TypeText(tensor.type); });
 }
@@ -224,10 +281,54 @@ NNS_EXPORT char* gst_tensors_info_get_names_string(const nns_tensors_info* info)
 }
 
 NNS_EXPORT char* gst_tensors_info_to_string(const nns_tensors_info* info) {
-  std::string text = info->format < NNS_NO_FORMAT ? kFormatNames[info->format] : "unknown";
-  for (size_t index = 0; index < info->count && index < NNS_MAX_TENSORS; ++index)
-    text += Cat(index == 0 ? ": " : ", ", TensorText(At(*info, index)));
+  return Give(TensorsText(*info));
+}
+
+// A line for each position.
+NNS_EXPORT char* gst_tensors_info_compare_to_string(const nns_tensors_info* a,
+                                                    const nns_tensors_info* b) {
+  std::string text;
+  for (size_t index = 0; index < std::max(a->count, b->count) && index < NNS_MAX_TENSORS; ++index) {
+    const std::string left = index < a->count ? TensorText(At(*a, index)) : "none";
+    const std::string right = index < b->count ? TensorText(At(*b, index)) : "none";
+    text += Cat(index, ": ", left, left == right ? " = " : " differs from ", right, "\n");
+  }
   return Give(text);
+}
+
+// ---- A stream's tensors and its rate ----
+
+struct StreamConfig {
+  nns_tensors_info info;
+  int frames;  // In `seconds`.
+  int seconds;
+};
+
+NNS_EXPORT void gst_tensors_config_init(StreamConfig* config) {
+  Init(config->info);
+  config->frames = config->seconds = -1;
+}
+
+NNS_EXPORT void gst_tensors_config_free(StreamConfig* config) { Free(config->info); }
+
+NNS_EXPORT void gst_tensors_config_copy(StreamConfig* to, const StreamConfig* from) {
+  *to = {.frames = from->frames, .seconds = from->seconds};
+  gst_tensors_info_copy(&to->info, &from->info);
+}
+
+NNS_EXPORT int gst_tensors_config_validate(const StreamConfig* config) {
+  return config != nullptr && config->frames >= 0 && config->seconds > 0 &&
+         gst_tensors_info_validate(&config->info);
+}
+
+NNS_EXPORT int gst_tensors_config_is_equal(const StreamConfig* a, const StreamConfig* b) {
+  return gst_tensors_config_validate(a) && gst_tensors_config_validate(b) &&
+         int64_t{a->frames} * b->seconds == int64_t{b->frames} * a->seconds &&
+         gst_tensors_info_is_equal(&a->info, &b->info);
+}
+
+NNS_EXPORT char* gst_tensors_config_to_string(const StreamConfig* config) {
+  return Give(Cat(TensorsText(config->info), " at ", config->frames, "/", config->seconds, " Hz"));
 }
 
 // ---- Headers of flexible and sparse tensors ----
@@ -236,6 +337,17 @@ NNS_EXPORT void gst_tensor_meta_info_init(nns_header* header) { *header = BlankH
 
 NNS_EXPORT int gst_tensor_meta_info_validate(const nns_header* header) {
   return header != nullptr && IsValid(*header);
+}
+
+NNS_EXPORT int gst_tensor_meta_info_get_version(const nns_header* header, unsigned* major,
+                                                unsigned* minor) {
+  if (header == nullptr || header->magic != NNS_HEADER_MAGIC ||
+      header->version >> 24 != NNS_HEADER_VERSION >> 24) {
+    return 0;
+  }
+  if (major != nullptr) *major = header->version >> 12 & 0xfff;
+  if (minor != nullptr) *minor = header->version & 0xfff;
+  return 1;
 }
 
 NNS_EXPORT size_t gst_tensor_meta_info_get_header_size(const nns_header* header) {

@@ -1,4 +1,4 @@
-// The version, configuration values, accelerators and error reports.
+// Configuration values, accelerators and error reports.
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
@@ -13,10 +13,6 @@
 namespace nnmux::nnstreamer {
 namespace {
 
-// The release whose behaviour this follows.
-constexpr unsigned kMajor = 2;
-constexpr unsigned kMinor = 6;
-
 // "cpu.neon" is unknown but on Arm.
 bool IsUsable(const char* accelerator) {
   return accelerator != nullptr && (!absl::StartsWithIgnoreCase(accelerator, "cpu.neon") ||
@@ -24,16 +20,6 @@ bool IsUsable(const char* accelerator) {
 }
 
 }  // namespace
-
-NNS_EXPORT void nnstreamer_version_fetch(unsigned* major, unsigned* minor, unsigned* micro) {
-  if (major != nullptr) *major = kMajor;
-  if (minor != nullptr) *minor = kMinor;
-  if (micro != nullptr) *micro = 0;
-}
-
-NNS_EXPORT char* nnstreamer_version_string() {
-  return strdup(Cat("NNStreamer ", kMajor, ".", kMinor, ".0").c_str());
-}
 
 // With no NNStreamer there is no nnstreamer.ini, which leaves the environment.
 NNS_EXPORT char* nnsconf_get_custom_value_string(const char* group, const char* key) {

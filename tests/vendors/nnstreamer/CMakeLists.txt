@@ -17,6 +17,15 @@ add_dependencies(nnstreamer_test nnstreamer_filter_nnmux)
 set_target_properties(nnstreamer_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_test(NAME nnstreamer_test COMMAND nnstreamer_test)
 
+add_library(nnstreamer_2_4 SHARED version_2_4.cc
+  "$<FILTER:$<TARGET_OBJECTS:nnmux_nnstreamer_stand_in>,EXCLUDE,/version[.]cc>")
+target_link_libraries(nnstreamer_2_4 PRIVATE nnmux_nnstreamer_common ${CMAKE_DL_LIBS})
+set(folder ${PROJECT_BINARY_DIR}/tests/vendors/nnstreamer-2.4)
+set_target_properties(nnstreamer_2_4 PROPERTIES OUTPUT_NAME nnstreamer-single LIBRARY_OUTPUT_DIRECTORY ${folder})
+add_dependencies(nnstreamer_test nnstreamer_2_4)
+add_test(NAME nnstreamer_2_4_test COMMAND nnstreamer_test --gtest_filter=*.OnlyAHost*)
+set_tests_properties(nnstreamer_2_4_test PROPERTIES ENVIRONMENT LD_LIBRARY_PATH=${folder})
+
 target_sources(vm_dma_buf_test PRIVATE ${PROJECT_SOURCE_DIR}/tests/vm/nnstreamer_filter.cc)
 target_compile_definitions(vm_dma_buf_test PRIVATE NNMUX_NEGATE="$<TARGET_FILE:nnstreamer_test_custom>")
 add_dependencies(vm_dma_buf_test nnstreamer_test_custom)
