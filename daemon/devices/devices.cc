@@ -164,12 +164,15 @@ absl::StatusOr<PlacedModel> Devices::Divide(const DeviceChoice& choice, Model mo
   std::vector<std::shared_ptr<const Backend>> opened;
   std::vector<const Backend*> backends;
   for (const std::string& name : choice.backends) {
+    // No tenant gets a worker of the backend that runs code.
+    if (name == kNnstreamerFormat.backend) continue;
     if (name != "cpu") {
       NNMUX_ASSIGN_OR_RETURN(opened.emplace_back(),
                              workers_.Open(name, {choice.owner, choice.allow_fp16}));
     }
     backends.push_back(name == "cpu" ? &cpu_ : opened.back().get());
   }
+  if (backends.empty()) return Unsupported("nnstreamer runs only the filters of named models");
   if (plugins != nullptr) backends.push_back(plugins);
   NNMUX_ASSIGN_OR_RETURN(PlacedExecutable placed, Place(model.graph, backends, offload_));
   return Assemble(std::move(placed), std::move(model), choice);

@@ -154,6 +154,8 @@ absl::StatusOr<Json> Manage(Core& core, const Caller& caller, std::string action
   if (action == "pin" || action == "unpin")
     NNMUX_RETURN_IF_ERROR(model->Pin(action == "pin", payer));
   if (action == "suspend") NNMUX_RETURN_IF_ERROR(model->Suspend());
+  // A filter's custom properties can hold keys and paths, and asking for them holds up its runs.
+  if (!peer.is_admin) return Describe(*model, peer, /*in_full=*/true);
   const absl::StatusOr<Properties> properties = model->Manage(changes, payer);
   if (action == "set") NNMUX_RETURN_IF_ERROR(properties.status());
   Json described = Describe(*model, peer, /*in_full=*/true);

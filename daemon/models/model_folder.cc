@@ -1,12 +1,14 @@
 #include "daemon/models/model_folder.h"
 
 #include <algorithm>
+#include <fstream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "daemon/config/toml_table.h"
 #include "daemon/devices/device_request.h"
+#include "shm/trusted_file.h"
 
 namespace nnmux {
 namespace {
@@ -39,13 +41,30 @@ bool HasModelExtension(const fs::path& path) {
          (extension != kNnstreamerFormat.extension && VendorFormat::OfExtension(extension));
 }
 
-// One that cannot be parsed counts, so that its mistake is reported.
+// Whether the file's first lines have the table's header.
+bool BeginsLikeFilter(const fs::path& path) {
+  std::string text(size_t{64} << 10, '\0');
+  std::ifstream(path).read(text.data(), std::ssize(text));
+  return text.find(Cat("[", kNnstreamerFormat.backend, "]")) != std::string::npos;
+}
+
+// One that was meant to and cannot be parsed counts, so that its mistake is reported.
 bool DescribesFilter(const fs::path& path) {
-  if (path.extension() != kNnstreamerFormat.extension) return false;
-  const absl::StatusOr<TomlTable> file = TomlTable::Load(path);
-  if (file.ok()) return file->Has(kNnstreamerFormat.backend);
   std::error_code error;
-  return absl::IsInvalidArgument(file.status()) && fs::is_regular_file(path, error);
+  if (path.extension() != kNnstreamerFormat.extension || !fs::is_regular_file(path, error))
+    return false;
+  const absl::StatusOr<TomlTable> file = TomlTable::Load(path);
+  return file.ok() ? file->Has(kNnstreamerFormat.backend) : BeginsLikeFilter(path);
+}
+
+// The portable files say whether a name has version folders, and vendors' files must follow them.
+void DropStrayVendorFiles(std::vector<ModelFile>& files) {
+  const auto portable = std::ranges::find(files, nullptr, &ModelFile::format);
+  if (portable == files.end()) return;
+  std::erase_if(files, [has_versions = portable->version.has_value()](const ModelFile& file) {
+    return file.format != nullptr && file.format != &kNnstreamerFormat &&
+           file.version.has_value() != has_versions;
+  });
 }
 
 void ReadVendorSettings(const TomlTable& file, ModelFile& model) {
@@ -185,11 +204,17 @@ class FolderReader {
   }
 
   void Complete(const std::string& name, ModelSource& source) {
+    DropStrayVendorFiles(source.files);
     std::stable_sort(source.files.begin(), source.files.end(),
                      [](const ModelFile& a, const ModelFile& b) { return a.version > b.version; });
     const fs::path settings =
         source.files.front().version ? root_ / name / "config.toml" : root_ / (name + ".toml");
     contents_.files.insert(settings);
+    if (std::ranges::count(source.files, &kNnstreamerFormat, &ModelFile::format) > 0 &&
+        !source.files.front().version) {
+      source.problem = CheckFilterFile(settings, Label(settings));
+      if (!source.problem.ok()) return;
+    }
     source.problem =
         WithoutPath(ReadSettings(settings, source, contents_.files), settings, Label(settings));
     source.problem.Update(CheckForRivals(source.files));
@@ -209,6 +234,16 @@ class FolderReader {
 
 absl::StatusOr<FolderContents> ReadModelFolder(const fs::path& folder) {
   return FolderReader(folder).Read();
+}
+
+absl::Status CheckFilterFile(const fs::path& path, const std::string& label) {
+  NNMUX_RETURN_IF_ERROR(WithoutPath(CheckOthersCannotWrite(path), path, label));
+  // Even in a sticky folder, others could swap a file of their own for a link, once it is read.
+  if (CheckOthersCannotReplace(path).ok() && CheckOthersCannotWrite(path.parent_path()).ok())
+    return absl::OkStatus();
+  return absl::PermissionDeniedError(
+      Cat("a filter is code, but other users can replace ", Quoted(label),
+          " through a folder on the way to it; find that with: namei -l"));
 }
 
 absl::Status WithoutPath(const absl::Status& status, const fs::path& path,

@@ -60,6 +60,9 @@ struct FolderContents {
 // Reads the settings but no model. Fails only if `folder` itself cannot be listed.
 absl::StatusOr<FolderContents> ReadModelFolder(const std::filesystem::path& folder);
 
+// For a filter's settings and files. PERMISSION_DENIED if other users can write or replace it.
+absl::Status CheckFilterFile(const std::filesystem::path& path, const std::string& label);
+
 // `status`, with `label` wherever its message has `path`.
 absl::Status WithoutPath(const absl::Status& status, const std::filesystem::path& path,
                          const std::string& label);

@@ -125,19 +125,20 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> NamedModel::LoadElsewhere(
   });
   const bool takes_any = choice.is_auto && choice.backends.size() == 1 && !choice.intermediates;
   if (!takes_any) files = InOrderOfPreference(std::move(files), choice);
-  if (takes_any || files.empty() || files[0].path == now.file.path ||
+  if (takes_any || files.empty() || files[0].format == now.file.format ||
       named->device == choice.backends[0]) {
     return store_.LoadElsewhere(std::move(named), choice, std::move(payer));
   }
+  NNMUX_RETURN_IF_ERROR(now.source.problem);
   const ModelFile& file = files[0];
-  absl::StatusOr<SealedFile> sealed = SealedFile::CopyFile(file.path);
-  if (!sealed.ok()) return WithoutPath(sealed.status(), file.path, file.label);
+  Stamps stamps;
+  NNMUX_ASSIGN_OR_RETURN(SealedFile sealed, Read(file, std::nullopt, Urge::kIfUnloaded, stamps));
   const auto weights = [&](const std::string& location) {
-    return SealedFile::CopyExternalFile(file.path, location);
+    return Read(file, location, Urge::kIfUnloaded, stamps);
   };
-  NNMUX_ASSIGN_OR_RETURN(std::shared_ptr<const CompiledModel> loaded,
-                         store_.Load({.model = *std::move(sealed), .settings = file.settings},
-                                     choice, weights, payer));
+  NNMUX_ASSIGN_OR_RETURN(
+      std::shared_ptr<const CompiledModel> loaded,
+      store_.Load({.model = std::move(sealed), .settings = file.settings}, choice, weights, payer));
   absl::Status status;
   store_.side_threads().Run(std::move(payer),
                             [&] { status = CheckStandIn(*loaded, file, now.source.files); });
@@ -289,31 +290,43 @@ absl::Status NamedModel::LoadBest(Urge urge) {
   return error;
 }
 
-// Fails with ABORTED for a file that is in the middle of a change. Such a one can be well-formed,
-// and give wrong answers.
+absl::StatusOr<SealedFile> NamedModel::Read(const ModelFile& file,
+                                            const std::optional<std::string>& location, Urge urge,
+                                            Stamps& stamps) const {
+  const auto copy = [&] {
+    return location ? SealedFile::CopyExternalFile(file.path, *location)
+                    : SealedFile::CopyFile(file.path);
+  };
+  fs::path path = file.path;
+  if (location) {
+    const fs::path relative = fs::path(*location).lexically_normal();
+    // What lies outside the model's folder is refused, and must not come to be watched.
+    if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") return copy();
+    path.replace_filename(relative);
+  }
+  const std::string& label = location ? *location : file.label;
+  const auto is_open = [&] { return urge != Urge::kAlways && watcher_.IsBeingWritten(path); };
+  const Stamp before = stamps[path] = StampOf(path);
+  if (!is_open()) {
+    absl::StatusOr<SealedFile> sealed = copy();
+    if (!sealed.ok()) return WithoutPath(sealed.status(), path, label);
+    if (file.format == &kNnstreamerFormat) {
+      // The copy has followed the location as it was written, links before ".." included.
+      NNMUX_RETURN_IF_ERROR(
+          CheckFilterFile(location ? file.path.parent_path() / *location : path, label));
+    }
+    if (!is_open() && StampOf(path) == before) return sealed;
+  }
+  return absl::AbortedError(Cat(Quoted(label), " is still being written"));
+}
+
 absl::StatusOr<std::shared_ptr<ModelVersion>> NamedModel::LoadFile(const ModelFile& file,
                                                                    const DeviceChoice& choice,
                                                                    Urge urge, Stamps& stamps) {
-  const auto read = [&](const fs::path& path, const std::string& label,
-                        const auto& copy) -> absl::StatusOr<SealedFile> {
-    const auto is_open = [&] { return urge != Urge::kAlways && watcher_.IsBeingWritten(path); };
-    const Stamp before = stamps[path] = StampOf(path);
-    if (!is_open()) {
-      absl::StatusOr<SealedFile> sealed = copy();
-      if (!sealed.ok()) return WithoutPath(sealed.status(), path, label);
-      if (!is_open() && StampOf(path) == before) return sealed;
-    }
-    return absl::AbortedError(Cat(Quoted(label), " is still being written"));
-  };
-  NNMUX_ASSIGN_OR_RETURN(SealedFile sealed, read(file.path, file.label,
-                                                 [&] { return SealedFile::CopyFile(file.path); }));
+  NNMUX_ASSIGN_OR_RETURN(SealedFile sealed, Read(file, std::nullopt, urge, stamps));
   ModelFiles files{.model = std::move(sealed), .settings = file.settings};
   auto version = store_.LoadVersion(std::move(files), choice, [&](const std::string& location) {
-    const auto copy = [&] { return SealedFile::CopyExternalFile(file.path, location); };
-    const fs::path relative = fs::path(location).lexically_normal();
-    // What lies outside the model's folder is refused, and must not come to be watched.
-    if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") return copy();
-    return read(file.path.parent_path() / relative, location, copy);
+    return Read(file, location, urge, stamps);
   });
   if (!version.ok()) return WithContext(version.status(), file.label);
   return version;

@@ -84,6 +84,11 @@ class NamedModel : public std::enable_shared_from_this<NamedModel> {
   std::vector<ModelFile> InOrderOfPreference(std::vector<ModelFile> files,
                                              const DeviceChoice& choice) const;
 
+  // Copies the file, or the one that it names by `location`. ABORTED for one that is in the middle
+  // of a change: such a one can be well-formed, and give wrong answers.
+  absl::StatusOr<SealedFile> Read(const ModelFile& file, const std::optional<std::string>& location,
+                                  Urge urge, Stamps& stamps) const;
+
   // Each is for a side thread, and all but the first need `loading_`.
   absl::Status Refresh(Urge urge);
   bool NeedsLoad(Urge urge) const;

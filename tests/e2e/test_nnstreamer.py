@@ -1,6 +1,7 @@
 """The backend that hosts NNStreamer's sub-plugins, on those of tests/vendors/nnstreamer."""
 
 import json
+import os
 import shutil
 import struct
 import time
@@ -139,6 +140,16 @@ def test_a_custom_filter_may_write_to_its_inputs(host: Host) -> None:
         assert model.infer({"input0": X})[0].tolist() == [-1, -2, -3]
 
 
+def test_a_custom_filter_stays_loaded_and_is_used_again(host: Host) -> None:
+    with (host.folder / "libnegate.so").open("rb") as library:
+        (host.folder / "libother.so").write_bytes(library.read() + b"other content")
+    name = host.add("files=['libother.so']\ncustom='count:yes'")
+    first = host.run(name, input0=X)[0]
+    assert first == 2  # Once to learn its ports, and once to serve.
+    succeeded(host.set(name, "custom=count:again"))
+    assert host.run(name, input0=X)[0] == first + 1
+
+
 def test_256_tensors_of_rank_16_and_every_type_pass_through(host: Host) -> None:
     generator = np.random.default_rng(1)
     feeds = {}
@@ -257,6 +268,7 @@ def test_runs_of_all_classes_take_turns_in_one_instance(host: Host) -> None:
     name = host.add(AFFINE)
     with host.simulation.fault("invoke", "sleep 2"), ThreadPoolExecutor(4) as threads:
         assert list(threads.map(call, libnnmux.Priority)) == [[0] * 10] * 4
+    assert str(os.SCHED_IDLE) not in {event["policy"] for event in host.events("invoke")}
 
 
 def test_show_has_descriptions_availability_and_statistics(host: Host) -> None:
@@ -403,6 +415,36 @@ def test_a_client_cannot_bring_a_filter_or_its_own_graph(host: Host, tmp_path: P
         with pytest.raises(libnnmux.Error), libnnmux.load(host.daemon.address, path, "nnstreamer"):
             pass
     assert host.events("open") == []
+    result = host.daemon.nnmux("run", graph, "--fill", "x=1", "--device", "nnstreamer")
+    assert_failed(result, 1, "only the filters of named models")
+
+
+def test_a_client_neither_sees_nor_sets_properties(host: Host, monkeypatch) -> None:
+    name = host.add(f"{AFFINE}custom='key:hidden'")
+    host.run(name, x=X)
+    assert host.show(name)["custom"] == "key:hidden"
+    monkeypatch.setenv("NNMUX_ADMIN_ADDRESS", host.daemon.address)
+    shown = succeeded(host.daemon.nnmux("model", "show", name, "--json"))
+    assert json.loads(shown)["state"] == "ready" and "hidden" not in shown
+    assert_failed(host.set(name, "custom="), 1, "only an administrator")
+
+
+@pytest.mark.parametrize("writable", ["settings", "parts/three.txt", "parts", "."])
+def test_a_filter_that_other_users_can_change_is_refused(host: Host, writable: str) -> None:
+    (host.folder / "parts").mkdir(exist_ok=True)
+    (host.folder / "parts/three.txt").write_text("3 3")
+    name = host.add("framework='affine'\nfiles=['parts/three.txt']")
+    path = host.folder / (f"{name}.toml" if writable == "settings" else writable)
+    mode = path.stat().st_mode
+    path.chmod(mode | 0o1002)
+    try:
+        result = host.daemon.nnmux("model", "reload", name)
+    finally:
+        path.chmod(mode)
+    assert_failed(result, 1, "other users can")
+    assert str(host.folder) not in result.stderr and host.events("open") == []
+    succeeded(host.daemon.nnmux("model", "reload", name))
+    assert host.run(name, x=X) == [3, 6, 9]
 
 
 def test_doctor_names_the_library(host: Host) -> None:

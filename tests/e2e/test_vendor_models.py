@@ -96,3 +96,31 @@ def test_a_model_without_properties_refuses_a_change(folder):
     with private_daemon("--models", folder) as daemon:
         assert_failed(daemon.nnmux("model", "set", "m", "speed=11"), 1, "no property 'speed'")
         assert_failed(daemon.nnmux("model", "set", "m", "speed"), 1, "'speed' is not KEY=VALUE")
+
+
+def test_files_that_mean_nothing_to_a_portable_model_are_ignored(folder):
+    (folder / "m/1").mkdir(parents=True)
+    (folder / "m.onnx").rename(folder / "m/1/model.onnx")
+    for name in ("m.toml", "notes.toml"):
+        (folder / name).write_text("this is not TOML")
+    (folder / "filter.toml").write_text("[nnstreamer]\nnor is this")
+    with private_daemon("--models", folder) as daemon:
+        assert answer(daemon, "m") == (-X).tolist()
+        listed = json.loads(succeeded(daemon.nnmux("model", "list", "--json")))["models"]
+    states = {model["name"]: model["state"] for model in listed}
+    assert states == {"filter": "failed", "m": "ready"}
+
+
+def test_another_device_never_gets_a_rival_or_a_half_written_file(folder):
+    portable = (folder / "m.onnx").read_bytes()
+    with simulated_daemon("rknn", "--models", folder) as (daemon, _):
+        answer(daemon, "m")
+        with (folder / "m.onnx").open("wb", buffering=0) as file:
+            file.write(portable)
+            with pytest.raises(libnnmux.Error, match="still being written"):
+                answer(daemon, "m", "cpu")
+        assert answer(daemon, "m", "cpu") == (-X).tolist()
+        (folder / "m.tflite").touch()
+        daemon.nnmux("model", "reload")
+        with pytest.raises(libnnmux.Error, match="stands for both"):
+            answer(daemon, "m", "cpu")
