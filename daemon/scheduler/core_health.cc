@@ -14,11 +14,12 @@ constexpr int kMostDoublings = 6;
 
 }  // namespace
 
-int64_t CoreHealth::OnHang(int core, bool model_has_run, int64_t now) {
+int64_t CoreHealth::OnHang(int core, HungModel model, int64_t now) {
   const int earlier = cores_[core].hangs_in_a_row++;
   const CoreSet shared = kAnyCore >> (kMostDeviceCores - shared_);
   const CoreSet left = shared & ~Resting(now) & ~OnlyCore(core);
-  if (left == 0 || (earlier == 0 && !model_has_run)) return 0;
+  if (left == 0 || (earlier == 0 && !model.has_run)) return 0;
+  if (model.is_a_tenants && Resting(now) != 0) return 0;
   const int64_t rest = kFirstRest << std::min(earlier, kMostDoublings);
   cores_[core].rests_until = now + rest;
   return rest;

@@ -17,13 +17,15 @@ namespace nnmux {
 // A request on its way through an Arbiter.
 class DeviceRun : public DeviceJob {
  public:
-  // The arbiter is locked during these five, which must not block.
+  // The arbiter is locked during these six, which must not block.
   virtual bool CanBegin() = 0;
   virtual void Begin(int core) = 0;
   virtual void SetGate(worker::Gate gate) = 0;
   virtual void OnFinished() = 0;
   // Shared by the runs that take about as long as this one.
   virtual const std::shared_ptr<MeasuredTime>& measured_time() const = 0;
+  // Whether its model is in a tenant's worker, and not the administrator's.
+  virtual bool IsATenants() const = 0;
   // It has left the arbiter without having begun.
   virtual void Drop(absl::Status reason) = 0;
 
@@ -118,8 +120,8 @@ class Arbiter {
 // run that does not stop there, or hangs, delays nobody beyond its turn.
 std::unique_ptr<Arbiter> MakeSliceArbiter(ThreadStarter& threads, int fifo_priority);
 
-// Each core takes one run, to its end. `limits` must pass its Check().
-std::unique_ptr<Arbiter> MakeCoreArbiter(const DeviceLimits& limits, ThreadStarter& threads,
-                                         int fifo_priority);
+// Each core takes one run, to its end. `limits` must pass its Check(). `backend` is for the log.
+std::unique_ptr<Arbiter> MakeCoreArbiter(std::string backend, const DeviceLimits& limits,
+                                         ThreadStarter& threads, int fifo_priority);
 
 }  // namespace nnmux

@@ -1,5 +1,6 @@
 #include <list>
 
+#include "daemon/log.h"
 #include "daemon/scheduler/core_health.h"
 #include "daemon/scheduler/rehearsal.h"
 #include "daemon/workers/arbiter.h"
@@ -10,8 +11,11 @@ namespace {
 
 class CoreArbiter final : public Arbiter {
  public:
-  CoreArbiter(const DeviceLimits& limits, ThreadStarter& threads, int fifo_priority)
-      : queue_(limits), health_(limits.cores, limits.cores - limits.reserved_cores) {
+  CoreArbiter(std::string backend, const DeviceLimits& limits, ThreadStarter& threads,
+              int fifo_priority)
+      : backend_(std::move(backend)),
+        queue_(limits),
+        health_(limits.cores, limits.cores - limits.reserved_cores) {
     StartThread(threads, fifo_priority);
   }
   ~CoreArbiter() override { StopThread(); }
@@ -20,16 +24,20 @@ class CoreArbiter final : public Arbiter {
   void Tick(DeviceRun& /*run*/, bool /*is_silent*/) override {}
 
   absl::Status Finish(DeviceRun& run, Outcome outcome) override {
-    const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
     const int64_t now = SteadyNanoseconds();
+    const int core = run.core;
+    const CoreHealth::HungModel model{run.time->estimate().has_value(), run.IsATenants()};
+    const int64_t rest = outcome == Outcome::kHung ? health_.OnHang(core, model, now) : 0;
     if (outcome == Outcome::kSucceeded) health_.OnSuccess(run.core);
-    if (outcome == Outcome::kHung) health_.OnHang(run.core, run.time->estimate().has_value(), now);
     Report(run, run.began, now);
     if (outcome == Outcome::kSucceeded) NoteIfRehearsed(run, now - run.began);
     queue_.Finish(run, outcome == Outcome::kSucceeded, now);
     run.OnFinished();
     Forget(run, now);
     Reconsider(now);
+    lock.unlock();
+    if (rest > 0) LogRest(core, std::chrono::nanoseconds(rest));
     if (*run.ticket.cancelled) return absl::CancelledError("the request was cancelled");
     if (now < run.ticket.deadline) return absl::OkStatus();
     return absl::DeadlineExceededError("the deadline passed while the request was running");
@@ -42,6 +50,12 @@ class CoreArbiter final : public Arbiter {
     std::shared_ptr<MeasuredTime> time;
     DeviceStream stream;
   };
+
+  void LogRest(int core, std::chrono::nanoseconds rest) const {
+    const auto minutes = std::chrono::duration_cast<std::chrono::minutes>(rest).count();
+    Log(Severity::kWarning,
+        Cat("backend ", Quoted(backend_), ": core ", core, " is rested for ", minutes, " minutes"));
+  }
 
   void Enqueue(DeviceRun& run, int64_t now) override {
     Stream* const stream = StreamOf(run);
@@ -119,6 +133,7 @@ class CoreArbiter final : public Arbiter {
     });
   }
 
+  const std::string backend_;
   DeviceQueue queue_;
   CoreHealth health_;
   std::list<Stream> streams_;
@@ -127,9 +142,9 @@ class CoreArbiter final : public Arbiter {
 
 }  // namespace
 
-std::unique_ptr<Arbiter> MakeCoreArbiter(const DeviceLimits& limits, ThreadStarter& threads,
-                                         int fifo_priority) {
-  return std::make_unique<CoreArbiter>(limits, threads, fifo_priority);
+std::unique_ptr<Arbiter> MakeCoreArbiter(std::string backend, const DeviceLimits& limits,
+                                         ThreadStarter& threads, int fifo_priority) {
+  return std::make_unique<CoreArbiter>(std::move(backend), limits, threads, fifo_priority);
 }
 
 }  // namespace nnmux

@@ -57,7 +57,7 @@ class RemoteModel {
 class RemotePlan final : public Plan, public std::enable_shared_from_this<RemotePlan> {
  public:
   // How much it is wanted in a worker that does not have it.
-  enum class Need { kNone, kSometime, kForARun };
+  enum class Need { kNone, kSometime, kForARun, kForARealtimeRun };
 
   static absl::StatusOr<std::shared_ptr<const RemotePlan>> Create(
       std::shared_ptr<RemoteModel> model, std::vector<Shape> input_shapes);

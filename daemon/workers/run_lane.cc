@@ -47,7 +47,9 @@ bool RemoteExecution::CanBegin() {
   const bool has_cores = host().takes_whole_runs();
   if (!has_cores && host().lane(request_->priority, 0).running_ != nullptr) return false;
   if (plan_->worker() == nullptr) {
-    if (plan_->Want(RemotePlan::Need::kForARun)) host().Restore();
+    using enum RemotePlan::Need;
+    const bool is_realtime = request_->priority == Priority::kRealtime;
+    if (plan_->Want(is_realtime ? kForARealtimeRun : kForARun)) host().Restore();
     return false;
   }
   SetRunsAlone(host().quarantine().IsOnProbation(digest(), tenant_));

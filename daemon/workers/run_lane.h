@@ -25,6 +25,7 @@ class RemoteExecution final : public Execution, public DeviceRun {
   const std::shared_ptr<MeasuredTime>& measured_time() const override {
     return plan_->measured_time();
   }
+  bool IsATenants() const override { return !host().options().owner.empty(); }
   void Drop(absl::Status reason) override;
   void SetRunsAlone(bool alone);
 

@@ -169,7 +169,7 @@ class Workers::State final : public Host::Keeper {
                                 config.most_in_flight > 0 ? config.most_in_flight : info.cores,
                                 config.reserved_cores};
       NNMUX_RETURN_IF_ERROR(WithContext(limits.Check(), Cat("[backends.", name, "]")));
-      device.arbiter = Reviewed(MakeCoreArbiter(limits, threads_, fifo_priority_));
+      device.arbiter = Reviewed(MakeCoreArbiter(name, limits, threads_, fifo_priority_));
       device.cores = info.cores;
     }
     device.sharing = info.sharing;

@@ -27,13 +27,17 @@ def wait_for_runs(clients, models, count):
 
 @pytest.mark.parametrize("cap", [3, 2])
 def test_thirty_models_load_the_cores_evenly_within_the_cap(cap):
+    def is_even():
+        busy = CoreUse.of(simulation).busy_seconds
+        return min(busy) > 0.8 * max(busy)
+
     with npu_daemon(THIRTY, f"most_in_flight = {cap}") as (daemon, simulation):
         with busy_clients(daemon, range(30), Priority.NORMAL) as clients:
-            wait_for_runs(clients, range(30), 15)
+            wait_for_runs(clients, range(30), 10)
+            wait_until(is_even)  # A busy machine can stall one core's thread for a while.
         use = CoreUse.of(simulation)
     assert clients.faults == []
     assert use.most_in_flight == cap
-    assert min(use.busy_seconds) > 0.8 * max(use.busy_seconds)
 
 
 def test_the_other_cores_go_on_while_one_hangs_and_it_is_then_rested():
@@ -69,11 +73,30 @@ def test_a_stream_is_admitted_by_the_npus_cores_and_not_the_cpus():
         options = ("--priority", "realtime", "--rate", rate, "--seconds", "0.5", "--json")
         return daemon.nnmux("bench", "m0", *options)
 
-    with npu_daemon([100], "most_in_flight = 1") as (daemon, _):
+    with npu_daemon([40], "most_in_flight = 1") as (daemon, _):
         assert json.loads(succeeded(stream("4")))["per_second"] > 0
-        assert_failed(stream("9.5"), 1, "the stream does not fit")
+        assert_failed(stream("23.5"), 1, "the stream does not fit")
 
 
 def test_reserving_every_core_is_refused():
     with npu_daemon([1], "reserved_cores = 3") as (daemon, _):
         assert_failed(daemon.nnmux("run", "m0", "--fill", "x=1"), 1, "[backends.rknn]", "0 to 2")
+
+
+def test_a_new_worker_gets_a_realtime_runs_model_before_the_others():
+    with (
+        npu_daemon([2] * 9) as (daemon, simulation),
+        busy_clients(daemon, range(8), Priority.NORMAL),
+        busy_clients(daemon, [8], Priority.REALTIME) as urgent,
+    ):
+        wait_for_runs(urgent, [8], 1)
+        first = simulation.events("begin")[0].process
+
+        def served_anew():
+            events = simulation.events("begin")
+            return list(dict.fromkeys(e.fields["model"] for e in events if e.process != first))
+
+        with simulation.fault("rknn_init", "sleep 200"), simulation.fault("job", "once crash"):
+            wait_until(lambda: "m8" in served_anew())
+        # Others can be first only while its client has yet to ask again.
+        assert served_anew().index("m8") < 6

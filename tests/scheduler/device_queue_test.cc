@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "daemon/scheduler/core_health.h"
 #include "tests/scheduler/fake_device.h"
 
 namespace nnmux::testing {
@@ -309,6 +310,64 @@ TEST(DeviceQueue, GivesBackgroundItsShareAndNoMore) {
       EXPECT_EQ(camera != nullptr ? camera->late : 0, 0);
     }
   }
+}
+
+TEST(DeviceQueue, ARestingCoreStartsNothingAndTakesNoPlaceUnderTheCap) {
+  FakeDevice device({.cores = 3, .most_in_flight = 2});
+  device.Rest(OnlyCore(1));
+  const FakeClient& camera = device.AddStream(15 * kMs, kFrame);
+  const FakeClient& batch = device.Add({kBackground, 25 * kMs, 4});
+  device.RunFor(10 * kSecond);
+  EXPECT_EQ(camera.cores_used | batch.cores_used, OnlyCore(0) | OnlyCore(2));
+  EXPECT_EQ(device.most_in_flight(), 2);
+  EXPECT_EQ(camera.late, 0);
+  EXPECT_EQ(batch.refusal, absl::OkStatus());
+  device.Rest(0);
+  device.RunFor(kSecond);
+  EXPECT_GT(device.Busy(1), 0);
+  EXPECT_EQ(device.most_in_flight(), 2);
+}
+
+TEST(DeviceQueue, AdmitsStreamsByTheCoresThatDoNotRest) {
+  FakeDevice device({.cores = 2});
+  device.Rest(OnlyCore(0));
+  device.AddStream(20 * kMs, kFrame);
+  FakeClient& second = device.Add({kRealtime, 20 * kMs, 0, kFrame});
+  EXPECT_TRUE(absl::IsResourceExhausted(device.Open(second)));
+  device.Rest(0);
+  EXPECT_EQ(device.Open(second), absl::OkStatus());
+}
+
+constexpr int64_t kTenMinutes = 600 * kSecond;
+
+TEST(CoreHealth, BlamesANewModelOnceAndThenDoublesTheRestUntilARunSucceeds) {
+  CoreHealth health(3, 3);
+  EXPECT_EQ(health.OnHang(1, {}, 0), 0);
+  EXPECT_EQ(health.NextChange(0), kNever);
+  EXPECT_EQ(health.OnHang(1, {}, 0), 2 * kTenMinutes);
+  EXPECT_EQ(health.Resting(2 * kTenMinutes - 1), OnlyCore(1));
+  EXPECT_EQ(health.NextChange(0), 2 * kTenMinutes);
+  int64_t now = 2 * kTenMinutes;
+  for (const int64_t times : {4, 8, 16, 32, 64, 64}) {
+    EXPECT_EQ(health.Resting(now), 0);
+    EXPECT_EQ(health.OnHang(1, {}, now), times * kTenMinutes);
+    now += times * kTenMinutes;
+  }
+  health.OnSuccess(1);
+  EXPECT_EQ(health.OnHang(1, {.has_run = true}, now), kTenMinutes);
+}
+
+TEST(CoreHealth, KeepsOneCoreForEveryClass) {
+  CoreHealth health(3, /*shared=*/2);
+  for (const int core : {0, 1, 2}) health.OnHang(core, {.has_run = true}, 0);
+  EXPECT_EQ(health.Resting(0), OnlyCore(0) | OnlyCore(2));
+}
+
+TEST(CoreHealth, TenantsOwnModelsTakeOneCoreAtMostFromTheOthers) {
+  CoreHealth health(4, 4);
+  for (const int core : {0, 1, 1, 2})
+    health.OnHang(core, {.has_run = true, .is_a_tenants = true}, 0);
+  EXPECT_EQ(health.Resting(0), OnlyCore(0));
 }
 
 TEST(DeviceQueue, KeepsRandomStreamsPunctualAndAnswersEveryone) {

@@ -79,6 +79,8 @@ class FakeDevice {
     }
   }
 
+  void Rest(CoreSet cores) { queue_.Rest(cores); }
+
   // The next job that starts never ends.
   void HangOnce() { hang_ = true; }
 
