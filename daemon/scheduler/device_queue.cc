@@ -275,7 +275,8 @@ void DeviceQueue::Finish(DeviceJob& job, bool succeeded, int64_t now) {
   const int64_t duration = now - job.began;
   if (succeeded) job.time->Record(duration);
   // A job that hung must not use up the cap that all realtime work shares.
-  const bool is_excused = !succeeded && job.ticket.priority == kRealtime;
+  const bool is_excused =
+      !succeeded && (job.ticket.priority == kRealtime || (resting_ & OnlyCore(job.core)) != 0);
   scheduler_.Charge(job.ticket, is_excused ? std::min(duration, job.expected) : duration, now);
   scheduler_.Remove(job.ticket);
   Core& core = cores_[std::exchange(job.core, -1)];

@@ -97,7 +97,8 @@ class DeviceQueue {
   void Remove(DeviceJob& job);
   // From now on, no job starts on these cores.
   void Rest(CoreSet cores) { resting_ = cores; }
-  // The time of a run that failed is charged, but says nothing about the model.
+  // The time of a run that failed is charged, but says nothing about the model. If its core has
+  // been put to rest meanwhile, the core was at fault, and only the usual time is charged.
   void Finish(DeviceJob& job, bool succeeded, int64_t now);
 
  private:

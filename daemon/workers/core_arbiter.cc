@@ -30,6 +30,7 @@ class CoreArbiter final : public Arbiter {
     const CoreHealth::HungModel model{run.time->estimate().has_value(), run.IsATenants()};
     const int64_t rest = outcome == Outcome::kHung ? health_.OnHang(core, model, now) : 0;
     if (outcome == Outcome::kSucceeded) health_.OnSuccess(run.core);
+    if (rest > 0) queue_.Rest(health_.Resting(now));
     Report(run, run.began, now);
     if (outcome == Outcome::kSucceeded) NoteIfRehearsed(run, now - run.began);
     queue_.Finish(run, outcome == Outcome::kSucceeded, now);

@@ -338,6 +338,21 @@ TEST(DeviceQueue, AdmitsStreamsByTheCoresThatDoNotRest) {
   EXPECT_EQ(device.Open(second), absl::OkStatus());
 }
 
+TEST(DeviceQueue, AClientDoesNotPayForTheHangOfACoreThatIsRested) {
+  for (const bool is_rested : {false, true}) {
+    DeviceQueue queue({.cores = 2});
+    TimeAccount client(std::make_shared<TimeAccount>());
+    MeasuredTime time;
+    time.Record(kMs);
+    DeviceJob job{.ticket = {&client, kNormal}, .time = &time};
+    ASSERT_EQ(queue.Add(job, kSecond), absl::OkStatus());
+    ASSERT_EQ(queue.Next(kSecond).job, &job);
+    if (is_rested) queue.Rest(OnlyCore(job.core));
+    queue.Finish(job, /*succeeded=*/false, 11 * kSecond);
+    EXPECT_EQ(client.busy(kNormal), is_rested ? time.estimate() : 10 * kSecond);
+  }
+}
+
 constexpr int64_t kTenMinutes = 600 * kSecond;
 
 TEST(CoreHealth, BlamesANewModelOnceAndThenDoublesTheRestUntilARunSucceeds) {
