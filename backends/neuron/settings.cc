@@ -2,44 +2,33 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "backends/vendor/choice.h"
 
 namespace nnmux::neuron {
 namespace {
 
-using Choices = std::initializer_list<std::pair<std::string_view, int>>;
-
-absl::StatusOr<int> Choose(std::string_view name, const std::string& text, Choices choices) {
-  std::string names;
-  for (const auto& [choice, number] : choices) {
-    if (choice == text) return number;
-    names += Cat(names.empty() ? "" : ", ", choice);
-  }
-  return Invalid("setting ", name, " is ", Quoted(text), ", expected one of ", names);
-}
+using vendor::Choose;
 
 std::vector<std::string> Words(const std::string& text) {
   return absl::StrSplit(text, absl::ByAnyChar(", "), absl::SkipEmpty());
 }
 
 absl::Status Apply(const std::string& name, const std::string& text, Settings& settings) {
-  const auto choose = [&]<typename T>(T& field, Choices choices) -> absl::Status {
-    NNMUX_ASSIGN_OR_RETURN(const int number, Choose(name, text, choices));
-    field = static_cast<T>(number);
-    return absl::OkStatus();
-  };
   if (name == "preference") {
-    return choose(settings.preference,
-                  {{"low_power", 0}, {"fast", 1}, {"sustained", 2}, {"turbo", 3}});
+    return Choose(name, text, {{"low_power", 0}, {"fast", 1}, {"sustained", 2}, {"turbo", 3}},
+                  settings.preference);
   }
   if (name == "priority")
-    return choose(settings.priority, {{"low", 90}, {"medium", 100}, {"high", 110}});
-  if (name == "ask") return choose(settings.asks_per_node, {{"graph", 0}, {"node", 1}});
+    return Choose(name, text, {{"low", 90}, {"medium", 100}, {"high", 110}}, settings.priority);
+  if (name == "ask") return Choose(name, text, {{"graph", 0}, {"node", 1}}, settings.asks_per_node);
   if (name == "import_dma_bufs")
-    return choose(settings.import_dma_bufs, {{"true", 1}, {"false", 0}});
+    return Choose(name, text, {{"true", 1}, {"false", 0}}, settings.import_dma_bufs);
   if (name == "pool") {
-    return choose(settings.pool, {{"cached", Settings::kCached},
-                                  {"uncached", Settings::kUncached},
-                                  {"private", Settings::kPrivate}});
+    return Choose(name, text,
+                  {{"cached", Settings::kCached},
+                   {"uncached", Settings::kUncached},
+                   {"private", Settings::kPrivate}},
+                  settings.pool);
   }
   if (name == "library") {
     settings.library = text;
@@ -49,9 +38,9 @@ absl::Status Apply(const std::string& name, const std::string& text, Settings& s
     settings.accelerators = Words(text);
   } else if (name == "optimization") {
     for (const std::string& word : Words(text)) {
-      NNMUX_ASSIGN_OR_RETURN(
-          const int bit,
-          Choose(name, word, {{"low_latency", 1}, {"deep_fusion", 2}, {"batch", 4}}));
+      uint32_t bit = 0;
+      NNMUX_RETURN_IF_ERROR(
+          Choose(name, word, {{"low_latency", 1}, {"deep_fusion", 2}, {"batch", 4}}, bit));
       settings.optimization |= bit;
     }
   } else if (name == "options") {

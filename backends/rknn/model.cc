@@ -1,7 +1,7 @@
 #include "backends/rknn/model.h"
 
 #include "backends/rknn/runner.h"
-#include "exec/spinner.h"
+#include "backends/vendor/whole_run.h"
 
 namespace nnmux::rknn {
 namespace {
@@ -85,28 +85,12 @@ class RknnExecution final : public Execution {
   RknnExecution(std::shared_ptr<const RknnModel> model, const Layout& layout)
       : model_(std::move(model)), layout_(layout) {}
 
-  void Start(Request& request) override { request.Complete(Run(request)); }
-
- private:
-  absl::Status Run(Request& request) const {
-    request.started_ns = SteadyNanoseconds();
-    for (size_t index = 0; index < layout_.outputs.size(); ++index)
-      request.outputs[index].shape = layout_.outputs[index].shape;
-    NNMUX_RETURN_IF_ERROR(
-        FitOutputs(request, [&](size_t index) { return layout_.outputs[index].type; }));
-    if (request.IsCancelled()) return absl::CancelledError("the run was cancelled");
-    NNMUX_RETURN_IF_ERROR(model_->Run(layout_, request));
-    if (request.profile != nullptr) {
-      StepReport report{.name = "the whole model", .op = "RKNN", .tasks = 1, .calls = 1};
-      for (const TensorLayout& input : layout_.inputs) report.input_shapes.push_back(input.shape);
-      for (const TensorLayout& output : layout_.outputs)
-        report.output_shapes.push_back(output.shape);
-      report.nanoseconds = SteadyNanoseconds() - request.started_ns;
-      request.profile->push_back(std::move(report));
-    }
-    return absl::OkStatus();
+  void Start(Request& request) override {
+    request.Complete(vendor::RunWhole(request, "RKNN", layout_.inputs, layout_.outputs,
+                                      [&] { return model_->Run(layout_, request); }));
   }
 
+ private:
   const std::shared_ptr<const RknnModel> model_;
   const Layout& layout_;
 };

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "backends/rknn/runner.h"
+#include "backends/vendor/import_cache.h"
 #include "exec/spinner.h"
 #include "shm/buffer.h"
 
@@ -10,18 +11,6 @@ namespace {
 
 // A cache line, so that syncing one tensor cannot undo a write just before it.
 constexpr size_t kAlignment = 64;
-// For each port. A camera cycles through a handful of buffers, and several may share a model.
-constexpr size_t kMostImports = 32;
-// An import keeps a client's buffer alive, so one that has not been used for this long is dropped.
-constexpr int64_t kImportLifetime = 1'000'000'000;
-
-struct Import {
-  std::shared_ptr<const Buffer> buffer;
-  const std::byte* data = nullptr;
-  size_t bytes = 0;
-  abi::Memory* memory = nullptr;  // Null if the runtime has refused it.
-  int64_t last_used = 0;
-};
 
 // What one input or output is bound to.
 struct Slot {
@@ -32,7 +21,7 @@ struct Slot {
   abi::Memory* bound = nullptr;
   const TensorLayout* bound_as = nullptr;
   uint64_t bound_after = 0;  // So many changes of the shapes.
-  std::vector<Import> imports;
+  vendor::ImportCache<abi::Memory*> imports;
 };
 
 void Stage(const TensorLayout& input, const std::byte* from, std::byte* to) {
@@ -54,9 +43,9 @@ class ZeroCopyRunner final : public Runner {
 
   ~ZeroCopyRunner() override {
     thread_.TidyAt(kNever, nullptr);
-    for (const std::vector<Slot>* slots : {&inputs_, &outputs_}) {
-      for (const Slot& slot : *slots) {
-        for (const Import& import : slot.imports) Destroy(import.memory);
+    for (std::vector<Slot>* slots : {&inputs_, &outputs_}) {
+      for (Slot& slot : *slots) {
+        for (const auto& import : slot.imports) Destroy(import.memory);
         Destroy(slot.staging);
       }
     }
@@ -85,7 +74,7 @@ class ZeroCopyRunner final : public Runner {
       const bool fits = output.device_bytes == output.bytes();
       NNMUX_RETURN_IF_ERROR(Bind(slot, output, fits ? Find(slot, output, request, data) : nullptr));
     }
-    DropImportsUnusedSince(now_ - kImportLifetime);
+    DropImportsUnusedSince(now_ - vendor::kImportLifetime);
 
     NNMUX_RETURN_IF_ERROR(context_.Run());
 
@@ -114,7 +103,6 @@ class ZeroCopyRunner final : public Runner {
       for (const Layout& layout : facts.layouts)
         bytes = std::max(bytes, (layout.*side)[index].device_bytes);
       Slot& slot = slots[index];
-      slot.imports.reserve(kMostImports);
       slot.staging = runtime_.create_mem(context_.handle(), bytes);
       if (slot.staging == nullptr) return OverLimit("rknn_create_mem has no ", bytes, " bytes");
       std::memset(slot.staged(), 0, bytes);
@@ -139,17 +127,14 @@ class ZeroCopyRunner final : public Runner {
     if (offset % kAlignment != 0 || offset + bytes > std::min<size_t>(whole.size(), INT32_MAX)) {
       return nullptr;
     }
-    auto import = std::find_if(slot.imports.begin(), slot.imports.end(), [&](const Import& each) {
-      return each.data == data && each.bytes == bytes;
-    });
-    if (import == slot.imports.end()) {
-      if (slot.imports.size() == kMostImports) return nullptr;
-      abi::Memory* const memory = runtime_.create_mem_from_fd(
-          context_.handle(), buffer->fd(), whole.data(), bytes, static_cast<int32_t>(offset));
-      import = slot.imports.insert(import, {std::move(buffer), data, bytes, memory});
+    const auto [import, is_new] = slot.imports.Use(std::move(buffer), data, bytes, now_);
+    if (import == nullptr) return nullptr;
+    if (is_new) {
+      import->memory =
+          runtime_.create_mem_from_fd(context_.handle(), import->buffer->fd(), whole.data(), bytes,
+                                      static_cast<int32_t>(offset));
     }
-    import->last_used = now_;
-    thread_.TidyAt(now_ + kImportLifetime, [this] { DropImportsUnusedSince(kNever); });
+    thread_.TidyAt(now_ + vendor::kImportLifetime, [this] { DropImportsUnusedSince(kNever); });
     return import->memory;
   }
 
@@ -177,16 +162,14 @@ class ZeroCopyRunner final : public Runner {
   void DropImportsUnusedSince(int64_t time) {
     for (std::vector<Slot>* slots : {&inputs_, &outputs_}) {
       for (Slot& slot : *slots) {
-        std::erase_if(slot.imports, [&](const Import& import) {
-          if (import.last_used >= time) return false;
+        slot.imports.DropUnusedSince(time, [&](abi::Memory* memory) {
           // The context should never point at memory that has gone.
-          if (import.memory != nullptr && import.memory == slot.bound) {
+          if (memory != nullptr && memory == slot.bound) {
             slot.bound = nullptr;
             if (slot.bound_after == context_.shape_changes())
               Bind(slot, *slot.bound_as, nullptr).IgnoreError();
           }
-          Destroy(import.memory);
-          return true;
+          Destroy(memory);
         });
       }
     }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "exec/spinner.h"
+#include "backends/vendor/whole_run.h"
 
 namespace nnmux::snpe {
 namespace {
@@ -84,22 +84,9 @@ absl::Status Instance::Build(const Instance* like, std::span<const Shape> input_
 }
 
 absl::Status Instance::Run(Request& request) const {
-  request.started_ns = SteadyNanoseconds();
-  const std::vector<TensorFacts>& outputs = network_->outputs;
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    request.outputs[index].shape = outputs[index].shape;
-  }
-  NNMUX_RETURN_IF_ERROR(FitOutputs(request, [&](size_t index) { return outputs[index].type; }));
-  if (request.IsCancelled()) return absl::CancelledError("the run was cancelled");
-  NNMUX_RETURN_IF_ERROR(thread_.Run([&] { return runner_->Run(request, model_->profile); }));
-  if (request.profile != nullptr) {
-    StepReport report{.name = "the whole model", .op = "SNPE", .tasks = 1, .calls = 1};
-    for (const TensorFacts& input : network_->inputs) report.input_shapes.push_back(input.shape);
-    for (const TensorFacts& output : outputs) report.output_shapes.push_back(output.shape);
-    report.nanoseconds = SteadyNanoseconds() - request.started_ns;
-    request.profile->push_back(std::move(report));
-  }
-  return absl::OkStatus();
+  return vendor::RunWhole(request, "SNPE", network_->inputs, network_->outputs, [&] {
+    return thread_.Run([&] { return runner_->Run(request, model_->profile); });
+  });
 }
 
 std::unique_ptr<Execution> Instance::NewExecution() const {

@@ -8,8 +8,6 @@ namespace {
 
 // The DSP's vectors, and its cache lines.
 constexpr size_t kDspAlignment = 128;
-// A camera cycles through a handful of buffers, and several cameras may share a model.
-constexpr size_t kMostMappings = 32;
 
 }  // namespace
 
@@ -28,25 +26,15 @@ bool PortBuffers::CanMap(const Buffer* buffer, const std::byte* data) const {
          (data - buffer->bytes().data()) % kDspAlignment == 0;
 }
 
-PortBuffers::Mapping* PortBuffers::Find(const std::byte* data) {
-  const auto found = std::find_if(mappings_.begin(), mappings_.end(),
-                                  [&](const Mapping& it) { return it.data == data; });
-  return found != mappings_.end() ? &*found : nullptr;
-}
-
 bool PortBuffers::Map(std::shared_ptr<const Buffer> buffer, const std::byte* data, int64_t now) {
-  if (Mapping* const known = Find(data)) {
-    known->last_used = now;
-    return known->user_buffer != nullptr;
-  }
-  if (mappings_.size() == kMostMappings) return false;
-  std::byte* const base = buffer->bytes().data();
+  const auto [mapping, is_new] = mappings_.Use(std::move(buffer), data, facts_.bytes(), now);
+  if (!is_new) return mapping != nullptr && mapping->memory != nullptr;
+  std::byte* const base = mapping->buffer->bytes().data();
   absl::StatusOr<Handle> made =
       NNMUX_SNPE_MAKE(api_, IUserBuffer, Util_CreateUserBufferShared, base, facts_.bytes(),
                       data - base, strides_.get(), encoding_.get());
-  Mapping& mapping = mappings_.emplace_back(Mapping{std::move(buffer), data, now});
   if (!made.ok()) return false;
-  mapping.user_buffer = *std::move(made);
+  mapping->memory = *std::move(made);
   if (RegisterAll().ok()) return true;
   Unmap(data);
   return false;
@@ -54,7 +42,7 @@ bool PortBuffers::Map(std::shared_ptr<const Buffer> buffer, const std::byte* dat
 
 void PortBuffers::Unmap(const std::byte* data) {
   Deregister();
-  Find(data)->user_buffer.reset();
+  Find(data)->memory.reset();
   RegisterOrForget();
 }
 
@@ -67,7 +55,7 @@ absl::Status PortBuffers::Bind(const std::byte* data, bool mapped) {
   } else if (!mapped && api_.IUserBuffer_SetBufferAddress(plain_.get(), address) == 0) {
     return api_.LastError("Snpe_IUserBuffer_SetBufferAddress");
   }
-  void* const wanted = mapped ? Find(data)->user_buffer.get() : plain_.get();
+  void* const wanted = mapped ? Find(data)->memory.get() : plain_.get();
   if (wanted == bound_) return absl::OkStatus();
   NNMUX_RETURN_IF_ERROR(
       NNMUX_SNPE_CALL(api_, UserBufferMap_Add, map_, facts_.name.c_str(), wanted));
@@ -76,16 +64,15 @@ absl::Status PortBuffers::Bind(const std::byte* data, bool mapped) {
 }
 
 void PortBuffers::DropUnusedSince(int64_t time) {
-  const auto is_unused = [&](const Mapping& it) { return it.last_used < time; };
-  if (std::none_of(mappings_.begin(), mappings_.end(), is_unused)) return;
+  if (!mappings_.HasUnusedSince(time)) return;
   Deregister();
-  std::erase_if(mappings_, is_unused);
+  mappings_.DropUnusedSince(time, [](const Handle&) {});  // A handle frees itself.
   RegisterOrForget();
 }
 
 absl::Status PortBuffers::RegisterAll() {
   Deregister();
-  const auto is_usable = [](const Mapping& it) { return it.user_buffer != nullptr; };
+  const auto is_usable = [](const Mapping& it) { return it.memory != nullptr; };
   if (std::none_of(mappings_.begin(), mappings_.end(), is_usable)) return absl::OkStatus();
   NNMUX_ASSIGN_OR_RETURN(const Handle memory,
                          NNMUX_SNPE_MAKE(api_, UserMemoryMap, UserMemoryMap_Create));
@@ -104,7 +91,7 @@ absl::Status PortBuffers::RegisterAll() {
 
 void PortBuffers::RegisterOrForget() {
   if (RegisterAll().ok()) return;
-  for (Mapping& mapping : mappings_) mapping.user_buffer.reset();
+  for (Mapping& mapping : mappings_) mapping.memory.reset();
 }
 
 void PortBuffers::Deregister() {

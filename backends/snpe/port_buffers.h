@@ -1,9 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "backends/snpe/tensor_facts.h"
+#include "backends/vendor/import_cache.h"
 #include "shm/buffer.h"
 
 namespace nnmux::snpe {
@@ -37,14 +37,10 @@ class PortBuffers {
   void* bound() const { return bound_; }
 
  private:
-  struct Mapping {
-    std::shared_ptr<const Buffer> buffer;
-    const std::byte* data;
-    int64_t last_used;
-    Handle user_buffer;  // Null if it is to be copied.
-  };
+  // Its memory is a user buffer.
+  using Mapping = vendor::ImportCache<Handle>::Import;
 
-  Mapping* Find(const std::byte* data);
+  Mapping* Find(const std::byte* data) { return mappings_.Find(data, facts_.bytes()); }
   // SNPE deregisters by name, and so all of a port's mappings come and go together.
   absl::Status RegisterAll();
   void Deregister();
@@ -58,7 +54,7 @@ class PortBuffers {
   Handle strides_;
   Handle encoding_;
   Handle plain_;
-  std::vector<Mapping> mappings_;
+  vendor::ImportCache<Handle> mappings_;
   bool is_registered_ = false;
   void* bound_ = nullptr;
 };

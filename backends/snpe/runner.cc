@@ -6,12 +6,6 @@
 #include "shm/dma_buf.h"
 
 namespace nnmux::snpe {
-namespace {
-
-// A mapping keeps a client's buffer alive, so one that has not been used for this long is dropped.
-constexpr int64_t kMappingLifetime = 1'000'000'000;
-
-}  // namespace
 
 Runner::Runner(const Source& source, const Network& network, vendor::OwnerThread& thread)
     : api_(source.runtime.api),
@@ -64,14 +58,14 @@ void Runner::ChoosePlaces(const Request& request) {
   for (size_t index = 0; index < places_.size(); ++index) {
     PortBuffers& port = ports_[index];
     Place& place = places_[index];
-    port.DropUnusedSince(now - kMappingLifetime);
+    port.DropUnusedSince(now - vendor::kImportLifetime);
     std::shared_ptr<const Buffer> buffer = request.BufferAt(place.data);
     if (!port.CanMap(buffer.get(), place.data)) continue;
     holds_buffers = true;
     if (port.Map(buffer, place.data, now)) place.mapped = std::move(buffer);
   }
   if (holds_buffers) {
-    thread_.TidyAt(now + kMappingLifetime, [this] {
+    thread_.TidyAt(now + vendor::kImportLifetime, [this] {
       for (PortBuffers& port : ports_) port.DropUnusedSince(kNever);
     });
   }

@@ -5,34 +5,25 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "backends/vendor/choice.h"
 
 namespace nnmux::snpe {
 namespace {
 
-// Each name's place is its number in SNPE, which has no runtime 4.
-constexpr const char* kProcessors[] = {"cpu", "gpu", "dsp", "gpu_float16", "", "aip"};
-constexpr const char* kProfiles[] = {
-    "balanced",           "high_performance",           "power_saver",
-    "system_settings",    "sustained_high_performance", "burst",
-    "low_power_saver",    "high_power_saver",           "low_balanced",
-    "extreme_power_saver"};
-constexpr const char* kResizables[] = {"none", "batch", "all"};
-constexpr const char* kEncodings[] = {"float", "native"};
-constexpr const char* kBooleans[] = {"false", "true"};
+using vendor::Choice;
+using vendor::Choose;
 
-template <typename T>
-absl::Status Choose(std::string_view name, const std::string& text,
-                    std::span<const char* const> choices, T& value) {
-  const auto found = std::find(choices.begin(), choices.end(), text);
-  if (found == choices.end() || text.empty()) {
-    std::vector<std::string> names(choices.begin(), choices.end());
-    std::erase(names, "");
-    return Invalid("setting ", name, " is ", Quoted(text), ", expected one of ",
-                   absl::StrJoin(names, ", "));
-  }
-  value = static_cast<T>(found - choices.begin());
-  return absl::OkStatus();
-}
+// The processors and profiles have SNPE's numbers.
+constexpr Choice kProcessors[] = {
+    {"cpu", 0}, {"gpu", 1}, {"dsp", 2}, {"gpu_float16", 3}, {"aip", 5}};
+constexpr Choice kProfiles[] = {
+    {"balanced", 0},           {"high_performance", 1},           {"power_saver", 2},
+    {"system_settings", 3},    {"sustained_high_performance", 4}, {"burst", 5},
+    {"low_power_saver", 6},    {"high_power_saver", 7},           {"low_balanced", 8},
+    {"extreme_power_saver", 9}};
+constexpr Choice kResizables[] = {{"none", 0}, {"batch", 1}, {"all", 2}};
+constexpr Choice kEncodings[] = {{"float", 0}, {"native", 1}};
+constexpr Choice kBooleans[] = {{"false", 0}, {"true", 1}};
 
 absl::Status Set(const std::string& name, const std::string& text, ModelSettings& settings) {
   if (name == "profile") return Choose(name, text, kProfiles, settings.profile);
@@ -90,10 +81,10 @@ absl::StatusOr<Settings> Settings::Parse(TextSettings given) {
 
 std::string Names(std::span<const Processor> processors) {
   return absl::StrJoin(processors, ", ", [](std::string* text, Processor processor) {
-    *text += kProcessors[static_cast<int>(processor)];
+    *text += vendor::WordFor(static_cast<int>(processor), kProcessors);
   });
 }
 
-std::string_view ProfileName(int32_t profile) { return kProfiles[profile]; }
+std::string_view ProfileName(int32_t profile) { return vendor::WordFor(profile, kProfiles); }
 
 }  // namespace nnmux::snpe
