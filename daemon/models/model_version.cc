@@ -74,8 +74,11 @@ absl::StatusOr<std::shared_ptr<const Executable>> ModelVersion::Recompile() cons
 
 absl::StatusOr<Properties> ModelVersion::Manage(const Properties& changes, ModelHistory& history) {
   if (changes.empty()) {
-    const Awake awake = KeepAwake();
-    return awake != nullptr ? awake->Manage(changes) : Properties();
+    // Looking is no use of the model, and must not put off its suspension.
+    std::unique_lock lock(mutex_);
+    const std::shared_ptr<const Executable> compiled = compiled_;
+    lock.unlock();
+    return compiled != nullptr ? compiled->Manage(changes) : Properties();
   }
   NNMUX_ASSIGN_OR_RETURN(const Awake awake, Wake(history));
   const std::lock_guard waking(waking_);

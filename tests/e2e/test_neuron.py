@@ -27,9 +27,9 @@ DOUBLE = "g (float[3] x) => (float[3] y) { y = Add(x, x) }"
 
 
 @contextmanager
-def board(description: str = "") -> Iterator[tuple[Daemon, Simulation]]:
+def board(description: str = "", config: str = "") -> Iterator[tuple[Daemon, Simulation]]:
     """`description` is as tests/vendors/neuron/adapter/board.h says."""
-    with simulated_daemon("neuron") as (daemon, simulation):
+    with simulated_daemon("neuron", config=config) as (daemon, simulation):
         (simulation.folder / "neuron").write_text(description)
         yield daemon, simulation
 
@@ -135,7 +135,11 @@ def test_a_variable_carries_over_for_each_client(tmp_path: Path) -> None:
 
 def test_a_new_worker_compiles_from_the_cache(tmp_path: Path) -> None:
     path, ones = write_model(tmp_path / "double.onnx", DOUBLE), {"x": np.ones(3, np.float32)}
-    with board() as (daemon, simulation), libnnmux.load(daemon.address, path, "neuron") as model:
+    empty_cache = f"[cache]\nfolder = '{tmp_path / 'cache'}'"
+    with (
+        board(config=empty_cache) as (daemon, simulation),
+        libnnmux.load(daemon.address, path, "neuron") as model,
+    ):
         with simulation.fault("job", "once crash"), pytest.raises(libnnmux.Error, match="SIGSEGV"):
             model.infer(ones)
         assert model.infer(ones)[0].tolist() == [2, 2, 2]

@@ -70,8 +70,9 @@ absl::StatusOr<NodeData> UdoOperator::Prepare(const Node& node, const PluginNode
   const auto add = [](const Port& port, const OpTensor& tensor, bool is_output,
                       std::vector<Border>& borders) {
     absl::StatusOr<Border> border = Border::Make(tensor, port.form, is_output);
-    if (border.ok()) borders.push_back(*std::move(border));
-    return WithContext(border.status(), port.label);
+    if (!border.ok()) return WithContext(border.status(), port.label);
+    borders.push_back(*std::move(border));
+    return absl::OkStatus();
   };
   for (size_t index = 0; index < ports.inputs.size(); ++index) {
     const OpTensor& input = call->inputs[data.input_positions[index]];
