@@ -151,7 +151,8 @@ Id ProgramBuilder::Op(OperationKind kind, std::vector<Id> inputs, Shape shape, F
   return output;
 }
 
-Id ProgramBuilder::Op(OperationKind kind, std::vector<Id> inputs, std::optional<Shape> shape) {
+Id ProgramBuilder::Op(OperationKind kind, std::vector<Id> inputs,
+                      const std::optional<Shape>& shape) {
   const Id first = inputs[0];
   return Op(kind, std::move(inputs), shape.value_or(this->shape(first)), format(first));
 }

@@ -68,7 +68,8 @@ class ProgramBuilder {
 
   Id Op(OperationKind kind, std::vector<Id> inputs, Shape shape, Format format);
   // With the format of input 0, and its shape too unless one is given.
-  Id Op(OperationKind kind, std::vector<Id> inputs, std::optional<Shape> shape = std::nullopt);
+  Id Op(OperationKind kind, std::vector<Id> inputs,
+        const std::optional<Shape>& shape = std::nullopt);
 
   // These three add no operation for a constant, or where nothing would change.
   Id Reshape(Id input, Shape shape);
