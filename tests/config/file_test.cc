@@ -99,8 +99,9 @@ TEST_F(File, MayComeFromWindows) {
 // A table's error for an unknown key lists all that it knows.
 TEST_F(File, EveryKeyIsDocumented) {
   const std::string page = SourceFile("docs/configuration.md");
-  for (const char* table : {"", "cpu.", "realtime.", "models.", "metrics.", "limits.", "users.0.",
-                            "tenants.a.", "remote.", "remote.anonymous.", "workers.", "cache.", "backends.a."}) {
+  for (const char* table :
+       {"", "cpu.", "realtime.", "models.", "metrics.", "limits.", "users.0.", "tenants.a.",
+        "remote.", "remote.anonymous.", "workers.", "cache.", "backends.a."}) {
     const std::string message(Load(Cat(table, "x = 1")).status().message());
     const std::vector<std::string> parts = absl::StrSplit(message, "expected one of ");
     ASSERT_EQ(parts.size(), 2) << message;

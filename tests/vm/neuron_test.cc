@@ -100,7 +100,8 @@ TEST_F(Neuron, OtherMemoryGoesThroughACachedPoolFromTheHeap) {
 }
 
 TEST_F(Neuron, AnUncachedPoolIsNotFlushedButAClientsBufferIs) {
-  const Client client = StartOn("uncached system", "settings = {pool = 'uncached', dma_heap = 'system'}");
+  const Client client =
+      StartOn("uncached system", "settings = {pool = 'uncached', dma_heap = 'system'}");
   const api::Model model = LoadRelu(client);
   const Floats x = {1, -1, 4};
   EXPECT_THAT(model.Infer({TensorView::Of(x, {3})})[0].ToVector<float>(), ElementsAre(1, 0, 4));
