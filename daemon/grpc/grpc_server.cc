@@ -1,5 +1,6 @@
 #include "daemon/grpc/grpc_server.h"
 
+#include <grpc/grpc.h>
 #include <grpcpp/alarm.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
@@ -425,6 +426,9 @@ absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(Core& core, Remote
                                                               uint64_t memory,
                                                               const MoreServices& more) {
   TakeOverGrpcLog();
+  // Never undone. gRPC's own shutdown waits up to 10 s for a thread that a large answer has
+  // started.
+  grpc_init();
   auto servers = std::make_unique<Servers>(core, access, remote, more);
   NNMUX_RETURN_IF_ERROR(servers->StartLocal(memory));
   if (!remote.listen.empty()) NNMUX_RETURN_IF_ERROR(servers->StartRemote(remote, memory));
