@@ -57,10 +57,12 @@ def test_completion(root: Path, line: str, expected: list[str]) -> None:
 
 def test_configuration_is_valid_with_every_example(root: Path, tmp_path: Path) -> None:
     text = (root / "etc/nnmux/nnmux.toml").read_text()
-    folder = tomllib.loads(text)["models"]["folder"]
+    folders = [tomllib.loads(text)[table]["folder"] for table in ("models", "ops")]
     text = re.sub(r"^#(?=[a-z\[])", "", text, flags=re.MULTILINE)
-    # This machine has neither the package's folder nor its group.
-    text = text.replace(folder, f"{root}{folder}").replace('"nnmux-realtime"', '"root"')
+    # This machine has neither the package's folders nor its group.
+    for folder in folders:
+        text = text.replace(folder, f"{root}{folder}")
+    text = text.replace('"nnmux-realtime"', '"root"')
     (tmp_path / "all.toml").write_text(text)
     result = run_program("", BIN / "nnmuxd", "--check", "--config", tmp_path / "all.toml")
     assert result.returncode == 0, result.stderr
