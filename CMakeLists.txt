@@ -4,6 +4,7 @@ project(nnmux VERSION 0.1.0 LANGUAGES C CXX)
 option(NNMUX_TESTS "Build the tests and benchmarks" ON)
 
 include(cmake/toolchain.cmake)
+include(cmake/sanitizers.cmake)
 include(cmake/targets.cmake)
 
 find_package(absl REQUIRED)

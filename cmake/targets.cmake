@@ -93,11 +93,3 @@ macro(nnmux_add_subdirectories)
     add_subdirectory(${nnmux_folder})
   endforeach()
 endmacro()
-
-# For folders with no hot loops, where a sanitizer build would spend far longer optimising than
-# running.
-macro(nnmux_sanitize_unoptimised)
-  if(NNMUX_SANITIZE)
-    add_compile_options(-O0)
-  endif()
-endmacro()

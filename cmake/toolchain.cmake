@@ -23,13 +23,6 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 # Designated initialisers leave fields out on purpose. Integer tensors wrap, as ONNX's do.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi -fwrapv)
 
-set(NNMUX_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
-if(NNMUX_SANITIZE)
-  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -DNDEBUG")
-  add_compile_options(-fsanitize=${NNMUX_SANITIZE} -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=${NNMUX_SANITIZE})
-endif()
-
 find_program(CCACHE ccache)
 if(CCACHE AND PROJECT_IS_TOP_LEVEL)
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})

@@ -132,3 +132,5 @@ nnmux_module(pretend-gpu TEST_ONLY SOURCES e2e/pretend_gpu.cc USES nnmux_backend
 
 add_subdirectory(vendors)
 add_subdirectory(ops)
+add_subdirectory(fuzz)
+add_subdirectory(stress)

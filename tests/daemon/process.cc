@@ -97,6 +97,10 @@ size_t Process::CountFds() const {
   return std::distance(fs::directory_iterator(ProcPath(pid_, "fd")), fs::directory_iterator());
 }
 
+size_t Process::CountThreads() const {
+  return std::distance(fs::directory_iterator(ProcPath(pid_, "task")), fs::directory_iterator());
+}
+
 size_t Process::CountMappings(const std::string& part) const {
   std::ifstream maps(ProcPath(pid_, "maps"));
   size_t count = 0;

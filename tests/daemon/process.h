@@ -52,6 +52,7 @@ class Process {
   std::string Output() const;
 
   size_t CountFds() const;
+  size_t CountThreads() const;
   // Those whose name in /proc contains `part`.
   size_t CountMappings(const std::string& part) const;
   size_t ResidentBytes() const;

@@ -4,9 +4,11 @@ namespace nnmux::testing {
 namespace {
 
 std::vector<std::string> DaemonCommand(std::vector<std::string> flags, const std::string& socket,
-                                       const TempFolder& folder) {
-  flags.insert(flags.begin(), {"/usr/bin/env", "CACHE_DIRECTORY=" + folder.path(), DaemonProgram(),
-                               "--socket", socket});
+                                       const TempFolder& folder,
+                                       const std::vector<std::string>& environment) {
+  flags.insert(flags.begin(), {DaemonProgram(), "--socket", socket});
+  flags.insert(flags.begin(), environment.begin(), environment.end());
+  flags.insert(flags.begin(), {"/usr/bin/env", "CACHE_DIRECTORY=" + folder.path()});
   return flags;
 }
 
@@ -14,9 +16,10 @@ std::vector<std::string> DaemonCommand(std::vector<std::string> flags, const std
 
 std::string DaemonProgram() { return NNMUX_DAEMON; }
 
-TestDaemon::TestDaemon(std::vector<std::string> flags, std::string socket)
+TestDaemon::TestDaemon(std::vector<std::string> flags, std::string socket,
+                       const std::vector<std::string>& environment)
     : socket_(socket.empty() ? folder_ / "nnmux.sock" : std::move(socket)),
-      process_(DaemonCommand(std::move(flags), socket_, folder_)) {
+      process_(DaemonCommand(std::move(flags), socket_, folder_, environment)) {
   const auto listening = [&] {
     return process_.Output().find("listening on") != std::string::npos;
   };

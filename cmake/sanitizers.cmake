@@ -1,0 +1,39 @@
+# Builds with sanitizers. One by Clang with AddressSanitizer is also the fuzzers' build, so the
+# product is compiled once for both.
+
+set(NNMUX_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+if(NNMUX_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1 -DNDEBUG")
+  add_compile_options(-fsanitize=${NNMUX_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${NNMUX_SANITIZE})
+endif()
+
+if(NNMUX_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  set(NNMUX_FUZZ ON)
+  # As with GCC: this macro, and one runtime that programs, modules and plugins share.
+  add_compile_definitions(__SANITIZE_ADDRESS__)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir OUTPUT_VARIABLE runtime
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  add_link_options(-shared-libasan LINKER:-rpath,${runtime})
+endif()
+
+# nnmux_guide_fuzzers([COMPARISONS] target...)
+# Has the targets tell libFuzzer which of their branches ran, and what they compared, which is worth
+# its cost only in parsers.
+function(nnmux_guide_fuzzers)
+  cmake_parse_arguments(ARG "COMPARISONS" "" "" ${ARGN})
+  if(NNMUX_FUZZ)
+    foreach(target ${ARG_UNPARSED_ARGUMENTS})
+      target_compile_options(${target} PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table
+                             $<$<BOOL:${ARG_COMPARISONS}>:-fsanitize-coverage=trace-cmp>)
+    endforeach()
+  endif()
+endfunction()
+
+# For folders with no hot loops, where a sanitizer build would spend far longer optimising than
+# running.
+macro(nnmux_sanitize_unoptimised)
+  if(NNMUX_SANITIZE)
+    add_compile_options(-O0)
+  endif()
+endmacro()

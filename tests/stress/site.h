@@ -1,0 +1,73 @@
+// The daemon that a test does harm to, and what shows that none was done.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <thread>
+
+#include "tests/daemon/fixture.h"
+#include "tests/stress/plan.h"
+
+namespace nnmux::testing {
+
+// A client that checks known answers without pause, through the ring and through gRPC. Any error or
+// wrong answer fails the test.
+class Bystander {
+ public:
+  explicit Bystander(const std::string& socket);
+  ~Bystander();
+
+  int64_t answers() const { return answers_; }
+
+ private:
+  void Check(const std::stop_token& stop);
+
+  const Client client_;
+  std::atomic<int64_t> answers_ = 0;
+  std::jthread thread_;
+};
+
+// What the daemon holds, by the kernel's count and by its own.
+struct Holdings {
+  bool operator==(const Holdings&) const = default;
+
+  size_t fds = 0;
+  size_t mappings = 0;  // Of shared memory.
+  size_t threads = 0;
+  std::string quotas;
+};
+
+struct SiteOptions {
+  std::string config;  // Relative paths are in Site::folder().
+  std::vector<std::string> flags = {"--threads", "2"};
+  std::vector<std::string> environment;  // NAME=value, for the daemon.
+};
+
+// A daemon on a private socket, with a bystander. When this goes, the daemon must be the same
+// process, be back at its baseline, and exit cleanly.
+class Site {
+ public:
+  explicit Site(const SiteOptions& options = {});
+  ~Site();
+
+  const std::string& socket() const { return daemon_->socket(); }
+  TestDaemon& daemon() { return *daemon_; }
+  const TempFolder& folder() const { return folder_; }
+  const Client& admin() const { return *admin_; }
+
+  // Makes what the daemon holds now the baseline, as after installing a plugin.
+  void TakeBaseline();
+  // Whether the daemon gets back to the baseline, and the bystander gets another answer.
+  ::testing::AssertionResult Recovers();
+
+ private:
+  Holdings Measure();
+
+  TempFolder folder_;
+  std::unique_ptr<TestDaemon> daemon_;
+  std::unique_ptr<Client> admin_;
+  std::unique_ptr<Bystander> bystander_;
+  Holdings baseline_;
+};
+
+}  // namespace nnmux::testing

@@ -1,0 +1,15 @@
+#include "tests/stress/soak.h"
+
+namespace nnmux::testing {
+
+SoakFault::SoakFault(std::string name, Round round, Settings settings)
+    : name(std::move(name)), round(round), settings(settings) {
+  All().push_back(this);
+}
+
+std::vector<const SoakFault*>& SoakFault::All() {
+  static std::vector<const SoakFault*> faults;
+  return faults;
+}
+
+}  // namespace nnmux::testing
