@@ -1,0 +1,51 @@
+#include "tests/stress/injector.h"
+
+#include <fcntl.h>
+
+namespace nnmux::testing {
+namespace {
+
+using inject::Control;
+
+Mapping MapControl(const std::string& file) {
+  const UniqueFd fd(open(file.c_str(), O_RDWR | O_CLOEXEC));
+  return Mapping::Create(fd.get(), sizeof(Control), Mapping::Access::kShare).value();
+}
+
+}  // namespace
+
+Injector::Injector()
+    : file_(folder_.Write("control", std::string(sizeof(Control), '\0'))),
+      mapping_(MapControl(file_)),
+      control_(*new (mapping_.bytes().data()) Control) {}
+
+std::vector<std::string> Injector::environment() const {
+  const char* const options = std::getenv("ASAN_OPTIONS");
+  return {Cat("LD_PRELOAD=", NNMUX_INJECT), Cat(inject::kControlVariable, "=", file_),
+          // Otherwise the sanitizer's runtime insists on being the first library.
+          Cat("ASAN_OPTIONS=", options != nullptr ? options : "", ":verify_asan_link_order=0")};
+}
+
+void Injector::WatchFolder(const std::string& folder) {
+  control_.folder[folder.copy(control_.folder, sizeof control_.folder - 1)] = '\0';
+}
+
+void Injector::SpareFdsOf(const Process& process) {
+  control_.spared_fds.reset();
+  for (const auto& fd : std::filesystem::directory_iterator(Cat("/proc/", process.pid(), "/fd"))) {
+    control_.spared_fds.set(std::stoi(fd.path().filename()));
+  }
+}
+
+void Injector::Arm(const inject::Fault& fault) {
+  control_.fault = fault;
+  control_.count = 0;
+  control_.armed = true;
+}
+
+bool Injector::Disarm() {
+  control_.armed = false;
+  return control_.count >= control_.fault.nth;
+}
+
+}  // namespace nnmux::testing
