@@ -1,17 +1,12 @@
 // The fd channel and the ring, from a client that does not keep the library's manners.
 #include <fcntl.h>
 #include <netinet/in.h>
-#include <poll.h>
 #include <sys/socket.h>
 
 #include <future>
 #include <random>
 
-#include "client/lib/control.h"
-#include "shm/channel.h"
-#include "shm/ring.h"
-#include "shm/sealed_file.h"
-#include "shm/unix_socket.h"
+#include "tests/client/raw_client.h"
 #include "tests/daemon/fixture.h"
 
 namespace nnmux::testing {
@@ -19,71 +14,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using channel::Kind;
-using client::Control;
 using client::Handle;
-
-struct RawClient {
-  explicit RawClient(const std::string& socket) {
-    UniqueFd stream = ConnectUnix(socket, 20s).value();
-    channel::Reply welcome;
-    EXPECT_TRUE(channel::Send(stream.get(), channel::Hello()).ok());
-    auto fds = channel::Receive(stream.get(), welcome, channel::kWelcomeFds).value();
-    channel = std::move(fds.at(channel::kChannelFd));
-    memory =
-        Mapping::Create(fds[channel::kRingFd].get(), sizeof(ring::Layout), Mapping::Access::kShare)
-            .value();
-    ring = ring::Producer::Attach(std::move(fds[channel::kRingFd]),
-                                  std::move(fds[channel::kDoorbellFd]))
-               .value();
-    control = std::make_unique<Control>(std::move(stream), std::string(welcome.Text()));
-  }
-
-  absl::StatusOr<Handle> Ask(Kind kind, const std::vector<int>& fds, Handle handle = 0) const {
-    channel::Reply reply;
-    NNMUX_RETURN_IF_ERROR(channel::Send(channel.get(), channel::Request{kind, 0, handle}, fds));
-    NNMUX_RETURN_IF_ERROR(channel::Receive(channel.get(), reply, 1).status());
-    NNMUX_RETURN_IF_ERROR(reply.ToStatus());
-    return reply.handle;
-  }
-
-  // Sets `model` and `buffer` too.
-  Handle BindCounter(int64_t trips) {
-    const SealedFile file = SealedFile::CopyBytes(std::as_bytes(std::span(model_bytes))).value();
-    model = control->Load({.file = Ask(Kind::kAddFile, {file.fd()}).value()}).value().model;
-    const auto data = CreateBuffer(16).value();
-    std::memcpy(data->bytes().data(), &trips, sizeof trips);
-    buffer = Ask(Kind::kAddBuffer, {data->fd()}).value();
-    return Bind(model, buffer).value().binding;
-  }
-
-  absl::StatusOr<client::Bound> Bind(Handle to_model, Handle in_buffer) const {
-    const client::RegionSpec input[] = {{{}, in_buffer, 0, 8}};
-    const client::RegionSpec output[] = {{{}, in_buffer, 8, 4}};
-    return control->Bind(to_model, input, output);
-  }
-
-  absl::Status Await(uint16_t slot) const {
-    if (!ring->Sleep(slot, 20s)) return absl::DeadlineExceededError("no result");
-    return ring->record(slot).ToStatus();
-  }
-  absl::Status Run(Handle binding, uint16_t slot = 0) const {
-    ring->Push({binding, slot});
-    return Await(slot);
-  }
-
-  bool IsDropped() const {
-    pollfd entry = {.fd = channel.get()};
-    return poll(&entry, 1, 20'000) == 1;
-  }
-
-  const std::string model_bytes = CountingModel();
-  UniqueFd channel;
-  std::optional<Mapping> memory;
-  std::unique_ptr<ring::Producer> ring;
-  std::unique_ptr<Control> control;
-  Handle model = 0;
-  Handle buffer = 0;
-};
 
 // A connection over loopback whose peer does not read, so that whoever drops the last reference to
 // `socket` sleeps until this is destroyed.

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -55,7 +56,13 @@ Process::Process(const std::vector<std::string>& arguments)
   argv.push_back(nullptr);
   pid_ = fork();
   if (pid_ < 0) throw std::runtime_error("cannot fork");
-  if (pid_ > 0) return;
+  if (pid_ > 0) {
+    pidfd_.Reset(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));
+    if (pidfd_.valid()) return;
+    kill(pid_, SIGKILL);  // The number stays ours until the child is reaped.
+    Wait();
+    throw std::runtime_error("cannot open a pidfd");
+  }
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   dup2(output_.get(), STDOUT_FILENO);
   dup2(output_.get(), STDERR_FILENO);
@@ -69,7 +76,7 @@ Process::~Process() {
 }
 
 void Process::Signal(int signal) const {
-  if (!status_) kill(pid_, signal);
+  syscall(SYS_pidfd_send_signal, pidfd_.get(), signal, nullptr, 0);
 }
 
 bool Process::IsRunning() {
@@ -99,6 +106,15 @@ size_t Process::CountFds() const {
 
 size_t Process::CountThreads() const {
   return std::distance(fs::directory_iterator(ProcPath(pid_, "task")), fs::directory_iterator());
+}
+
+std::map<std::string, size_t> Process::CountThreadsByName() const {
+  std::map<std::string, size_t> counts;
+  for (const fs::directory_entry& task : fs::directory_iterator(ProcPath(pid_, "task"))) {
+    std::string name;
+    if (std::getline(std::ifstream(task.path() / "comm"), name)) ++counts[name];
+  }
+  return counts;
 }
 
 size_t Process::CountMappings(const std::string& part) const {

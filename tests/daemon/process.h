@@ -6,6 +6,7 @@
 #include <chrono>
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -53,6 +54,7 @@ class Process {
 
   size_t CountFds() const;
   size_t CountThreads() const;
+  std::map<std::string, size_t> CountThreadsByName() const;
   // Those whose name in /proc contains `part`.
   size_t CountMappings(const std::string& part) const;
   size_t ResidentBytes() const;
@@ -62,6 +64,7 @@ class Process {
  private:
   UniqueFd output_;
   pid_t pid_ = 0;
+  UniqueFd pidfd_;
   std::optional<int> status_;
 };
 

@@ -2,7 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+#include <cinttypes>
 #include <cstdio>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 
@@ -31,7 +34,7 @@ class WorstTimes final : public ::testing::EmptyTestEventListener {
   void OnTestEnd(const ::testing::TestInfo& /*test*/) override {
     const std::lock_guard lock(mutex_);
     for (const auto& [what, row] : rows_) {
-      std::printf("%s: at worst %.1f ms of %.0f, in %ld\n", what.c_str(), row.worst.count(),
+      std::printf("%s: at worst %.1f ms of %.0f, in %" PRId64 "\n", what.c_str(), row.worst.count(),
                   row.bound.count(), row.count);
     }
     rows_.clear();
@@ -61,6 +64,7 @@ Dice SeededDice() {
   uint32_t seed = IsLongRun() ? std::random_device()() : 1;
   if (given != nullptr) seed = std::stoul(given);
   std::printf("NNMUX_SEED=%u\n", seed);
+  std::fflush(stdout);  // The test may crash or hang.
   return Dice(seed);
 }
 

@@ -2,9 +2,12 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <thread>
 
+#include "tests/client/raw_client.h"
 #include "tests/daemon/fixture.h"
 #include "tests/stress/plan.h"
 
@@ -18,12 +21,15 @@ class Bystander {
   ~Bystander();
 
   int64_t answers() const { return answers_; }
+  // It starts nothing while the result lives.
+  std::unique_lock<std::mutex> Pause() { return std::unique_lock(asking_); }
 
  private:
   void Check(const std::stop_token& stop);
 
   const Client client_;
   std::atomic<int64_t> answers_ = 0;
+  std::mutex asking_;
   std::jthread thread_;
 };
 
@@ -32,9 +38,10 @@ struct Holdings {
   bool operator==(const Holdings&) const = default;
 
   size_t fds = 0;
-  size_t mappings = 0;  // Of shared memory.
-  size_t threads = 0;
-  std::string quotas;
+  size_t mappings = 0;                    // Of shared memory.
+  std::map<std::string, size_t> threads;  // By name.
+  // What the status shows as held or in progress, by each tenant and by all clients. No zeros.
+  std::map<std::string, int64_t> quotas;
 };
 
 struct SiteOptions {
@@ -62,6 +69,7 @@ class Site {
 
  private:
   Holdings Measure();
+  ::testing::AssertionResult ReturnsToBaseline(bool after_lingering);
 
   TempFolder folder_;
   std::unique_ptr<TestDaemon> daemon_;
