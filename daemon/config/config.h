@@ -68,11 +68,23 @@ struct BackendConfig {
 
 enum class SandboxKind { kAuto, kLandlock, kNamespace, kNone };
 
+// Past one of these a worker is ended. 0 for no limit.
+struct WorkerLimits {
+  bool operator==(const WorkerLimits&) const = default;
+
+  // These two are for all of a tenant's workers together, and for each of the administrator's.
+  uint64_t memory = 0;  // Private, and resident or swapped.
+  uint64_t scratch_size = 0;
+  int threads = 1024;  // Of one worker and the programs that it runs.
+};
+
 struct WorkersConfig {
   bool operator==(const WorkersConfig&) const = default;
 
   SandboxKind sandbox = SandboxKind::kAuto;
-  int most = 16;  // For tenants' models, at once.
+  int most = 16;   // For tenants' models, at once.
+  int spare = 16;  // Beyond those, for tenants that have hardly any.
+  WorkerLimits limits;
   std::chrono::milliseconds idle_timeout = std::chrono::seconds(30);  // For one with no models.
   std::vector<std::string> module_folders;                            // Before the daemon's own.
   std::string cache_folder;                                           // Empty for no cache.

@@ -115,7 +115,7 @@ absl::StatusOr<Config> LoadConfig(const Flags& flags, const Machine& machine) {
   config.metrics = ReadMetrics(file.Table("metrics"));
   config.remote = ReadRemoteTable(file.Table("remote"), flags);
   config.tenants = ReadTenantTables(file, config, machine);
-  config.workers = ReadWorkerTables(file);
+  config.workers = ReadWorkerTables(file, machine);
   NNMUX_RETURN_IF_ERROR(file.Finish());
   NNMUX_RETURN_IF_ERROR(CheckRemote(config));
   if (config.socket.empty()) return Invalid("--socket is empty; expected a path");

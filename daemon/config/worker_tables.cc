@@ -53,9 +53,19 @@ BackendConfig ReadBackend(const TomlTable& table) {
   return backend;
 }
 
+WorkerLimits ReadLimits(const TomlTable& table, const Machine& machine) {
+  // Room for all that a tenant's default model_memory and working_memory allow, and for a copy of
+  // its models' files.
+  WorkerLimits limits{.memory = machine.memory / 2, .scratch_size = machine.memory / 4};
+  table.Size("memory", limits.memory);
+  table.Size("scratch_size", limits.scratch_size);
+  table.Integer("threads", limits.threads, 0, 1 << 20);
+  return limits;
+}
+
 }  // namespace
 
-WorkersConfig ReadWorkerTables(const TomlTable& file) {
+WorkersConfig ReadWorkerTables(const TomlTable& file, const Machine& machine) {
   WorkersConfig config{.cache_folder = DefaultCacheFolder()};
   const TomlTable workers = file.Table("workers");
   workers.Text(
@@ -68,6 +78,9 @@ WorkersConfig ReadWorkerTables(const TomlTable& file) {
         return kinds.contains(text);
       });
   workers.Integer("most", config.most, 0, 1024);
+  config.spare = config.most;
+  workers.Integer("spare", config.spare, 0, 1024);
+  config.limits = ReadLimits(workers, machine);
   workers.Duration("idle_timeout", config.idle_timeout);
   ReadPaths(workers, "module_folders", config.module_folders);
 
