@@ -2,8 +2,8 @@
 
 namespace nnmux::testing {
 
-SoakFault::SoakFault(std::string name, Round round, Settings settings)
-    : name(std::move(name)), round(round), settings(settings) {
+SoakFault::SoakFault(std::string name, Round round, Settings settings, Company company)
+    : name(std::move(name)), round(round), settings(settings), company(company) {
   All().push_back(this);
 }
 
