@@ -40,15 +40,17 @@ absl::StatusOr<std::shared_ptr<HeldBuffer>> AllocateClientBuffer(Core& core, con
   Charge charge = session.NewCharge();
   NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBuffers));
   NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBufferBytes, size));
+  Loans::Reservation room;
   if (kind != Allocators::Kind::kMemfd) {
-    NNMUX_RETURN_IF_ERROR(
-        core.loans.CheckRoom(tenant, size, session.account().limit(Resource::kBufferBytes)));
+    NNMUX_ASSIGN_OR_RETURN(
+        room, core.loans.Reserve(tenant, size, session.account().limit(Resource::kBufferBytes)));
   }
   NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<Buffer> buffer, core.allocators.Allocate(size, kind));
   const size_t rounded = buffer->bytes().size();
   NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBufferBytes, rounded - size));
   // A memfd has no pages yet, and they are charged to whoever first touches them.
   if (buffer->is_dma_buf()) NNMUX_RETURN_IF_ERROR(core.loans.Record(tenant, buffer->fd(), rounded));
+  room.reset();
   return Hold(std::move(charge), std::move(buffer), std::move(waiters));
 }
 

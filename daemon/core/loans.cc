@@ -18,15 +18,23 @@ constexpr uint64_t kMostLoans = 4096;
 
 Loans::Loans() : epoll_(epoll_create1(EPOLL_CLOEXEC)) {}
 
-absl::Status Loans::CheckRoom(const std::string& tenant, uint64_t bytes, uint64_t limit) {
-  const std::lock_guard lock(mutex_);
+absl::StatusOr<Loans::Reservation> Loans::Reserve(const std::string& tenant, uint64_t bytes,
+                                                  uint64_t limit) {
+  std::unique_lock lock(mutex_);
   const auto fits = [&] {
-    const Total& total = totals_[tenant];
+    const Total total = LentOrReserved(tenant);
     return total.count < kMostLoans && bytes <= limit - std::min(total.bytes, limit);
   };
   if (!fits() || loans_.size() > 2 * count_after_sweep_) NNMUX_RETURN_IF_ERROR(ForgetFreed());
-  if (fits()) return absl::OkStatus();
-  const Total& total = totals_[tenant];
+  if (fits()) {
+    const auto entry = reserved_.insert(reserved_.end(), {tenant, bytes});
+    lock.unlock();
+    return Reservation(nullptr, [this, entry](const void*) {
+      const std::lock_guard releasing(mutex_);
+      reserved_.erase(entry);
+    });
+  }
+  const Total total = LentOrReserved(tenant);
   return OverLimit("over the limit of ", FormatSize(limit), " (mapped_memory) or ", kMostLoans,
                    " dma-bufs from the daemon for one tenant: ", total.count, " of them, of ",
                    FormatSize(total.bytes), ", are still open or mapped somewhere, and ",
@@ -42,6 +50,14 @@ absl::Status Loans::Record(const std::string& tenant, int fd, uint64_t bytes) {
   ++totals_[tenant].count;
   totals_[tenant].bytes += bytes;
   return absl::OkStatus();
+}
+
+Loans::Total Loans::LentOrReserved(const std::string& tenant) {
+  Total total = totals_[tenant];
+  for (const Loan& loan : reserved_) {
+    if (loan.tenant == tenant) total = {total.count + 1, total.bytes + loan.bytes};
+  }
+  return total;
 }
 
 absl::Status Loans::ForgetFreed() {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <list>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <string>
 
@@ -19,8 +21,11 @@ class Loans {
  public:
   Loans();
 
+  // Keeps room for one buffer while it lives, which should be until that has been recorded.
+  using Reservation = std::shared_ptr<const void>;
+
   // RESOURCE_EXHAUSTED if `bytes` more would take the tenant past `limit`.
-  absl::Status CheckRoom(const std::string& tenant, uint64_t bytes, uint64_t limit);
+  absl::StatusOr<Reservation> Reserve(const std::string& tenant, uint64_t bytes, uint64_t limit);
   absl::Status Record(const std::string& tenant, int fd, uint64_t bytes);
 
  private:
@@ -33,6 +38,7 @@ class Loans {
     uint64_t bytes;
   };
 
+  Total LentOrReserved(const std::string& tenant);
   absl::Status ForgetFreed();
 
   const UniqueFd epoll_;
@@ -40,6 +46,7 @@ class Loans {
   uint64_t next_id_ = 0;
   std::map<uint64_t, Loan> loans_;
   std::map<std::string, Total> totals_;
+  std::list<Loan> reserved_;
   size_t count_after_sweep_ = 0;
 };
 

@@ -194,11 +194,20 @@ TEST(Loans, CountAFileForAsLongAsAnyoneHoldsIt) {
   UniqueFd theirs(fcntl(ours.get(), F_DUPFD_CLOEXEC, 0));
   ASSERT_EQ(loans.Record("a", ours.get(), 60), absl::OkStatus());
   ours.Reset();
-  EXPECT_EQ(loans.CheckRoom("a", 40, 100), absl::OkStatus());
-  EXPECT_TRUE(absl::IsResourceExhausted(loans.CheckRoom("a", 41, 100)));
-  EXPECT_EQ(loans.CheckRoom("b", 100, 100), absl::OkStatus());
+  EXPECT_EQ(loans.Reserve("a", 40, 100).status(), absl::OkStatus());
+  EXPECT_TRUE(absl::IsResourceExhausted(loans.Reserve("a", 41, 100).status()));
+  EXPECT_EQ(loans.Reserve("b", 100, 100).status(), absl::OkStatus());
   theirs.Reset();
-  EXPECT_EQ(loans.CheckRoom("a", 100, 100), absl::OkStatus());
+  EXPECT_EQ(loans.Reserve("a", 100, 100).status(), absl::OkStatus());
+}
+
+TEST(Loans, CountBuffersThatAreStillBeingAllocated) {
+  Loans loans;
+  Loans::Reservation first = loans.Reserve("a", 60, 100).value();
+  EXPECT_TRUE(absl::IsResourceExhausted(loans.Reserve("a", 41, 100).status()));
+  EXPECT_EQ(loans.Reserve("b", 100, 100).status(), absl::OkStatus());
+  first.reset();
+  EXPECT_EQ(loans.Reserve("a", 100, 100).status(), absl::OkStatus());
 }
 
 }  // namespace
