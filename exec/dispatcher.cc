@@ -84,6 +84,15 @@ void Dispatcher::Leave(Seat& seat) {
   Settle(seat, SteadyNanoseconds());
 }
 
+int64_t Dispatcher::OldestPick(Priority priority) {
+  const std::lock_guard lock(mutex_);
+  int64_t oldest = kNever;
+  for (const PaddedSeat& padded : classes_[priority].seats) {
+    if (padded.seat.charged != nullptr) oldest = std::min(oldest, padded.seat.picked_at);
+  }
+  return oldest;
+}
+
 absl::Status Dispatcher::Remove(Slot& slot) {
   const std::lock_guard lock(mutex_);
   const int64_t now = SteadyNanoseconds();

@@ -45,6 +45,8 @@ class Dispatcher {
   // Gives `seat` a slot or none. Returns true for a new job, which its thread must then advance.
   bool Pick(Seat& seat);
   void Leave(Seat& seat);
+  // Of the threads that are on a job; kNever if none is.
+  int64_t OldestPick(Priority priority);
   // Frees the slot of a job that has ended, and returns why it was stopped, if it was.
   absl::Status Remove(Slot& slot);
   void Stop(Slot& slot, absl::Status reason);

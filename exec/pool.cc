@@ -90,6 +90,10 @@ class Pool::Impl {
   }
 
   Sleepers& sleepers(Priority priority) const { return *sleepers_[priority]; }
+  int64_t UnheardSince() {
+    return std::min(dispatcher_.OldestPick(Priority::kRealtime),
+                    dispatcher_.OldestPick(Priority::kNormal));
+  }
   int threads() const { return thread_count_; }
   bool has_fifo() const { return asked_for_fifo_ && fifo_status_.ok(); }
   const absl::Status& fifo_status() const { return fifo_status_; }
@@ -343,6 +347,8 @@ absl::Status Pool::AddDoorbell(int fd, Priority priority) {
 void Pool::RemoveDoorbell(int fd, Priority priority) {
   impl_->sleepers(priority).RemoveDoorbell(fd);
 }
+int64_t Pool::UnheardSince() const { return impl_->UnheardSince(); }
+
 int Pool::threads() const { return impl_->threads(); }
 bool Pool::has_fifo() const { return impl_->has_fifo(); }
 const absl::Status& Pool::fifo_status() const { return impl_->fifo_status(); }

@@ -61,6 +61,10 @@ class Pool {
   absl::Status AddDoorbell(int fd, Priority priority = Priority::kNormal);
   void RemoveDoorbell(int fd, Priority priority = Priority::kNormal);
 
+  // The earliest time since which a realtime or normal thread has been at work without asking the
+  // policy again, as each does about once a millisecond. kNever if none is at work.
+  int64_t UnheardSince() const;
+
   int threads() const;
   // Whether the realtime threads run under SCHED_FIFO.
   bool has_fifo() const;

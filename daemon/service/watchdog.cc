@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "daemon/log.h"
+#include "exec/spinner.h"
 
 namespace nnmux {
 namespace {
@@ -18,6 +19,7 @@ constexpr int kChecksPerTimeout = 4;
 Watchdog::Watchdog(EventLoop& loop, Pool& pool, std::chrono::microseconds timeout,
                    EventLoop::Callback feed)
     : pool_(pool),
+      timeout_(timeout),
       feed_(std::move(feed)),
       timer_(loop.Every(
           std::max(duration_cast<std::chrono::milliseconds>(timeout) / kChecksPerTimeout, 1ms),
@@ -30,9 +32,9 @@ Watchdog::~Watchdog() {
 }
 
 void Watchdog::Check() {
-  if (in_pool_.exchange(true)) {
+  if (pool_.UnheardSince() < SteadyNanoseconds() - timeout_.count() || in_pool_.exchange(true)) {
     if (!std::exchange(has_complained_, true)) {
-      Log(Severity::kError, "the threads that compute do not respond, so the watchdog is not fed");
+      Log(Severity::kError, "a thread that computes does not respond, so the watchdog is not fed");
     }
     return;
   }

@@ -14,7 +14,8 @@ namespace nnmux {
 //
 // Its probe is a job that is already past its deadline. Any realtime or normal thread retires that
 // between two tasks, so it waits for no queue, slot or share, however great the load, and
-// background threads, which other processes can starve, play no part.
+// background threads, which other processes can starve, play no part. One thread that has been in
+// a task for `timeout` counts as well, since its request would never end.
 class Watchdog final : private Job {
  public:
   Watchdog(EventLoop& loop, Pool& pool, std::chrono::microseconds timeout,
@@ -28,6 +29,7 @@ class Watchdog final : private Job {
   void Finish(absl::Status /*pool_status*/) override { in_pool_ = false; }
 
   Pool& pool_;
+  const std::chrono::nanoseconds timeout_;
   const EventLoop::Callback feed_;
   TimeAccount account_{std::make_shared<TimeAccount>()};
   Ticket ticket_{.client = &account_, .deadline = 0};

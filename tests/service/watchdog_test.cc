@@ -44,6 +44,9 @@ class Endless final : public Job {
 
 class WatchdogTest : public testing::Test {
  protected:
+  explicit WatchdogTest(int threads = 1)
+      : pool_(*Pool::Create({threads}, std::make_unique<CpuPolicy>(threads, nullptr))) {}
+
   // Runs the loop until the watchdog has been fed ten times, or for `limit`.
   int CountFeeds(std::chrono::milliseconds limit = 60s) {
     feeds_ = 0;
@@ -57,11 +60,11 @@ class WatchdogTest : public testing::Test {
     auto job = std::make_unique<Endless>(*pool_, priority, [&](const std::atomic<bool>& stop) {
       for (hanging_ = true; !stop;) std::this_thread::sleep_for(1ms);
     });
-    while (!hanging_) std::this_thread::sleep_for(1ms);
+    while (!hanging_.exchange(false)) std::this_thread::sleep_for(1ms);
     return job;
   }
 
-  const std::unique_ptr<Pool> pool_ = *Pool::Create({}, std::make_unique<CpuPolicy>(1, nullptr));
+  const std::unique_ptr<Pool> pool_;
 
  private:
   const std::unique_ptr<EventLoop> loop_ = *EventLoop::Create();
@@ -94,6 +97,20 @@ TEST_F(WatchdogTest, StarvesWhileThePoolHangs) {
   EXPECT_EQ(CountFeeds(10 * kTimeout), 1);  // The first comes before any probe.
   hung.reset();
   EXPECT_EQ(CountFeeds(), 10);
+}
+
+struct WatchdogOfThreeThreads : WatchdogTest {
+  WatchdogOfThreeThreads() : WatchdogTest(3) {}
+};
+
+TEST_F(WatchdogOfThreeThreads, StarvesWhileOneHangs) {
+  for (const Priority priority : {Priority::kRealtime, Priority::kNormal}) {
+    std::unique_ptr<Endless> hung = Hang(priority);
+    std::this_thread::sleep_for(kTimeout);
+    EXPECT_EQ(CountFeeds(5 * kTimeout), 0);
+    hung.reset();
+    EXPECT_EQ(CountFeeds(), 10);
+  }
 }
 
 }  // namespace
