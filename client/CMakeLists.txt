@@ -5,7 +5,8 @@ add_library(nnmux_client_objects OBJECT ${sources})
 target_include_directories(nnmux_client_objects PUBLIC include)
 target_compile_definitions(nnmux_client_objects PRIVATE NNMUX_VERSION="${PROJECT_VERSION}")
 target_link_libraries(nnmux_client_objects PUBLIC nnmux_shm nnmux_proto)
-set_source_files_properties(lib/control.cc lib/endpoint.cc PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(lib/control.cc lib/endpoint.cc lib/messages.cc
+  PROPERTIES COMPILE_OPTIONS -O1)
 
 add_library(nnmux_client SHARED)
 add_library(nnmux::nnmux ALIAS nnmux_client)

@@ -1,4 +1,4 @@
-// The library's gRPC calls, in plain types, so that one file alone includes protobuf.
+// The library's gRPC calls, in plain types, so that their callers need no protobuf.
 #pragma once
 
 #include <array>
