@@ -150,13 +150,16 @@ absl::Status InlineRegions::Fit(const Planned& plan) {
   input_bytes_.resize(inputs_.size());
   const Inputs given = Gather();
   for (size_t index = 0; index < inputs_.size(); ++index) {
-    if (given.data[index].size() == input_bytes_[index]) continue;
-    return Invalid("inputs[", index, "] needs ", input_bytes_[index], " bytes, but its region has ",
-                   given.data[index].size());
+    if (given.data[index].size() != input_bytes_[index]) {
+      return Invalid("inputs[", index, "] needs ", input_bytes_[index],
+                     " bytes, but its region has ", given.data[index].size());
+    }
+    // As with a local daemon, a tensor of known shape has only the start of its room.
+    if (joined_[index].empty()) inputs_[index].size = input_bytes_[index];
   }
   for (size_t index = 0; index < outputs_.size(); ++index) {
     const PlannedOutput& output = plan.outputs[index];
-    const Region& region = outputs_[index];
+    Region& region = outputs_[index];
     if (region.tensor.type != 0 && region.tensor.type != static_cast<int32_t>(output.type)) {
       return Invalid("output ", Quoted(output.name), " is given another type than the model's, ",
                      Name(output.type));
@@ -172,6 +175,7 @@ absl::Status InlineRegions::Fit(const Planned& plan) {
       return absl::OutOfRangeError(Cat("output ", Quoted(output.name), " needs ", reach,
                                        " bytes, but its region has ", region.size));
     }
+    region.size = reach;
   }
   return CheckOverlaps();
 }

@@ -102,6 +102,17 @@ TEST_F(Remote, BindingsFindTheirOutputsAndFollowStrides) {
       Fails(NNMUX_UNSUPPORTED, "remote", [&] { client.AllocateBuffer(1, NNMUX_DMA_HEAP); }));
 }
 
+TEST_F(Remote, RegionsMayShareRoomThatTheirTensorsDoNotUse) {
+  const Client client(StartDaemon());
+  const api::Model model = client.LoadNamed("two");
+  const api::Buffer buffer = client.AllocateBuffer(64);
+  const Floats x = {1, -2, 3, -4};
+  std::copy(x.begin(), x.end(), buffer.data<float>());
+  model.Bind({Region(buffer, 0, 64, {4})}, {Region(buffer, 16, 48), Region(buffer, 32, 32)}).Run();
+  EXPECT_THAT(Floats(buffer.data<float>() + 4, buffer.data<float>() + 12),
+              ElementsAre(1, 0, 3, 0, -1, 2, -3, 4));
+}
+
 TEST_F(Remote, AnOutputThatDependsOnTheDataSaysWhatItNeeds) {
   const Client client(StartDaemon());
   const api::Buffer buffer = client.CreateBuffer(24);
