@@ -16,6 +16,15 @@ struct LoadStream {
 // PERMISSION_DENIED for an anonymous client. `purpose` is such as "load a file".
 absl::Status CheckNotAnonymous(const Peer& peer, std::string_view purpose);
 
+// What a request names.
+absl::StatusOr<std::shared_ptr<const HeldModel>> FindModel(Core& core, const Caller& caller,
+                                                           const v1::ModelReference& reference);
+// The result keeps the model's charge too, in case the handle is released meanwhile.
+std::shared_ptr<const CompiledModel> ModelOf(const std::shared_ptr<const HeldModel>& held);
+absl::StatusOr<std::shared_ptr<Stream>> FindStream(const Caller& caller, Handle handle);
+// Nothing if it is unspecified.
+absl::StatusOr<std::optional<Priority>> ToPriority(v1::Priority number);
+
 absl::Status LoadModel(Core& core, const Caller& caller, const LoadStream& stream,
                        v1::ModelDescription& response);
 absl::Status DescribeModel(Core& core, const Caller& caller, const v1::ModelReference& request,

@@ -1,14 +1,12 @@
-#include <nlohmann/json.hpp>
-
 #include "absl/strings/str_split.h"
 #include "daemon/core/inline_call.h"
 #include "daemon/grpc/calls.h"
 #include "daemon/models/named_model.h"
+#include "daemon/monitor/json.h"
 
 namespace nnmux::calls {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using Models = std::vector<std::shared_ptr<NamedModel>>;
 
 template <typename T>
@@ -168,7 +166,7 @@ absl::StatusOr<Json> Manage(Core& core, const Caller& caller, std::string action
 absl::Status ManageModels(Core& core, const Caller& caller, const v1::ManageModelsRequest& request,
                           v1::Report& response) {
   NNMUX_ASSIGN_OR_RETURN(const Json report, Manage(core, caller, request.action(), request.name()));
-  response.set_json(report.dump());
+  response.set_json(Dump(report));
   return absl::OkStatus();
 }
 

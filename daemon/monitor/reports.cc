@@ -82,7 +82,7 @@ absl::StatusOr<std::string> ExplainReport(const Core& core, InlineRun& request, 
                        {"partitions", model.placement->partitions},
                        {"placement", PlacedNodes(*model.placement)},
                        {"notes", NotesOf(model)}};
-  return report.dump();
+  return Dump(report);
 }
 
 }  // namespace nnmux
