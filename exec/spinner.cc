@@ -4,6 +4,8 @@
 
 #include <chrono>
 
+#include "base/relax.h"
+
 namespace nnmux {
 namespace {
 
@@ -17,14 +19,6 @@ constexpr int64_t kLongestWaitForRequest = 100'000;
 // that has yielded, as they can one that sleeps, so it stops yielding for a while.
 constexpr int64_t kCrowdedYield = 500'000;
 constexpr int64_t kCrowdedFor = 20'000'000;
-
-void Relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "absl/cleanup/cleanup.h"
+#include "base/relax.h"
 
 namespace nnmux::client {
 namespace {
@@ -15,14 +16,6 @@ constexpr std::chrono::milliseconds kLivenessCheck(200);
 // still there, so that a restart between two runs fails neither. No daemon restarts faster, and the
 // question takes a thousandth of this.
 constexpr std::chrono::milliseconds kBackToBack(1);
-
-void Relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
 
 }  // namespace
 

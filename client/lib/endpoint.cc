@@ -6,14 +6,13 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 #include <mutex>
 #include <random>
-#include <sstream>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "base/files.h"
 #include "proto/remote.h"
 #include "shm/addresses.h"
 #include "shm/tokens.h"
@@ -38,21 +37,20 @@ std::string PathIn(const char* name) {
 }
 
 // The error does not quote the path, in case the variable holds the secret itself.
-absl::StatusOr<std::string> ReadFile(const char* variable, const std::string& path) {
+absl::StatusOr<std::string> ReadNamedFile(const char* variable, const std::string& path) {
   if (path.empty()) return "";
-  const std::ifstream file(path);
-  if (!file)
-    return Invalid(ErrnoStatus(Cat("reading the file that ", variable, " names")).message());
-  std::ostringstream contents;
-  contents << file.rdbuf();
-  if (contents.str().empty()) return Invalid("the file that ", variable, " names is empty");
-  return contents.str();
+  absl::StatusOr<std::string> contents = ReadFile(path);
+  if (!contents.ok()) {
+    return Invalid("reading the file that ", variable, " names: ", contents.status().message());
+  }
+  if (contents->empty()) return Invalid("the file that ", variable, " names is empty");
+  return contents;
 }
 
 // gRPC would only say that it has nothing to connect to.
 absl::StatusOr<std::string> ReadPem(const char* variable, const std::string& path,
                                     const char* kind) {
-  NNMUX_ASSIGN_OR_RETURN(std::string text, ReadFile(variable, path));
+  NNMUX_ASSIGN_OR_RETURN(std::string text, ReadNamedFile(variable, path));
   if (path.empty() || text.find(Cat(kind, "-----")) != std::string::npos) return text;
   return Invalid("the file that ", variable, " names has no ", kind, " in PEM form");
 }
@@ -129,7 +127,7 @@ absl::StatusOr<std::string> Endpoint::Authorization() const {
   if (token_.empty() && token_file_.empty()) return "";
   std::string token = token_;
   if (token.empty()) {
-    NNMUX_ASSIGN_OR_RETURN(token, ReadFile("NNMUX_TOKEN_FILE", token_file_));
+    NNMUX_ASSIGN_OR_RETURN(token, ReadNamedFile("NNMUX_TOKEN_FILE", token_file_));
   }
   // The daemon's file may have several, and can be used as it is.
   const absl::StatusOr<std::vector<std::string>> tokens = ParseTokens(token, /*shortest=*/1);

@@ -1,10 +1,8 @@
 #include "daemon/config/remote_table.h"
 
 #include <cstdlib>
-#include <cstring>
-#include <fstream>
-#include <sstream>
 
+#include "base/files.h"
 #include "daemon/config/units.h"
 #include "proto/protocol.h"
 #include "shm/addresses.h"
@@ -21,14 +19,13 @@ std::vector<std::string> ReadTokens(const TomlTable& table) {
   table.Conceal("token_file");
   std::string path;
   if (!table.Path("token_file", path) || path.empty()) return {};
-  const std::ifstream file(path);
-  if (!file) {
-    table.Refuse("token_file", Cat("the path of a file that can be read (", strerror(errno), ")"));
+  const absl::StatusOr<std::string> text = ReadFile(path);
+  if (!text.ok()) {
+    table.Refuse("token_file",
+                 Cat("the path of a file that can be read (", text.status().message(), ")"));
     return {};
   }
-  std::ostringstream text;
-  text << file.rdbuf();
-  absl::StatusOr<std::vector<std::string>> tokens = ParseTokens(text.view(), kShortestToken);
+  absl::StatusOr<std::vector<std::string>> tokens = ParseTokens(*text, kShortestToken);
   if (tokens.ok()) return *std::move(tokens);
   // Emptying the file must revoke its tokens, which a failed reload would leave in force. One that
   // nobody knows takes their place, so that the daemon goes on asking for tokens.

@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "absl/strings/str_join.h"
+#include "base/files.h"
 #include "base/unique_fd.h"
 #include "daemon/config/units.h"
 
@@ -105,13 +106,9 @@ absl::StatusOr<TomlTable> TomlTable::Load(const std::string& path) {
   // Opening a named pipe must not wait for a writer.
   const UniqueFd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!fd.valid() || fcntl(fd.get(), F_SETFL, 0) != 0) return ErrnoStatus(Printable(path));
-  std::string text;
-  for (char block[4096]; text.size() <= kLargestFile;) {
-    const ssize_t count = TEMP_FAILURE_RETRY(read(fd.get(), block, sizeof block));
-    if (count < 0) return ErrnoStatus(Printable(path));
-    if (count == 0) return Parse(text, path);
-    text.append(block, count);
-  }
+  const absl::StatusOr<std::string> text = ReadToEnd(fd.get(), kLargestFile);
+  if (text.ok()) return Parse(*text, path);
+  if (!absl::IsOutOfRange(text.status())) return WithContext(text.status(), Printable(path));
   return Invalid(Printable(path), " is larger than ", FormatSize(kLargestFile));
 }
 

@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
+#include "base/files.h"
 #include "daemon/config/toml_table.h"
 #include "daemon/devices/device_request.h"
 #include "shm/trusted_file.h"
@@ -15,20 +16,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Leaves out hidden entries, such as rsync's temporary files and Kubernetes's "..data".
-std::vector<fs::path> List(const fs::path& folder, std::error_code& error) {
-  std::vector<fs::path> paths;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    if (!entry->path().filename().string().starts_with('.')) paths.push_back(entry->path());
-  }
-  std::sort(paths.begin(), paths.end());
-  return paths;
-}
-
-bool IsFolder(const fs::path& path) {
-  std::error_code error;
-  return fs::is_directory(path, error);
+// A folder that cannot be read, such as lost+found, has no models.
+std::vector<fs::path> EntriesOf(const fs::path& folder) {
+  return ListFolder(folder).value_or(std::vector<fs::path>());
 }
 
 std::string ExtensionOf(const fs::path& path) {
@@ -160,13 +150,11 @@ class FolderReader {
   explicit FolderReader(fs::path root) : root_(std::move(root)) {}
 
   absl::StatusOr<FolderContents> Read() && {
-    std::error_code error;
-    const std::vector<fs::path> paths = List(root_, error);
-    if (error) {
-      return absl::ErrnoToStatus(error.value(), Cat("the models folder ", Quoted(root_.string())));
-    }
+    const absl::StatusOr<std::vector<fs::path>> paths = ListFolder(root_);
+    NNMUX_RETURN_IF_ERROR(
+        WithContext(paths.status(), Cat("the models folder ", Quoted(root_.string()))));
     contents_.folders.insert(root_);
-    for (const fs::path& path : paths) {
+    for (const fs::path& path : *paths) {
       if (IsFolder(path)) {
         AddVersions(path);
       } else if (HasModelExtension(path) || DescribesFilter(path)) {
@@ -185,12 +173,11 @@ class FolderReader {
  private:
   void AddVersions(const fs::path& folder) {
     contents_.folders.insert(folder);
-    std::error_code error;  // A folder that cannot be read, such as lost+found, has no models.
-    for (const fs::path& child : List(folder, error)) {
+    for (const fs::path& child : EntriesOf(folder)) {
       const std::optional<int64_t> version = VersionOf(child);
       if (!version || !IsFolder(child)) continue;
       contents_.folders.insert(child);
-      for (const fs::path& path : List(child, error)) {
+      for (const fs::path& path : EntriesOf(child)) {
         if (path.stem() == "model" && HasModelExtension(path))
           Add(folder.filename(), path, version);
       }

@@ -1,7 +1,5 @@
 #include "daemon/models/named_model.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <thread>
 
@@ -131,14 +129,10 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> NamedModel::LoadElsewhere(
   }
   NNMUX_RETURN_IF_ERROR(now.source.problem);
   const ModelFile& file = files[0];
-  Stamps stamps;
-  NNMUX_ASSIGN_OR_RETURN(SealedFile sealed, Read(file, std::nullopt, Urge::kIfUnloaded, stamps));
-  const auto weights = [&](const std::string& location) {
-    return Read(file, location, Urge::kIfUnloaded, stamps);
-  };
-  NNMUX_ASSIGN_OR_RETURN(
-      std::shared_ptr<const CompiledModel> loaded,
-      store_.Load({.model = std::move(sealed), .settings = file.settings}, choice, weights, payer));
+  ModelReader reader(&watcher_);
+  NNMUX_ASSIGN_OR_RETURN(ModelFiles copied, reader.Read(file));
+  NNMUX_ASSIGN_OR_RETURN(std::shared_ptr<const CompiledModel> loaded,
+                         store_.Load(std::move(copied), choice, reader.WeightsOf(file), payer));
   absl::Status status;
   store_.side_threads().Run(std::move(payer),
                             [&] { status = CheckStandIn(*loaded, file, now.source.files); });
@@ -193,18 +187,6 @@ absl::Status NamedModel::Suspend() {
   return absl::OkStatus();
 }
 
-NamedModel::Stamp NamedModel::StampOf(const fs::path& path) {
-  struct stat file = {};
-  if (stat(path.c_str(), &file) != 0) return {};
-  return {static_cast<int64_t>(file.st_dev),
-          static_cast<int64_t>(file.st_ino),
-          file.st_size,
-          file.st_mtim.tv_sec,
-          file.st_mtim.tv_nsec,
-          file.st_ctim.tv_sec,
-          file.st_ctim.tv_nsec};
-}
-
 std::vector<ModelFile> NamedModel::InOrderOfPreference(std::vector<ModelFile> files,
                                                        const DeviceChoice& choice) const {
   constexpr size_t kUnusable = SIZE_MAX;
@@ -251,7 +233,7 @@ bool NamedModel::NeedsLoad(Urge urge) const {
   std::unique_lock lock(mutex_);
   if (urge == Urge::kIfUnloaded) return version_ == nullptr;
   if (urge == Urge::kAlways || tried_ != source_) return true;
-  const Stamps stamps = stamps_;
+  const FileStamps stamps = stamps_;
   lock.unlock();
   return std::any_of(stamps.begin(), stamps.end(),
                      [](const auto& entry) { return StampOf(entry.first) != entry.second; });
@@ -269,11 +251,11 @@ absl::Status NamedModel::LoadBest(Urge urge) {
   const absl::StatusOr<DeviceChoice> choice =
       store_.devices().Choose(source.settings.device, /*owner=*/"");
   absl::Status error = choice.status();
-  Stamps stamps;
+  ModelReader reader(urge == Urge::kAlways ? nullptr : &watcher_);
   bool is_unfinished = false;
   for (const ModelFile& file :
        choice.ok() ? InOrderOfPreference(source.files, *choice) : std::vector<ModelFile>()) {
-    const auto version = LoadFile(file, *choice, urge, stamps);
+    const auto version = LoadFile(file, *choice, reader);
     absl::Status status =
         version.ok() ? CheckStandIn((*version)->interface(), file, source.files) : version.status();
     if (status.ok()) status = Publish(*version, file);
@@ -285,49 +267,16 @@ absl::Status NamedModel::LoadBest(Urge urge) {
   lock.lock();
   if (!source_) return error;
   tried_ = is_unfinished ? std::nullopt : std::optional(source);
-  stamps_ = std::move(stamps);
+  stamps_ = reader.stamps();
   SetError(source_->problem.ok() ? error : source_->problem);
   return error;
 }
 
-absl::StatusOr<SealedFile> NamedModel::Read(const ModelFile& file,
-                                            const std::optional<std::string>& location, Urge urge,
-                                            Stamps& stamps) const {
-  const auto copy = [&] {
-    return location ? SealedFile::CopyExternalFile(file.path, *location)
-                    : SealedFile::CopyFile(file.path);
-  };
-  fs::path path = file.path;
-  if (location) {
-    const fs::path relative = fs::path(*location).lexically_normal();
-    // What lies outside the model's folder is refused, and must not come to be watched.
-    if (relative.empty() || relative.is_absolute() || *relative.begin() == "..") return copy();
-    path.replace_filename(relative);
-  }
-  const std::string& label = location ? *location : file.label;
-  const auto is_open = [&] { return urge != Urge::kAlways && watcher_.IsBeingWritten(path); };
-  const Stamp before = stamps[path] = StampOf(path);
-  if (!is_open()) {
-    absl::StatusOr<SealedFile> sealed = copy();
-    if (!sealed.ok()) return WithoutPath(sealed.status(), path, label);
-    if (file.format == &kNnstreamerFormat) {
-      // The copy has followed the location as it was written, links before ".." included.
-      NNMUX_RETURN_IF_ERROR(
-          CheckFilterFile(location ? file.path.parent_path() / *location : path, label));
-    }
-    if (!is_open() && StampOf(path) == before) return sealed;
-  }
-  return absl::AbortedError(Cat(Quoted(label), " is still being written"));
-}
-
 absl::StatusOr<std::shared_ptr<ModelVersion>> NamedModel::LoadFile(const ModelFile& file,
                                                                    const DeviceChoice& choice,
-                                                                   Urge urge, Stamps& stamps) {
-  NNMUX_ASSIGN_OR_RETURN(SealedFile sealed, Read(file, std::nullopt, urge, stamps));
-  ModelFiles files{.model = std::move(sealed), .settings = file.settings};
-  auto version = store_.LoadVersion(std::move(files), choice, [&](const std::string& location) {
-    return Read(file, location, urge, stamps);
-  });
+                                                                   ModelReader& reader) {
+  NNMUX_ASSIGN_OR_RETURN(ModelFiles files, reader.Read(file));
+  auto version = store_.LoadVersion(std::move(files), choice, reader.WeightsOf(file));
   if (!version.ok()) return WithContext(version.status(), file.label);
   return version;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -10,6 +9,7 @@
 
 #include "daemon/models/folder_watcher.h"
 #include "daemon/models/model_folder.h"
+#include "daemon/models/model_reader.h"
 #include "daemon/models/model_store.h"
 
 namespace nnmux {
@@ -69,33 +69,24 @@ class NamedModel : public std::enable_shared_from_this<NamedModel> {
   absl::Status Suspend();
 
  private:
-  // Differs for any two contents that a path has had: the device, inode, size and times.
-  using Stamp = std::array<int64_t, 7>;
-  using Stamps = std::map<std::filesystem::path, Stamp>;
   enum class Urge {
     kIfChanged,  // And only if it is loaded, or its settings want it to be.
     kIfUnloaded,
     kAlways,
   };
 
-  static Stamp StampOf(const std::filesystem::path& path);
   // Each version's files, best first, without those that `choice` cannot run, unless it has no
   // other.
   std::vector<ModelFile> InOrderOfPreference(std::vector<ModelFile> files,
                                              const DeviceChoice& choice) const;
-
-  // Copies the file, or the one that it names by `location`. ABORTED for one that is in the middle
-  // of a change: such a one can be well-formed, and give wrong answers.
-  absl::StatusOr<SealedFile> Read(const ModelFile& file, const std::optional<std::string>& location,
-                                  Urge urge, Stamps& stamps) const;
 
   // Each is for a side thread, and all but the first need `loading_`.
   absl::Status Refresh(Urge urge);
   bool NeedsLoad(Urge urge) const;
   absl::Status LoadBest(Urge urge);
   absl::StatusOr<std::shared_ptr<ModelVersion>> LoadFile(const ModelFile& file,
-                                                         const DeviceChoice& choice, Urge urge,
-                                                         Stamps& stamps);
+                                                         const DeviceChoice& choice,
+                                                         ModelReader& reader);
   absl::Status Publish(const std::shared_ptr<ModelVersion>& version, const ModelFile& file);
 
   absl::Status RefreshFor(std::shared_ptr<TimeAccount> payer, Urge urge);
@@ -121,7 +112,7 @@ class NamedModel : public std::enable_shared_from_this<NamedModel> {
 
   // What the last load read. Nothing if it must be tried again though nothing has changed.
   std::optional<ModelSource> tried_;
-  Stamps stamps_;
+  FileStamps stamps_;
   absl::Status error_;
 
   std::shared_ptr<ModelVersion> version_;

@@ -93,12 +93,6 @@ absl::StatusOr<std::shared_ptr<NamedModel>> NamedModels::Find(const std::string&
   return Unknown(name);
 }
 
-absl::StatusOr<std::shared_ptr<const CompiledModel>> NamedModels::Get(
-    const std::string& name, std::shared_ptr<TimeAccount> payer) {
-  NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<NamedModel> model, Find(name));
-  return model->Get(std::move(payer));
-}
-
 std::vector<std::shared_ptr<NamedModel>> NamedModels::All() const {
   const std::lock_guard lock(mutex_);
   std::vector<std::shared_ptr<NamedModel>> models;

@@ -22,15 +22,11 @@ class NamedModels {
   // At start-up and on each reload; a failure changes nothing. Loads go on in the background.
   absl::Status Configure(const ModelsConfig& config);
 
-  // May take as long as a load. `payer` pays for that, and for the result's planning and waking.
-  // A client's text is only ever compared with the names in the folder.
-  absl::StatusOr<std::shared_ptr<const CompiledModel>> Get(const std::string& name,
-                                                           std::shared_ptr<TimeAccount> payer);
-
   // Every name, with its model or null if that is not loaded.
   std::map<std::string, std::shared_ptr<const CompiledModel>> List() const;
 
-  // For management. Find() looks at the folder again before it gives up.
+  // It looks at the folder again before it gives up. A client's text is only ever compared with
+  // the names in the folder.
   absl::StatusOr<std::shared_ptr<NamedModel>> Find(const std::string& name);
   std::vector<std::shared_ptr<NamedModel>> All() const;
   // Looks at the folder now. What has changed is loaded in the background.

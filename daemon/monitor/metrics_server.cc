@@ -9,9 +9,8 @@
 #include <thread>
 #include <vector>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/strip.h"
 #include "base/unique_fd.h"
+#include "shm/addresses.h"
 
 namespace nnmux {
 namespace {
@@ -148,16 +147,13 @@ class Server final : public MetricsServer, private httplib::Server {
 
 absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::Start(
     const std::string& address, std::function<std::string()> metrics) {
-  const size_t colon = address.rfind(':');
-  const std::string host(absl::StripSuffix(absl::StripPrefix(address.substr(0, colon), "["), "]"));
-  int port = 0;
-  if (colon == std::string::npos || host.empty() ||
-      !absl::SimpleAtoi(address.substr(colon + 1), &port) || port < 1 || port > UINT16_MAX) {
+  const std::optional<HostAndPort> parsed = ParseAddress(address);
+  if (!parsed || parsed->port == 0) {
     return Invalid("the metrics address is ", Quoted(address), ", expected HOST:PORT");
   }
   auto server = std::make_unique<Server>(std::move(metrics));
-  NNMUX_RETURN_IF_ERROR(
-      WithContext(server->Listen(host, port), Cat("cannot serve metrics on ", Quoted(address))));
+  NNMUX_RETURN_IF_ERROR(WithContext(server->Listen(parsed->host, parsed->port),
+                                    Cat("cannot serve metrics on ", Quoted(address))));
   return server;
 }
 

@@ -5,9 +5,9 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <set>
 
 #include "absl/cleanup/cleanup.h"
+#include "base/files.h"
 #include "shm/trusted_file.h"
 
 namespace nnmux {
@@ -22,21 +22,10 @@ absl::Status Failure(const std::error_code& error, const fs::path& path) {
   return error ? absl::ErrnoToStatus(error.value(), Quoted(path.string())) : absl::OkStatus();
 }
 
-// Leaves out hidden entries, such as editors' and Kubernetes's.
-absl::StatusOr<std::set<fs::path>> List(const fs::path& folder) {
-  std::set<fs::path> paths;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error); !error && entry != fs::directory_iterator();
-       entry.increment(error)) {
-    if (!entry->path().filename().string().starts_with('.')) paths.insert(entry->path());
-  }
-  NNMUX_RETURN_IF_ERROR(Failure(error, folder));
+absl::StatusOr<std::vector<fs::path>> List(const fs::path& folder) {
+  absl::StatusOr<std::vector<fs::path>> paths = ListFolder(folder);
+  if (!paths.ok()) return WithContext(paths.status(), Quoted(folder.string()));
   return paths;
-}
-
-bool IsFolder(const fs::path& path) {
-  std::error_code ignored;
-  return fs::is_directory(path, ignored);
 }
 
 // True for a broken link too.
@@ -84,7 +73,7 @@ void Discard(const fs::path& path) {
 }  // namespace
 
 absl::StatusOr<std::vector<Plugin>> PluginFolder::Read() const {
-  const absl::StatusOr<std::set<fs::path>> paths = List(path_);
+  const absl::StatusOr<std::vector<fs::path>> paths = List(path_);
   NNMUX_RETURN_IF_ERROR(WithContext(paths.status(), "the plugins' folder"));
   std::map<std::string, fs::path> found;
   for (const fs::path& path : *paths) {
@@ -117,7 +106,7 @@ absl::StatusOr<Plugin> PluginFolder::ReadOne(const std::string& name) const {
                    "; remove one");
   } else {
     NNMUX_RETURN_IF_ERROR(CheckOthersCannotReplace(folder));
-    NNMUX_ASSIGN_OR_RETURN(const std::set<fs::path> paths, List(folder));
+    NNMUX_ASSIGN_OR_RETURN(const std::vector<fs::path> paths, List(folder));
     for (const fs::path& path : paths) {
       if (!IsFolder(path)) NNMUX_RETURN_IF_ERROR(AddFile(path, files));
     }

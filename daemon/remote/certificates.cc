@@ -3,11 +3,9 @@
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
-#include <sys/stat.h>
 
-#include <fstream>
-#include <sstream>
-
+#include "absl/strings/str_join.h"
+#include "base/files.h"
 #include "daemon/log.h"
 
 namespace nnmux {
@@ -16,20 +14,15 @@ namespace {
 std::string StampOf(const TlsFiles& files) {
   std::string stamp;
   for (const std::string* path : {&files.certificate, &files.key, &files.client_ca}) {
-    struct stat facts = {};
-    stat(path->c_str(), &facts);
-    stamp += Cat(*path, " ", facts.st_ino, " ", facts.st_size, " ", facts.st_ctim.tv_sec, " ",
-                 facts.st_ctim.tv_nsec, " ");
+    stamp += Cat(*path, " ", absl::StrJoin(nnmux::StampOf(*path), " "), " ");
   }
   return stamp;
 }
 
-absl::Status ReadFile(const char* key, const std::string& path, std::string& text) {
-  const std::ifstream file(path);
-  if (!file) return ErrnoStatus(Cat(key, ": ", Quoted(path)));
-  std::ostringstream contents;
-  contents << file.rdbuf();
-  text = contents.str();
+absl::Status ReadPem(const char* key, const std::string& path, std::string& text) {
+  absl::StatusOr<std::string> contents = ReadFile(path);
+  if (!contents.ok()) return WithContext(contents.status(), Cat(key, ": ", Quoted(path)));
+  text = *std::move(contents);
   return absl::OkStatus();
 }
 
@@ -42,8 +35,8 @@ absl::Status Unusable(const char* key, const std::string& path, const char* expe
 
 absl::StatusOr<std::shared_ptr<const TlsMaterial>> Load(const TlsFiles& files) {
   auto material = std::make_shared<TlsMaterial>();
-  NNMUX_RETURN_IF_ERROR(ReadFile("remote.certificate", files.certificate, material->certificate));
-  NNMUX_RETURN_IF_ERROR(ReadFile("remote.key", files.key, material->key));
+  NNMUX_RETURN_IF_ERROR(ReadPem("remote.certificate", files.certificate, material->certificate));
+  NNMUX_RETURN_IF_ERROR(ReadPem("remote.key", files.key, material->key));
   SSL_CTX* const context = SSL_CTX_new(TLS_server_method());
   if (context == nullptr) return absl::InternalError("OpenSSL did not start");
   material->context.reset(context, SSL_CTX_free);
@@ -62,7 +55,7 @@ absl::StatusOr<std::shared_ptr<const TlsMaterial>> Load(const TlsFiles& files) {
     return Unusable("remote.key", files.key, "the certificate's PEM key, without a passphrase");
   }
   if (files.client_ca.empty()) return material;
-  NNMUX_RETURN_IF_ERROR(ReadFile("remote.client_ca", files.client_ca, material->client_ca));
+  NNMUX_RETURN_IF_ERROR(ReadPem("remote.client_ca", files.client_ca, material->client_ca));
   if (SSL_CTX_load_verify_file(context, files.client_ca.c_str()) != 1) {
     return Unusable("remote.client_ca", files.client_ca, "PEM certificates");
   }

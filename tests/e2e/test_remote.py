@@ -60,6 +60,7 @@ def health(channel: grpc.Channel) -> int:
         (TLS.replace("daemon.crt", "absent"), TENANTS, "No such file"),
         (TLS, TENANTS + '[tenants.b]\ntoken_file = "camera.token"', "has too"),
         (TLS, '[tenants.a]\ntoken_file = "x.npy"', "a token on each line"),
+        (TLS, '[tenants.a]\ntoken_file = "/"', "Is a directory"),
         ('allow_anonymous = true\nanonymous.priority = "realtime"', "", '"normal" or'),
     ],
 )
