@@ -36,10 +36,12 @@ api::Model Load(const Client& client, const std::string& bytes, const LoadOption
   return client.LoadBytes(bytes.data(), bytes.size(), options);
 }
 
-Counter::Counter(const Client& client, int64_t trips)
+Counter::Counter(const Client& client, int64_t trips, const CallOptions& options,
+                 const std::string& device)
     : input(client.CreateBuffer(sizeof trips)),
       output(client.CreateBuffer(sizeof(float))),
-      binding(Load(client, CountingModel()).Bind({Region(input)}, {Region(output)})) {
+      binding(Load(client, CountingModel(), {device})
+                  .Bind({Region(input)}, {Region(output)}, options)) {
   *input.data<int64_t>() = trips;
 }
 

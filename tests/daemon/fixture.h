@@ -33,7 +33,8 @@ api::Model Load(const Client& client, const std::string& bytes, const LoadOption
 struct Counter {
   static constexpr int64_t kEndless = INT64_MAX;
 
-  Counter(const Client& client, int64_t trips);
+  Counter(const Client& client, int64_t trips, const CallOptions& options = {},
+          const std::string& device = "");
   float total() const { return *output.data<float>(); }
 
   api::Buffer input;

@@ -19,6 +19,11 @@ Injector::Injector()
       mapping_(MapControl(file_)),
       control_(*new (mapping_.bytes().data()) Control) {}
 
+Injector& Injector::ForSoak() {
+  static Injector injector;
+  return injector;
+}
+
 std::vector<std::string> Injector::environment() const {
   const char* const options = std::getenv("ASAN_OPTIONS");
   return {Cat("LD_PRELOAD=", NNMUX_INJECT), Cat(inject::kControlVariable, "=", file_),

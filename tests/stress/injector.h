@@ -15,6 +15,9 @@ class Injector {
  public:
   Injector();
 
+  // The one for the soak's daemon.
+  static Injector& ForSoak();
+
   // Entries NAME=value.
   std::vector<std::string> environment() const;
 

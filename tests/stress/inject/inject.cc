@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
+#include <mutex>
 #include <string_view>
 
 #include "tests/stress/inject/control.h"
@@ -126,6 +128,21 @@ int fsync(int fd) { return StrikesFile(kFsync, fd) ? -1 : NNMUX_NEXT(fsync)(fd);
 
 int rename(const char* from, const char* to) noexcept {
   return StrikesPath(kRename, to) ? -1 : NNMUX_NEXT(rename)(from, to);
+}
+
+// Only UBSan calls this, to see whether an address is valid, and takes a failure for a no. So it
+// may go past a limit on fds.
+int pipe(int ends[2]) noexcept {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (pipe2(ends, O_CLOEXEC) == 0) return 0;
+  rlimit limit = {};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  const rlimit lifted = {limit.rlim_max, limit.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &lifted);
+  const int result = pipe2(ends, O_CLOEXEC);
+  setrlimit(RLIMIT_NOFILE, &limit);
+  return result;
 }
 
 }  // extern "C"
