@@ -1,4 +1,12 @@
 find_package(GTest REQUIRED)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# nnmux_test_library(NAME file...)
+# Code that tests share. Like them, it is not optimised.
+function(nnmux_test_library name)
+  add_library(${name} STATIC ${ARGN})
+  target_compile_options(${name} PRIVATE -O0)
+endfunction()
 
 # reference/ holds plain scalar versions of the operators, which share no code with the kernels.
 nnmux_library(nnmux_test_support DIRS support reference USES nnmux_backends GTest::gtest)
@@ -18,7 +26,6 @@ set_source_files_properties(support/onnx_text.cc PROPERTIES COMPILE_OPTIONS -O0
 add_executable(model_tool model_tool.cc)
 target_compile_options(model_tool PRIVATE -O0)
 target_link_libraries(model_tool PRIVATE nnmux_test_support nnmux_import)
-set_target_properties(model_tool PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 nnmux_tests(import USES nnmux_test_support nnmux_import)
 target_compile_definitions(import_documentation_test
@@ -43,8 +50,7 @@ nnmux_tests(backends USES nnmux_test_support GTest::gmock)
 
 nnmux_tests(cli USES nnmux_cli_data GTest::gmock)
 
-add_library(nnmux_test_process STATIC daemon/process.cc)
-target_compile_options(nnmux_test_process PRIVATE -O0)
+nnmux_test_library(nnmux_test_process daemon/process.cc)
 target_link_libraries(nnmux_test_process PUBLIC nnmux_base)
 
 nnmux_tests(config USES nnmux_config nnmux_test_process GTest::gmock)
@@ -53,8 +59,7 @@ target_compile_definitions(config_file_test PRIVATE NNMUX_SOURCE="${PROJECT_SOUR
 nnmux_tests(shm USES nnmux_allocators nnmux_test_process GTest::gmock)
 
 # Tests and benchmarks that start a real nnmuxd.
-add_library(nnmux_test_daemon STATIC daemon/test_daemon.cc daemon/test_models.cc)
-target_compile_options(nnmux_test_daemon PRIVATE -O0)
+nnmux_test_library(nnmux_test_daemon daemon/test_daemon.cc daemon/test_models.cc)
 target_compile_definitions(nnmux_test_daemon PRIVATE NNMUX_DAEMON="$<TARGET_FILE:nnmuxd>")
 target_link_libraries(nnmux_test_daemon PUBLIC nnmux_test_process nnmux_test_support)
 add_dependencies(nnmux_test_daemon nnmuxd)
@@ -63,21 +68,17 @@ add_dependencies(nnmux_test_daemon nnmuxd)
 add_executable(c_client daemon/c_client.c)
 target_compile_options(c_client PRIVATE -std=c99 -pedantic-errors)
 target_link_libraries(c_client PRIVATE nnmux_client)
-set_target_properties(c_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 # For tests/vm/test_service.py, where it uses the installed library.
 add_executable(steady_client vm/steady_client.c)
 target_link_libraries(steady_client PRIVATE nnmux_client)
-set_target_properties(steady_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 # For tests/deploy.
 add_executable(prompted_client deploy/prompted_client.c)
 target_link_libraries(prompted_client PRIVATE nnmux_client)
-set_target_properties(prompted_client PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
 find_package(nlohmann_json REQUIRED)
-add_library(nnmux_test_fixture STATIC daemon/configured.cc daemon/fixture.cc)
-target_compile_options(nnmux_test_fixture PRIVATE -O0)
+nnmux_test_library(nnmux_test_fixture daemon/configured.cc daemon/fixture.cc)
 target_compile_definitions(nnmux_test_fixture PUBLIC
   NNMUX_C_CLIENT="$<TARGET_FILE:c_client>" NNMUX_LIBRARY="$<TARGET_FILE:nnmux_client>"
   NNMUX_SHARED_MODELS="${PROJECT_SOURCE_DIR}/../shared/models")
@@ -88,8 +89,7 @@ add_dependencies(nnmux_test_fixture c_client)
 
 nnmux_tests(client USES nnmux_test_fixture nnmux_client)
 
-add_library(nnmux_test_model_folder STATIC models/folder_fixture.cc)
-target_compile_options(nnmux_test_model_folder PRIVATE -O0)
+nnmux_test_library(nnmux_test_model_folder models/folder_fixture.cc)
 target_link_libraries(nnmux_test_model_folder PUBLIC nnmux_test_fixture nlohmann_json::nlohmann_json)
 nnmux_tests(models USES nnmux_test_model_folder nnmux_client)
 
@@ -103,8 +103,7 @@ target_include_directories(simulated_opencl PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(simulated_opencl PRIVATE -Wl,--no-as-needed -l:libOpenCL.so.1 ${CMAKE_DL_LIBS})
 set_target_properties(simulated_opencl PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
-add_library(nnmux_test_opencl STATIC opencl/opened.cc)
-target_compile_options(nnmux_test_opencl PRIVATE -O0)
+nnmux_test_library(nnmux_test_opencl opencl/opened.cc)
 target_compile_definitions(nnmux_test_opencl PUBLIC
   NNMUX_SIMULATED_OPENCL="$<TARGET_FILE:simulated_opencl>"
   NNMUX_SHARED_MODELS="${PROJECT_SOURCE_DIR}/../shared/models")
@@ -117,8 +116,7 @@ nnmux_tests(vm USES nnmux_test_fixture nnmux_client nnmux_core)
 target_compile_definitions(vm_dma_buf_test PRIVATE NNMUX_SOURCE="${PROJECT_SOURCE_DIR}")
 
 nnmux_module(faulty TEST_ONLY SOURCES workers/faulty_module.cc)
-add_library(nnmux_test_workers STATIC workers/fixture.cc)
-target_compile_options(nnmux_test_workers PRIVATE -O0)
+nnmux_test_library(nnmux_test_workers workers/fixture.cc)
 target_compile_options(nnmux_module_faulty PRIVATE -O0)
 target_compile_definitions(nnmux_test_workers
                            PUBLIC NNMUX_TEST_MODULES="${PROJECT_BINARY_DIR}/tests/modules")

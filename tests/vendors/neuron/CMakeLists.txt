@@ -10,8 +10,6 @@ target_compile_definitions(vendors_neuron_test
                            PRIVATE NNMUX_SIMULATED_NEURON="$<TARGET_FILE:simulated_neuron>")
 target_link_libraries(vendors_neuron_test
   PRIVATE nnmux_neuron nnmux_test_simulation nnmux_test_support GTest::gtest_main)
-set_target_properties(vendors_neuron_test
-                      PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_dependencies(vendors_neuron_test simulated_neuron)
 add_test(NAME vendors_neuron_test COMMAND vendors_neuron_test)
 set_tests_properties(vendors_neuron_test PROPERTIES TIMEOUT 600)

@@ -14,7 +14,6 @@ target_link_libraries(nnstreamer_test
 target_compile_definitions(nnstreamer_test
   PRIVATE NNMUX_FILTERS="$<TARGET_FILE_DIR:nnstreamer_filter_nnmux>")
 add_dependencies(nnstreamer_test nnstreamer_filter_nnmux)
-set_target_properties(nnstreamer_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 add_test(NAME nnstreamer_test COMMAND nnstreamer_test)
 
 add_library(nnstreamer_2_4 SHARED version_2_4.cc
