@@ -29,11 +29,6 @@ constexpr Subcommand kSubcommands[] = {
     {"suspend", "Free a model's memory until its next call", Subcommand::Name::kRequired, true},
 };
 
-std::string Text(const Json& value) {
-  if (value.is_null()) return "-";
-  return value.is_string() ? value.get<std::string>() : value.dump();
-}
-
 std::string State(const Json& model) {
   return Cat(Text(model.at("state")), model.at("pinned") ? ", pinned" : "");
 }
@@ -42,7 +37,8 @@ void PrintList(const Json& models) {
   if (models.empty()) return PrintLine("no models; nnmuxd serves those in its --models folder");
   Table rows = {{"NAME", "STATE", "VERSION", "MEMORY", "RELOADS", "WAKES", "FILE"}};
   for (const Json& model : models) {
-    rows.push_back({model.at("name"), State(model), Text(model.at("version")),
+    rows.push_back({model.at("name"), State(model),
+                    model.at("version").is_null() ? "-" : Text(model.at("version")),
                     Bytes(model.at("resident_bytes")), Text(model.at("reloads")),
                     Text(model.at("wakes")), model.at("file")});
   }

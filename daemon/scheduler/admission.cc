@@ -44,15 +44,6 @@ double Admission::Reserved() const {
   return ReservedLocked();
 }
 
-std::vector<std::shared_ptr<Reservation>> Admission::Streams() const {
-  const std::lock_guard lock(mutex_);
-  std::vector<std::shared_ptr<Reservation>> live;
-  for (const auto& weak : streams_) {
-    if (auto stream = weak.lock()) live.push_back(std::move(stream));
-  }
-  return live;
-}
-
 double Admission::ShareOf(int64_t period, int64_t cost) const {
   return static_cast<double>(cost) / static_cast<double>(period) / cores_;
 }

@@ -25,7 +25,6 @@ class Admission {
 
   // The share of the device that is promised, from 0 to kRealtimeCap.
   double Reserved() const;
-  std::vector<std::shared_ptr<Reservation>> Streams() const;
 
  private:
   double ShareOf(int64_t period, int64_t cost) const;
