@@ -20,13 +20,19 @@ absl::Status Cause(int error) {
 }  // namespace
 
 absl::StatusOr<std::string> ReadToEnd(int fd, size_t most_bytes) {
+  const auto too_large = [&] {
+    return absl::OutOfRangeError(Cat("it is over the limit of ", most_bytes, " bytes"));
+  };
+  // A pipe, or a file in /proc, has no size.
+  struct stat file = {};
+  const size_t size = fstat(fd, &file) == 0 && S_ISREG(file.st_mode) ? file.st_size : 0;
+  if (size > most_bytes) return too_large();
   std::string contents;
+  contents.reserve(size);
   char block[16 << 10];
   while (const ssize_t count = TEMP_FAILURE_RETRY(read(fd, block, sizeof block))) {
     if (count < 0) return Cause(errno);
-    if (static_cast<size_t>(count) > most_bytes - contents.size()) {
-      return absl::OutOfRangeError(Cat("it is over the limit of ", most_bytes, " bytes"));
-    }
+    if (static_cast<size_t>(count) > most_bytes - contents.size()) return too_large();
     contents.append(block, count);
   }
   return contents;

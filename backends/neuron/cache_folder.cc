@@ -3,10 +3,9 @@
 #include <openssl/sha.h>
 
 #include <algorithm>
-#include <fstream>
-#include <sstream>
 
 #include "backends/worker/encoding.h"
+#include "base/files.h"
 
 namespace nnmux::neuron {
 namespace {
@@ -63,8 +62,7 @@ bool CacheFolder::Restore() {
   restored_ = cache_->Get(key()).value_or("");
   const Files files = worker::Decode<Files>(std::as_bytes(std::span(restored_))).value_or(Files());
   for (const auto& [name, contents] : files) {
-    std::ofstream file(fs::path(path_) / fs::path(name).filename(), std::ios::binary);
-    if (file << contents << std::flush) continue;
+    if (WriteFile(fs::path(path_) / fs::path(name).filename(), contents).ok()) continue;
     Clear();
     return false;
   }
@@ -83,9 +81,9 @@ void CacheFolder::Save() {
   std::error_code error;
   for (const fs::directory_entry& entry : fs::directory_iterator(path_, error)) {
     if (!entry.is_regular_file(error)) continue;
-    std::ostringstream contents;
-    contents << std::ifstream(entry.path(), std::ios::binary).rdbuf();
-    files.emplace_back(entry.path().filename(), std::move(contents).str());
+    absl::StatusOr<std::string> contents = ReadFile(entry.path());
+    if (!contents.ok()) return;
+    files.emplace_back(entry.path().filename(), *std::move(contents));
   }
   std::sort(files.begin(), files.end());
   const std::string entry = worker::Encode(files);

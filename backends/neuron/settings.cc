@@ -1,6 +1,5 @@
 #include "backends/neuron/settings.h"
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "backends/vendor/choice.h"
 
@@ -51,9 +50,7 @@ absl::Status Apply(const std::string& name, const std::string& text, Settings& s
     }
     settings.options = text;
   } else if (name == "boost") {
-    if (!absl::SimpleAtoi(text, &settings.boost) || settings.boost < 0 || settings.boost > 100) {
-      return Invalid("setting boost is ", Quoted(text), ", expected a number from 0 to 100");
-    }
+    NNMUX_ASSIGN_OR_RETURN(settings.boost, vendor::ParseNumber(name, text, 0, 100));
   } else {
     return Invalid("unknown setting ", Quoted(name),
                    ", expected library, accelerators, preference, priority, optimization, options, "

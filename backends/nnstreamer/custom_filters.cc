@@ -5,10 +5,10 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
-#include <fstream>
 #include <map>
 #include <mutex>
-#include <sstream>
+
+#include "base/files.h"
 
 namespace nnmux::nnstreamer {
 namespace {
@@ -24,11 +24,10 @@ class Libraries {
  public:
   // The handle is null if dlopen() fails.
   Library Take(const char* path) {
-    std::ostringstream bytes;
-    bytes << std::ifstream(path, std::ios::binary).rdbuf();
-    const size_t content = std::hash<std::string_view>()(bytes.view());
+    const std::string bytes = ReadFile(path).value_or("");
+    const size_t content = std::hash<std::string_view>()(bytes);
     std::unique_lock lock(mutex_);
-    if (!bytes.view().empty()) {
+    if (!bytes.empty()) {
       if (const auto idle = idle_.extract(content)) return {content, idle.mapped()};
     }
     lock.unlock();

@@ -4,8 +4,9 @@
 #include <atomic>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <mutex>
+
+#include "base/files.h"
 
 namespace nnmux::nnstreamer {
 namespace {
@@ -54,10 +55,8 @@ absl::StatusOr<std::shared_ptr<ModelFolder>> ModelFolder::For(const OpaqueModel&
   for (const OpaqueModel::File& file : model.files) {
     const std::string path = folder->Resolve(file.name);
     if (std::filesystem::exists(path)) return Invalid("two files are named ", Quoted(file.name));
-    std::ofstream stream(path, std::ios::binary);
-    stream.write(file.bytes.data<char>(), static_cast<std::streamsize>(file.bytes.byte_size()));
-    stream.close();
-    if (!stream) return ErrnoStatus(Cat("writing ", Quoted(path)));
+    const std::string_view contents(file.bytes.data<char>(), file.bytes.byte_size());
+    NNMUX_RETURN_IF_ERROR(WithContext(WriteFile(path, contents), Cat("writing ", Quoted(path))));
   }
   if (lock.owns_lock()) shared.push_back(folder);
   return folder;

@@ -1,19 +1,11 @@
 #include "backends/opencl/settings.h"
 
 #include "absl/strings/numbers.h"
+#include "backends/vendor/choice.h"
 
 namespace nnmux::opencl {
-namespace {
 
-absl::StatusOr<int64_t> ParseNumber(std::string_view name, const std::string& text, int64_t least,
-                                    int64_t most) {
-  int64_t number = 0;
-  if (absl::SimpleAtoi(text, &number) && number >= least && number <= most) return number;
-  return Invalid("setting ", name, " is ", Quoted(text), ", expected a number from ", least, " to ",
-                 most);
-}
-
-}  // namespace
+using vendor::ParseNumber;
 
 absl::StatusOr<Settings> Settings::Parse(const std::map<std::string, std::string>& given) {
   Settings settings;

@@ -1,10 +1,9 @@
 #include "backends/rknn/plugin.h"
 
 #include <filesystem>
-#include <fstream>
-#include <sstream>
 
 #include "backends/rknn/types.h"
+#include "base/files.h"
 
 namespace nnmux::rknn {
 namespace {
@@ -17,10 +16,9 @@ absl::StatusOr<std::string> KernelSource(const abi::CustomOp& op, const std::str
     return std::string(op.kernel_source, strnlen(op.kernel_source, op.kernel_source_bytes));
   }
   const std::filesystem::path named = op.kernel_source;
-  std::ifstream file(folder / named.filename());
-  if (!file && named.is_absolute()) file.open(named);
-  std::ostringstream source;
-  if (file && source << file.rdbuf()) return source.str();
+  absl::StatusOr<std::string> source = ReadFile(folder / named.filename());
+  if (!source.ok() && named.is_absolute()) source = ReadFile(named);
+  if (source.ok() && !source->empty()) return source;
   return Invalid("cl_kernel_source names ", Quoted(named.string()),
                  ", which is missing or empty; install ", Quoted(named.filename().string()),
                  " with the library");

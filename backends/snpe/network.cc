@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 
 #include "absl/strings/str_join.h"
+#include "base/files.h"
 
 namespace nnmux::snpe {
 namespace {
@@ -31,11 +31,8 @@ void SaveToCache(const Runtime& runtime, void* container, const std::string& key
   std::error_code error;
   const fs::path path = fs::temp_directory_path(error) / Cat("init-cache-", gettid(), ".dlc");
   if (NNMUX_SNPE_CALL(runtime.api, DlContainer_Save, container, path.c_str()).ok()) {
-    const uintmax_t size = fs::file_size(path, error);
-    std::string saved(size <= kLargestCachedFile ? size : 0, '\0');
-    std::ifstream file(path, std::ios::binary);
-    if (!saved.empty() && file.read(saved.data(), std::ssize(saved)))
-      runtime.cache->Put(key, saved);
+    const std::string saved = ReadFile(path, kLargestCachedFile).value_or("");
+    if (!saved.empty()) runtime.cache->Put(key, saved);
   }
   fs::remove(path, error);
 }

@@ -3,21 +3,12 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
+
+#include "base/files.h"
 
 namespace nnmux::snpe {
-namespace {
 
 namespace fs = std::filesystem;
-
-bool HaveSameBytes(const fs::path& one, const fs::path& other) {
-  using Bytes = std::istreambuf_iterator<char>;
-  std::ifstream first(one, std::ios::binary);
-  std::ifstream second(other, std::ios::binary);
-  return first && second && std::equal(Bytes(first), Bytes(), Bytes(second), Bytes());
-}
-
-}  // namespace
 
 void ExposePackages(std::span<const PackageFolder> packages) {
   // The SDK's manual requires these of whoever sets the variable, since it replaces the defaults.
@@ -40,13 +31,14 @@ absl::Status AddPackage(const Api& api, const PackageFolder& package) {
     const std::string name = file.path().filename();
     if (name == package.entry || name.find(".so") == std::string::npos) continue;
     const fs::path copy = fs::temp_directory_path(error) / name;
+    const absl::StatusOr<std::string> library = ReadFile(file.path());
     if (fs::exists(copy, error)) {
       // The SDK's makefiles put the same C++ and OpenCL libraries in each package.
-      if (HaveSameBytes(copy, file.path())) continue;
+      if (library.ok() && library == ReadFile(copy)) continue;
       return Invalid("another package has a different ", Quoted(name));
     }
     // Not copy_file(), which sets the mode: the sandbox does not allow that.
-    if (!(std::ofstream(copy) << std::ifstream(file.path()).rdbuf() << std::flush)) {
+    if (!library.ok() || !WriteFile(copy, *library).ok()) {
       return absl::InternalError(Cat("cannot copy ", Quoted(name), " to the scratch folder"));
     }
   }

@@ -26,6 +26,7 @@ TEST_F(Files, AreReadWholeUpToTheLimit) {
   ASSERT_TRUE(WriteFile(folder_ / "a", contents).ok());
   EXPECT_EQ(ReadFile(folder_ / "a", contents.size()).value(), contents);
   EXPECT_TRUE(absl::IsOutOfRange(ReadFile(folder_ / "a", contents.size() - 1).status()));
+  EXPECT_TRUE(absl::IsOutOfRange(ReadFile("/dev/zero", contents.size()).status()));
 }
 
 TEST_F(Files, FailWithTheCauseAndNotThePath) {

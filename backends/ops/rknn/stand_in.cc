@@ -2,9 +2,9 @@
 
 #include <cstdlib>
 #include <filesystem>
-#include <fstream>
 
 #include "backends/vendor/library.h"
+#include "base/files.h"
 
 extern "C" const char kNnmuxRknnStandIn[];
 extern "C" const size_t kNnmuxRknnStandInBytes;
@@ -16,11 +16,9 @@ absl::Status LoadRknnStandIn(const RknnServices& services) {
   std::string folder = std::filesystem::temp_directory_path() / "rknn-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) return ErrnoStatus(folder);
   const std::string path = folder + "/librknnrt.so";
-  std::ofstream file(path, std::ios::binary);
-  file.write(kNnmuxRknnStandIn, static_cast<std::streamsize>(kNnmuxRknnStandInBytes));
-  file.close();
+  const absl::Status written = WriteFile(path, {kNnmuxRknnStandIn, kNnmuxRknnStandInBytes});
   const absl::StatusOr<vendor::Library> library =
-      file ? vendor::Library::Open({&path, 1}, RTLD_GLOBAL) : ErrnoStatus(path);
+      written.ok() ? vendor::Library::Open({&path, 1}, RTLD_GLOBAL) : WithContext(written, path);
   std::filesystem::remove_all(folder);
   NNMUX_RETURN_IF_ERROR(WithContext(library.status(), "our stand-in for librknnrt.so"));
   *library->Find<const RknnServices*>(kRknnServices) = &services;
