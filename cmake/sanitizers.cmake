@@ -15,6 +15,8 @@ if(NNMUX_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-runtime-dir OUTPUT_VARIABLE runtime
                   OUTPUT_STRIP_TRAILING_WHITESPACE)
   add_link_options(-shared-libasan LINKER:-rpath,${runtime})
+  # Highway's float16_t is then __fp16, whose conversions libgcc lacks.
+  add_link_options(--rtlib=compiler-rt --unwindlib=libgcc)
 endif()
 
 # nnmux_guide_fuzzers([COMPARISONS] target...)
