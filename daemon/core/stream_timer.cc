@@ -8,9 +8,8 @@ namespace nnmux {
 
 StreamTimer::~StreamTimer() {
   stopping_ = true;
-  sem_post(&changed_);
+  changed_.Post();
   if (thread_.joinable()) thread_.join();
-  sem_destroy(&changed_);
 }
 
 void StreamTimer::Watch(std::weak_ptr<Stream> stream) {
@@ -26,7 +25,6 @@ std::vector<std::weak_ptr<Stream>> StreamTimer::Streams() {
 }
 
 void StreamTimer::Run() {
-  constexpr int64_t kSecond = 1'000'000'000;
   pthread_setname_np(pthread_self(), "nnmux-streams");
   while (!stopping_) {
     wakes_at_ = kNever;  // So a frame that this round misses brings on another.
@@ -35,9 +33,9 @@ void StreamTimer::Run() {
       if (const auto stream = watched.lock()) next = std::min(next, stream->EndOverdueFrames());
     }
     wakes_at_ = next;
-    const timespec until = {next / kSecond, next % kSecond};
-    next == kNever ? sem_wait(&changed_) : sem_clockwait(&changed_, CLOCK_MONOTONIC, &until);
-    while (sem_trywait(&changed_) == 0) {
+    changed_.Wait(next);
+    // One round serves all the news so far.
+    while (changed_.Wait(/*deadline=*/0)) {
     }
   }
 }

@@ -1,14 +1,12 @@
 #pragma once
 
-#include <semaphore.h>
-
 #include <atomic>
 #include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
 
-#include "exec/job.h"
+#include "exec/semaphore.h"
 
 namespace nnmux {
 
@@ -18,20 +16,19 @@ class Stream;
 // them. Its thread starts with the first stream, and sleeps unless one is due. Thread-safe.
 class StreamTimer {
  public:
-  StreamTimer() { sem_init(&changed_, 0, 0); }
   ~StreamTimer();
 
   void Watch(std::weak_ptr<Stream> stream);
   // Has every stream end its overdue frames at this time, on the steady clock. Takes no lock.
   void WakeAt(int64_t time) {
-    if (time < wakes_at_) sem_post(&changed_);
+    if (time < wakes_at_) changed_.Post();
   }
 
  private:
   void Run();
   std::vector<std::weak_ptr<Stream>> Streams();
 
-  sem_t changed_{};
+  Semaphore changed_;
   std::atomic<int64_t> wakes_at_ = kNever;
   std::atomic<bool> stopping_ = false;
   std::mutex mutex_;
