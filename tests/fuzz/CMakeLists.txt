@@ -1,5 +1,5 @@
 nnmux_guide_fuzzers(nnmux_base nnmux_graph nnmux_kernels nnmux_backends nnmux_core)
-nnmux_guide_fuzzers(COMPARISONS nnmux_shm nnmux_import nnmux_worker_protocol nnmux_local_door
+nnmux_guide_fuzzers(COMPARISONS nnmux_shm nnmux_config nnmux_import nnmux_worker_protocol nnmux_local_door
                     nnmux_oip_door nnmux_cli_data)
 
 # nnmux_fuzzer(NAME USES target...)
