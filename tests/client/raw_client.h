@@ -40,9 +40,11 @@ struct RawClient {
     control = std::make_unique<client::Control>(std::move(stream), std::string(welcome.Text()));
   }
 
-  absl::StatusOr<Handle> Ask(Kind kind, const std::vector<int>& fds, Handle handle = 0) const {
+  absl::StatusOr<Handle> Ask(Kind kind, const std::vector<int>& fds, Handle handle = 0,
+                             uint32_t sequence = 0) const {
     channel::Reply reply;
-    NNMUX_RETURN_IF_ERROR(channel::Send(channel.get(), channel::Request{kind, 0, handle}, fds));
+    NNMUX_RETURN_IF_ERROR(
+        channel::Send(channel.get(), channel::Request{kind, sequence, handle}, fds));
     NNMUX_RETURN_IF_ERROR(channel::Receive(channel.get(), reply, 1).status());
     NNMUX_RETURN_IF_ERROR(reply.ToStatus());
     return reply.handle;
@@ -57,9 +59,16 @@ struct RawClient {
     return std::move(fds.at(0));
   }
 
-  Handle Load(const std::string& bytes) const {
+  absl::Status Cancel(Handle binding, uint32_t sequence) const {
+    return Ask(Kind::kCancel, {}, binding, sequence).status();
+  }
+
+  Handle AddFile(const std::string& bytes) const {
     const SealedFile file = SealedFile::CopyBytes(std::as_bytes(std::span(bytes))).value();
-    return control->Load({.file = Ask(Kind::kAddFile, {file.fd()}).value()}).value().model;
+    return Ask(Kind::kAddFile, {file.fd()}).value();
+  }
+  Handle Load(const std::string& bytes) const {
+    return control->Load({.file = AddFile(bytes)}).value().model;
   }
 
   // Sets `model`, `data` and `buffer` too.

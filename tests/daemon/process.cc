@@ -100,6 +100,21 @@ std::string Process::Output() const {
   return text.str();
 }
 
+// Not every kernel has /proc/PID/task/TID/children.
+std::vector<pid_t> Process::Children() const {
+  std::vector<pid_t> children;
+  for (const fs::directory_entry& entry : fs::directory_iterator("/proc")) {
+    const pid_t pid = std::atoi(entry.path().filename().c_str());
+    std::string line;
+    if (pid == 0 || !std::getline(std::ifstream(entry.path() / "stat"), line)) continue;
+    char state = 0;
+    pid_t parent = 0;
+    std::istringstream(line.substr(line.rfind(')') + 1)) >> state >> parent;
+    if (parent == pid_) children.push_back(pid);
+  }
+  return children;
+}
+
 size_t Process::CountFds() const {
   return std::distance(fs::directory_iterator(ProcPath(pid_, "fd")), fs::directory_iterator());
 }

@@ -52,6 +52,8 @@ class Process {
   // Its standard output and error so far.
   std::string Output() const;
 
+  // With those that it has yet to reap.
+  std::vector<pid_t> Children() const;
   size_t CountFds() const;
   size_t CountThreads() const;
   std::map<std::string, size_t> CountThreadsByName() const;

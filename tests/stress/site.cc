@@ -112,6 +112,10 @@ Site::~Site() {
   EXPECT_THAT(daemon_->process().Output(), Not(HasSubstr("without waiting")));
 }
 
+void Site::AwaitNoWorkers() {
+  EXPECT_TRUE(Eventually([&] { return daemon_->process().Children().empty(); }));
+}
+
 Holdings Site::Measure() {
   const Process& process = daemon_->process();
   return {process.CountFds(), process.CountMappings("/memfd:") + process.CountMappings("/dmabuf"),

@@ -61,6 +61,9 @@ class Site {
   TestDaemon& daemon() { return *daemon_; }
   const TempFolder& folder() const { return folder_; }
   const Client& admin() const { return *admin_; }
+  int64_t bystander_answers() const { return bystander_->answers(); }
+
+  void AwaitNoWorkers();
 
   // Makes what the daemon holds now the baseline, as after installing a plugin.
   void TakeBaseline();
