@@ -2,6 +2,8 @@
 
 #include <google/protobuf/wire_format_lite.h>
 
+#include "proto/stream_reading.h"
+
 namespace nnmux {
 namespace {
 
@@ -45,9 +47,7 @@ void CountFields(CodedInputStream& input, const Descriptor& type, int64_t& field
   }
 }
 
-}  // namespace
-
-grpc::Status CheckFieldCount(grpc::ByteBuffer& wire, const Descriptor& type) {
+grpc::Status Check(grpc::ByteBuffer& wire, const Descriptor& type) {
   if (wire.Length() <= kMostFields) return grpc::Status::OK;
   grpc::ProtoBufferReader reader(&wire);
   CodedInputStream input(&reader);
@@ -57,6 +57,17 @@ grpc::Status CheckFieldCount(grpc::ByteBuffer& wire, const Descriptor& type) {
   return {grpc::StatusCode::RESOURCE_EXHAUSTED, type.name() + " is over the limit of " +
                                                     std::to_string(kMostFields) +
                                                     " fields and list elements"};
+}
+
+}  // namespace
+
+std::optional<grpc::Status>& LastFieldCheck() {
+  thread_local std::optional<grpc::Status> last;
+  return last;
+}
+
+grpc::Status CheckFieldCount(grpc::ByteBuffer& wire, const Descriptor& type) {
+  return LastFieldCheck().emplace(Check(wire, type));
 }
 
 }  // namespace nnmux
