@@ -58,6 +58,12 @@ target_compile_definitions(config_file_test PRIVATE NNMUX_SOURCE="${PROJECT_SOUR
 
 nnmux_tests(shm USES nnmux_allocators nnmux_test_process GTest::gmock)
 
+# What a build with NNMUX_SANITIZE=thread runs.
+file(GLOB thread_tests RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS
+     exec/*_test.cc scheduler/*_test.cc shm/*_test.cc)
+list(TRANSFORM thread_tests REPLACE "(.*)/(.*)[.]cc" "\\1_\\2")
+add_custom_target(thread_tests DEPENDS ${thread_tests})
+
 # Tests and benchmarks that start a real nnmuxd.
 nnmux_test_library(nnmux_test_daemon daemon/test_daemon.cc daemon/test_models.cc)
 target_compile_definitions(nnmux_test_daemon PRIVATE NNMUX_DAEMON="$<TARGET_FILE:nnmuxd>")
