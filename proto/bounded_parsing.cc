@@ -25,26 +25,29 @@ int64_t PackedCount(const FieldDescriptor& field, int bytes) {
   return grows ? bytes / 64 : 0;
 }
 
-// Stops early at a fault, or once `fields` is over the limit. No message of ours contains itself.
-void CountFields(CodedInputStream& input, const Descriptor& type, int64_t& fields) {
-  for (uint32_t tag = input.ReadTag(); tag != 0 && ++fields <= kMostFields; tag = input.ReadTag()) {
+// Reads to the input's limit, or until `fields` is over its own. False at a fault, from which the
+// parser may go on where this cannot follow: it reads the whole of a field that overruns its
+// message, and only then fails. No message of ours contains itself, or a group.
+bool CountFields(CodedInputStream& input, const Descriptor& type, int64_t& fields) {
+  while (input.BytesUntilLimit() > 0 && ++fields <= kMostFields) {
+    const uint32_t tag = input.ReadTag();
     const Wire::WireType kind = Wire::GetTagWireType(tag);
-    // What is inside a group is counted as this message's.
-    if (kind == Wire::WIRETYPE_START_GROUP || kind == Wire::WIRETYPE_END_GROUP) continue;
+    if (kind == Wire::WIRETYPE_START_GROUP) return false;
     if (kind != Wire::WIRETYPE_LENGTH_DELIMITED) {
-      if (!Wire::SkipField(&input, tag)) return;
+      if (!Wire::SkipField(&input, tag)) return false;
       continue;
     }
     int length = 0;
-    if (!input.ReadVarintSizeAsInt(&length)) return;
+    if (!input.ReadVarintSizeAsInt(&length) || length > input.BytesUntilLimit()) return false;
     const CodedInputStream::Limit outer = input.PushLimit(length);
     const FieldDescriptor* field = type.FindFieldByNumber(Wire::GetTagFieldNumber(tag));
     if (field != nullptr && field->is_packable()) fields += PackedCount(*field, length);
-    if (field != nullptr && field->message_type() != nullptr)
-      CountFields(input, *field->message_type(), fields);
-    if (!input.Skip(input.BytesUntilLimit())) return;
+    const Descriptor* inner = field != nullptr ? field->message_type() : nullptr;
+    if (inner != nullptr && !CountFields(input, *inner, fields)) return false;
+    if (!input.Skip(input.BytesUntilLimit())) return false;
     input.PopLimit(outer);
   }
+  return true;
 }
 
 grpc::Status Check(grpc::ByteBuffer& wire, const Descriptor& type) {
@@ -52,7 +55,10 @@ grpc::Status Check(grpc::ByteBuffer& wire, const Descriptor& type) {
   grpc::ProtoBufferReader reader(&wire);
   CodedInputStream input(&reader);
   int64_t fields = 0;
-  CountFields(input, type, fields);
+  input.PushLimit(static_cast<int>(wire.Length()));
+  if (!CountFields(input, type, fields)) {
+    return {grpc::StatusCode::INVALID_ARGUMENT, "a message is not a valid " + type.full_name()};
+  }
   if (fields <= kMostFields) return grpc::Status::OK;
   return {grpc::StatusCode::RESOURCE_EXHAUSTED, type.name() + " is over the limit of " +
                                                     std::to_string(kMostFields) +

@@ -8,7 +8,7 @@
 namespace nnmux {
 
 // Refuses, as RESOURCE_EXHAUSTED, a message of `type` with too many fields or list elements. It
-// leaves other faults to the parser.
+// refuses a long one that is malformed too, and leaves a short one to the parser.
 grpc::Status CheckFieldCount(grpc::ByteBuffer& wire, const google::protobuf::Descriptor& type);
 
 }  // namespace nnmux
