@@ -8,6 +8,11 @@ if(NNMUX_SANITIZE)
   add_link_options(-fsanitize=${NNMUX_SANITIZE})
 endif()
 
+# It ignores fences. Ours only keep a wake-up from being lost, and publish no data.
+if(NNMUX_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_compile_options(-Wno-tsan)
+endif()
+
 if(NNMUX_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   set(NNMUX_FUZZ ON)
   # As with GCC: this macro, and one runtime that programs, modules and plugins share.

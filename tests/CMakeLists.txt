@@ -57,6 +57,7 @@ nnmux_tests(config USES nnmux_config nnmux_test_process GTest::gmock)
 target_compile_definitions(config_file_test PRIVATE NNMUX_SOURCE="${PROJECT_SOURCE_DIR}")
 
 nnmux_tests(shm USES nnmux_allocators nnmux_test_process GTest::gmock)
+target_link_options(shm_ring_test PRIVATE LINKER:--wrap=mmap,--wrap=munmap)
 
 # What a build with NNMUX_SANITIZE=thread runs.
 file(GLOB thread_tests RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS

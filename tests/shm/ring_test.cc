@@ -2,8 +2,30 @@
 
 #include <gtest/gtest.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 
 #include <thread>
+
+// ThreadSanitizer knows memory by its address, and could not follow a hand-over from one mapping of
+// a ring to another. So here both ends get the same mapping. There is one ring at a time.
+namespace {
+void* ring_memory = nullptr;
+int ring_users = 0;
+}  // namespace
+
+extern "C" {
+decltype(mmap) __real_mmap;
+decltype(munmap) __real_munmap;
+
+void* __wrap_mmap(void* address, size_t size, int protection, int flags, int fd, off_t offset) {
+  if (ring_users++ == 0) ring_memory = __real_mmap(address, size, protection, flags, fd, offset);
+  return ring_memory;
+}
+
+int __wrap_munmap(void* address, size_t size) {
+  return --ring_users == 0 ? __real_munmap(address, size) : 0;
+}
+}
 
 namespace nnmux::ring {
 namespace {
