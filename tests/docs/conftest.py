@@ -11,7 +11,8 @@ CLASSIFIER = """g (float[1,3,224,224] images) => (float[1,1000] scores)
     <int64[2] row = {1, -1}, int64[2] from = {0, 0}, int64[2] to = {1, 1000}, float one = {1}> {
   flat = Reshape(images, row) first = Slice(flat, from, to) scores = Add(first, one) }"""
 LISTENER = """g (float[1,N] input, float[2,B,128] state, int64 sr) => (float[1,1] output,
-    float[2,B,128] stateN) <float one = {1}> { stateN = Add(state, one) output = ReduceMean(input) }"""
+    float[2,B,128] stateN) <float one = {1}> {
+  stateN = Add(state, one) output = ReduceMean(input) }"""
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ int main(void) {
   nnmux_model* model;
   nnmux_buffer* pixels;
   nnmux_binding *binding, *detect, *track;
-  nnmux_region input = {.size = 3 * 224 * 224 * sizeof(float)};
+  nnmux_region input = {.shape = {4, {1, 3, 224, 224}}, .size = 3 * 224 * 224 * sizeof(float)};
   nnmux_region output = {.size = 1000 * sizeof(float)};
   nnmux_connect(NULL, &client);
   nnmux_load_file(client, "classifier.onnx", NULL, &model);

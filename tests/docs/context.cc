@@ -14,6 +14,8 @@
     if (error.code() != NNMUX_CANCELLED && error.code() != NNMUX_DEADLINE_MISSED) throw; \
   }
 
+using namespace std::chrono_literals;
+
 namespace {
 
 constexpr size_t kImageBytes = 3 * 224 * 224 * sizeof(float);
@@ -41,7 +43,7 @@ int main() {
 
   Frame frames[] = {Frame(client), Frame(client)};
   const nnmux::Buffer& boxes = frames[0].boxes;
-  const std::vector<nnmux::Region> sources = {nnmux::Region(frames[0].image)};
+  const std::vector<nnmux::Region> sources = {nnmux::Region(frames[0].image, shape)};
   const std::vector<nnmux::Region> targets = {nnmux::Region(boxes)};
   const nnmux::Binding binding = model.Bind(sources, targets);
   const nnmux::Binding detector = model.Bind(sources, targets);

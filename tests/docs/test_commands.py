@@ -99,7 +99,7 @@ def test_named_models(paste, checkout):
 def test_a_new_operator(paste):
     lines = example("native-ops", "nnmux op new")
     printed = paste("umask 022; mkdir ops", start("--ops ops"), lines, "nnmux op list --json")
-    (plugin,) = json.loads(printed[printed.index('{\n  "plugins"') :])["plugins"]
+    (plugin,) = json.loads(printed.splitlines()[-1])["plugins"]
     assert (plugin["name"], plugin["state"]) == ("Swish", "ready")
 
 

@@ -10,7 +10,9 @@ from tests.docs.pages import PAGES, blocks, prose
 from tests.harness.paths import BIN, ROOT
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-COMMAND = re.compile(r"(?:^|[\s/])(nnmuxd|nnmux(?: (?:op|model))? [a-z]+)((?: [^#&|\n]*)?)$")
+COMMAND = re.compile(
+    r"(?<!-n )(?<![^\s/])(nnmuxd|nnmux(?: (?:op|model))? [a-z]+)((?: [^#&|\n]*)?)$"
+)
 
 
 def anchors(page):
