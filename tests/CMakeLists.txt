@@ -138,4 +138,4 @@ nnmux_module(pretend-gpu TEST_ONLY SOURCES e2e/pretend_gpu.cc USES nnmux_backend
 add_subdirectory(vendors)
 add_subdirectory(ops)
 add_subdirectory(fuzz)
-add_subdirectory(stress)
+add_subdirectory(stress stress_parts)  # tests/stress is the program.
