@@ -304,6 +304,8 @@ void Binding::OnResult(absl::Status status, const RunRecord& run) {
 absl::StatusOr<UniqueFd> Binding::OpenNotifier() {
   if (has_notifier_) return absl::FailedPreconditionError("the binding already has a notifier");
   NNMUX_ASSIGN_OR_RETURN(SocketPair pair, SocketPair::Create());
+  // Nothing reads this end, so an fd that was sent to it would stay open, on nobody's account.
+  if (shutdown(pair.ours.get(), SHUT_RD) != 0) return ErrnoStatus("the notifier");
   notifier_ = std::move(pair.ours);
   has_notifier_ = true;
   return std::move(pair.theirs);

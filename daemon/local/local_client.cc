@@ -50,6 +50,15 @@ absl::Status ReadHello(int connection) {
 // Or a file of tmpfs, which is as quick to close.
 bool IsMemfd(int fd) { return fcntl(fd, F_GET_SEALS) >= 0; }
 
+absl::Status CheckForStrayFd(const channel::Request& request, const UniqueFd& fd) {
+  if (!fd.valid() || request.kind == channel::Kind::kAddBuffer ||
+      request.kind == channel::Kind::kAddFile) {
+    return absl::OkStatus();
+  }
+  return Invalid("a request of kind ", static_cast<uint32_t>(request.kind),
+                 " has an fd; expected none");
+}
+
 // `fd` is -1 for none.
 absl::Status Answer(int socket, const absl::Status& status, Handle handle, int fd) {
   return channel::Send(
@@ -61,6 +70,7 @@ absl::Status Answer(int socket, const absl::Status& status, Handle handle, int f
 absl::StatusOr<std::shared_ptr<HeldBuffer>> ObtainBuffer(
     Core& core, const Session& session, const channel::Request& request, UniqueFd fd,
     const absl::StatusOr<TenantWaiters>& waiters) {
+  NNMUX_RETURN_IF_ERROR(CheckForStrayFd(request, fd));
   NNMUX_RETURN_IF_ERROR(waiters.status());
   if (request.kind == channel::Kind::kAddBuffer) {
     return ImportClientBuffer(session, std::move(fd), *waiters);
@@ -160,6 +170,7 @@ absl::Status LocalClient::ServeRequest() {
 
 absl::Status LocalClient::Serve(const channel::Request& request, UniqueFd fd, Handle& handle,
                                 UniqueFd& result) {
+  NNMUX_RETURN_IF_ERROR(CheckForStrayFd(request, fd));
   switch (request.kind) {
     case channel::Kind::kAddBuffer: {
       NNMUX_ASSIGN_OR_RETURN(auto held, ImportClientBuffer(*session_, std::move(fd), {}));
