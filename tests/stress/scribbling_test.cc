@@ -133,7 +133,7 @@ class SteeredRun {
     binding_.Run();
     return true;
   } catch (const Error& error) {
-    EXPECT_THAT(error.code(), ::testing::AnyOf(NNMUX_INVALID_ARGUMENT, NNMUX_OUT_OF_RANGE,
+    EXPECT_THAT(error.code(), ::testing::AnyOf(NNMUX_INVALID_ARGUMENT, NNMUX_OUTPUT_TOO_SMALL,
                                                NNMUX_RESOURCE_EXHAUSTED))
         << error.what();
     return false;

@@ -12,14 +12,14 @@ using namespace std::chrono_literals;
 
 // Threads that are started on demand and then kept, and the most of each that there may be. For
 // every other name, the most is the baseline's count.
-size_t MostKept(const std::string& name) {
+size_t MostKept(const std::string& name, size_t grpc_servers) {
   // The daemon starts these for the first stream and the first sequence.
   if (name == "nnmux-streams" || name == "nnmux-sequences") return 1;
-  // The daemon lets gRPC keep eight idle, and a call in progress has one.
-  if (name == "grpcpp_sync_ser") return 8 + 1;
+  // The daemon lets each server keep eight idle, and the bystander's call has one.
+  if (name == "grpcpp_sync_ser") return 8 * grpc_servers + 1;
   // gRPC grows these pools when all their threads are busy, and never shrinks them.
   if (name == "default-executo" || name == "grpc_global_tim") {
-    return 2 * std::thread::hardware_concurrency();
+    return 2 * sysconf(_SC_NPROCESSORS_CONF);
   }
   return 0;
 }
@@ -53,7 +53,8 @@ std::string Excess(Holdings held, Holdings baseline, size_t most_side_threads) {
   if (held.mappings > baseline.mappings) note("mappings", held.mappings, baseline.mappings);
   baseline.threads[kSideThread] = most_side_threads;
   for (const auto& [name, count] : held.threads) {
-    const size_t most = std::max(baseline.threads[name], MostKept(name));
+    const size_t most =
+        std::max(baseline.threads[name], MostKept(name, baseline.threads["nnmux-grpc"]));
     if (count > most) note(Cat("threads named ", name), count, most);
   }
   for (const auto& [name, amount] : baseline.quotas) held.quotas.try_emplace(name);
