@@ -199,6 +199,10 @@ Values MirrorPad(TfliteNode& node, std::string_view) {
   for (int64_t axis = 0; node.ok() && axis < node.Rank(0); ++axis) {
     const int64_t before = pads[2 * axis];
     const int64_t after = pads[2 * axis + 1];
+    if (const auto extent = node.Extent(0, axis); extent && std::max(before, after) > *extent) {
+      node.Fail(Invalid("the paddings are ", ToString(pads), ", expected at most ", *extent,
+                        " on axis ", axis));
+    }
     Values parts = {result};
     if (before > 0) {
       parts.insert(parts.begin(), Backwards(node, result, {axis}, before - 1, kBeforeFirst));

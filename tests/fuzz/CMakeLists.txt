@@ -28,5 +28,8 @@ add_library(replay_main OBJECT replay_main.cc)
 target_link_libraries(replay_main PUBLIC GTest::gtest_main)
 
 # Models, from import to a run.
+add_subdirectory(models)
+nnmux_fuzzer(onnx USES nnmux_fuzz_models)
+nnmux_fuzzer(tflite USES nnmux_fuzz_models)
 
 # What a client or a worker sends.
