@@ -14,7 +14,9 @@ function(nnmux_fuzzer name)
   set_tests_properties(replay_${name} PROPERTIES TIMEOUT 600)
   if(NNMUX_FUZZ)
     add_executable(fuzz_${name})
-    target_link_libraries(fuzz_${name} PRIVATE ${name}_fuzzer libfuzzer_main -fsanitize=fuzzer)
+    # -fsanitize=fuzzer would put libstdc++ ahead of the shared ASan runtime, which must come first.
+    target_link_libraries(fuzz_${name} PRIVATE ${name}_fuzzer libfuzzer_main
+                          ${runtime}/libclang_rt.fuzzer-${CMAKE_SYSTEM_PROCESSOR}.a)
     add_dependencies(fuzzers fuzz_${name})
   endif()
 endfunction()
