@@ -4,9 +4,9 @@
 #include <numeric>
 
 #include "absl/strings/str_format.h"
+#include "base/labels.h"
 #include "client/cli/data/array.h"
 #include "client/cli/data/files.h"
-#include "client/cli/data/labels.h"
 #include "client/cli/data/npy.h"
 #include "client/cli/print.h"
 #include "client/cli/session.h"
@@ -57,8 +57,8 @@ int64_t ClassCount(const Array& output) {
   return axis == output.shape.rend() ? 1 : *axis;
 }
 
-void PrintTopClasses(const Array& output, const Port& port, const std::vector<std::string>& labels,
-                     int top) {
+void PrintTopClasses(const Array& output, const Port& port,
+                     std::span<const std::string_view> labels, int top) {
   const auto count = static_cast<int64_t>(labels.size());
   for (int64_t start = 0; start < output.size(); start += count) {
     if (output.size() > count) PrintLine(Cat("item ", start / count, ":"));
@@ -76,7 +76,8 @@ void PrintTopClasses(const Array& output, const Port& port, const std::vector<st
     order.resize(std::min<int64_t>(top, count));
     Table rows;
     for (const int64_t index : order) {
-      rows.push_back({Cat(index), absl::StrFormat("%.4f", score(index)), labels[index]});
+      rows.push_back(
+          {Cat(index), absl::StrFormat("%.4f", score(index)), std::string(labels[index])});
     }
     PrintTable(rows, "rrl");
   }
@@ -86,9 +87,11 @@ void PrintTopClasses(const Array& output, const Port& port, const std::vector<st
 absl::Status PrintClasses(const std::vector<Array>& outputs, const std::vector<Port>& ports,
                           const RunOptions& options) {
   NNMUX_ASSIGN_OR_RETURN(const std::string file, ReadFile(options.labels));
+  const auto lines = ParseLabels(file);
+  NNMUX_RETURN_IF_ERROR(WithContext(lines.status(), Cat("--labels ", Quoted(options.labels))));
   absl::Status first_misfit;
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const auto labels = ParseLabels(file, ClassCount(outputs[i]));
+    const auto labels = FitLabels(*lines, ClassCount(outputs[i]));
     if (labels.ok()) {
       PrintTopClasses(outputs[i], ports[i], *labels, options.top);
       return absl::OkStatus();

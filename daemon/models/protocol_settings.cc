@@ -1,7 +1,6 @@
 #include "daemon/models/protocol_settings.h"
 
-#include "absl/strings/str_split.h"
-#include "absl/strings/strip.h"
+#include "base/labels.h"
 #include "daemon/config/toml_table.h"
 #include "shm/sealed_file.h"
 
@@ -16,15 +15,16 @@ constexpr std::chrono::hours kLongestSequenceTimeout(24);
 // Clients are sent its lines, so like a model's weights, it must lie in the model's folder.
 bool ReadLabels(const std::string& settings_path, const std::string& location,
                 std::vector<std::string>& labels) {
+  std::error_code error;
+  const auto folder = std::filesystem::path(settings_path).parent_path();
+  if (std::filesystem::file_size(folder / location, error) > kLargestLabelsFile) return false;
   const absl::StatusOr<SealedFile> file = SealedFile::CopyExternalFile(settings_path, location);
   if (!file.ok() || file->size() > kLargestLabelsFile) return false;
   const absl::StatusOr<Mapping> mapping = file->Map();
   if (!mapping.ok()) return false;
-  const absl::string_view text(reinterpret_cast<const char*>(mapping->bytes().data()),
-                               file->size());
-  for (const absl::string_view line : absl::StrSplit(text, '\n')) {
-    labels.emplace_back(absl::StripSuffix(line, "\r"));
-  }
+  auto lines = ParseLabels({reinterpret_cast<const char*>(mapping->bytes().data()), file->size()});
+  if (!lines.ok()) return false;
+  labels = *std::move(lines);
   return true;
 }
 
@@ -35,10 +35,11 @@ ProtocolSettings ProtocolSettings::Read(const TomlTable& file, const std::filesy
   ProtocolSettings settings;
   const auto read_labels = [&](const TomlTable& table, const std::string& key,
                                const std::string& output) {
-    table.Text(key, "a file of at most 4 MiB in this folder", [&](const std::string& location) {
-      files_read.insert(path.parent_path() / location);
-      return ReadLabels(path, location, settings.labels[output]);
-    });
+    table.Text(key, "a UTF-8 file of at most 4 MiB in this folder",
+               [&](const std::string& location) {
+                 files_read.insert(path.parent_path() / location);
+                 return ReadLabels(path, location, settings.labels[output]);
+               });
   };
   if (file.IsText("labels")) {
     read_labels(file, "labels", "");

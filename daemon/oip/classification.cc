@@ -4,6 +4,7 @@
 #include <cmath>
 #include <vector>
 
+#include "base/labels.h"
 #include "daemon/oip/elements.h"
 #include "proto/protocol.h"
 
@@ -40,15 +41,27 @@ void FindBest(ElementType type, std::string_view row, size_t count, std::vector<
   std::sort_heap(best.begin(), best.end(), IsBetter);
 }
 
+// As in Triton, a file may name only the first classes.
+absl::StatusOr<std::vector<std::string_view>> NameClasses(std::span<const std::string> lines,
+                                                          size_t class_count) {
+  absl::StatusOr<std::vector<std::string_view>> labels = FitLabels(lines, class_count);
+  if (labels.ok()) return labels;
+  if (lines.size() < class_count) return std::vector<std::string_view>(lines.begin(), lines.end());
+  return absl::FailedPreconditionError(
+      Cat("the model's labels file does not fit: ", labels.status().message()));
+}
+
 }  // namespace
 
-absl::Status Classify(const Scores& scores, size_t count, std::span<const std::string> labels,
+absl::Status Classify(const Scores& scores, size_t count, std::span<const std::string> lines,
                       Charge& charge, std::string& strings) {
   if (count == 0) return absl::OkStatus();
   NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBufferBytes, count * sizeof(Candidate)));
   std::vector<Candidate> best;
   best.reserve(count);
   const size_t row_bytes = scores.data.size() / scores.rows;
+  NNMUX_ASSIGN_OR_RETURN(const std::vector<std::string_view> labels,
+                         NameClasses(lines, row_bytes / SizeOf(scores.type)));
   for (size_t start = 0; start < scores.data.size(); start += row_bytes) {
     const std::string_view row = scores.data.substr(start, row_bytes);
     FindBest(scores.type, row, count, best);

@@ -17,9 +17,9 @@ struct Scores {
 };
 
 // Appends the `count` best of each row to `strings`, best first, as "score:index" or
-// "score:index:label". NaN is the worst. `count` is at most a row's length. Memory is added to
-// `charge`.
-absl::Status Classify(const Scores& scores, size_t count, std::span<const std::string> labels,
+// "score:index:label", from the `lines` of a labels file. NaN is the worst. `count` is at most a
+// row's length. Memory is added to `charge`.
+absl::Status Classify(const Scores& scores, size_t count, std::span<const std::string> lines,
                       Charge& charge, std::string& strings);
 
 // Takes the first element off a BYTES tensor that Classify() wrote.

@@ -1,4 +1,4 @@
-#include "client/cli/data/labels.h"
+#include "base/labels.h"
 
 #include <algorithm>
 
@@ -7,9 +7,9 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 
-namespace nnmux::cli {
+namespace nnmux {
 
-absl::StatusOr<std::vector<std::string>> ParseLabels(std::string_view file, size_t class_count) {
+absl::StatusOr<std::vector<std::string>> ParseLabels(std::string_view file) {
   if (file.find('\0') != std::string_view::npos) {
     return Invalid("it is UTF-16 or not text; expected UTF-8, one label a line");
   }
@@ -19,11 +19,17 @@ absl::StatusOr<std::vector<std::string>> ParseLabels(std::string_view file, size
   std::vector<std::string> lines = absl::StrSplit(text, '\n');
   for (std::string& line : lines) absl::StripAsciiWhitespace(&line);
   while (!lines.empty() && lines.back().empty()) lines.pop_back();
+  return lines;
+}
 
-  std::vector<std::string> names = lines;
+absl::StatusOr<std::vector<std::string_view>> FitLabels(std::span<const std::string> lines,
+                                                        size_t class_count) {
+  const std::vector<std::string_view> all(lines.begin(), lines.end());
+  std::vector<std::string_view> names = all;
   std::erase(names, "");
-  for (std::vector<std::string> labels : {lines, names}) {
-    if (labels.size() == class_count + 1 && absl::EqualsIgnoreCase(labels[0], "background")) {
+  for (std::vector<std::string_view> labels : {all, names}) {
+    if (labels.size() == class_count + 1 &&
+        absl::EqualsIgnoreCase(ForAbseil(labels[0]), "background")) {
       labels.erase(labels.begin());
     }
     if (labels.size() == class_count) return labels;
@@ -36,4 +42,4 @@ absl::StatusOr<std::vector<std::string>> ParseLabels(std::string_view file, size
                  "; expected one line for each of ", class_count, " classes");
 }
 
-}  // namespace nnmux::cli
+}  // namespace nnmux
