@@ -9,7 +9,6 @@ pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
 pkg_check_modules(systemd REQUIRED IMPORTED_TARGET libsystemd)
-find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 
 add_library(nnmux_log STATIC log.cc)
 target_link_libraries(nnmux_log PUBLIC nnmux_base)
@@ -25,7 +24,8 @@ nnmux_library(nnmux_local_door DIRS local USES nnmux_core PkgConfig::libuv)
 nnmux_library(nnmux_service DIRS service USES nnmux_local_door PkgConfig::systemd)
 nnmux_library(nnmux_remote DIRS remote USES nnmux_local_door PkgConfig::libssl)
 target_compile_options(nnmux_remote PRIVATE -O1)
-nnmux_library(nnmux_grpc_door DIRS grpc USES nnmux_remote nnmux_proto nnmux_health_proto)
+nnmux_library(nnmux_grpc_door DIRS grpc USES nnmux_remote nnmux_proto nnmux_health_proto
+  nnmux_reflection_proto)
 target_compile_options(nnmux_grpc_door PRIVATE -O1)
 nnmux_library(nnmux_oip_door DIRS oip oip/rest USES nnmux_grpc_door nnmux_inference_proto)
 target_link_libraries(nnmux_oip_door PRIVATE PkgConfig::httplib)
@@ -34,9 +34,7 @@ target_compile_options(nnmux_oip_door PRIVATE -O1)
 
 add_executable(nnmuxd main.cc process.cc reloader.cc server.cc)
 target_compile_definitions(nnmuxd PRIVATE NNMUX_VERSION="${PROJECT_VERSION}")
-# Reflection registers itself when it is loaded, so nothing refers to it.
-target_link_libraries(nnmuxd PRIVATE nnmux_service nnmux_oip_door CLI11::CLI11
-  "-Wl,--push-state,--no-as-needed,${GRPC_REFLECTION},--pop-state")
+target_link_libraries(nnmuxd PRIVATE nnmux_service nnmux_oip_door CLI11::CLI11)
 # Optimising CLI11 and the JSON library triples the time to compile them and saves nothing.
 set_source_files_properties(main.cc monitor/reports.cc PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(monitor/metrics.cc monitor/metrics_server.cc monitor/status_report.cc

@@ -28,4 +28,5 @@ endfunction()
 
 nnmux_service_library(nnmux_proto nnmux/v1/nnmux)
 nnmux_service_library(nnmux_health_proto grpc/health/v1/health)
+nnmux_service_library(nnmux_reflection_proto grpc/reflection/v1alpha/reflection)
 nnmux_service_library(nnmux_inference_proto inference/inference)

@@ -14,11 +14,13 @@
 #include "daemon/grpc/calls.h"
 #include "daemon/grpc/grpc_log.h"
 #include "daemon/grpc/held_stream.h"
+#include "daemon/grpc/reflection.h"
 #include "daemon/grpc/tls_credentials.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "nnmux/v1/nnmux.grpc.pb.h"
 #include "proto/protocol.h"
 #include "proto/remote.h"
+#include "proto/stream_reading.h"
 
 namespace nnmux {
 namespace {
@@ -50,9 +52,10 @@ class InferenceService final
   grpc::Status LoadModel(
       ServerContext* context,
       grpc::ServerReaderWriter<v1::LoadModelResponse, v1::LoadModelRequest>* stream) override {
+    grpc::Status fault;
     const calls::LoadStream both = {[&](v1::LoadModelRequest& message) {
                                       const WaitForClient wait;
-                                      return stream->Read(&message);
+                                      return ReadOrExplain(*stream, message, fault);
                                     },
                                     [&](const v1::LoadModelResponse& message) {
                                       const WaitForClient wait;
@@ -60,6 +63,7 @@ class InferenceService final
                                     }};
     v1::LoadModelResponse last;
     grpc::Status status = Call(calls::LoadModel, context, &both, last.mutable_model());
+    if (!fault.ok()) return fault;
     if (status.ok()) stream->Write(last);
     return status;
   }
@@ -152,11 +156,19 @@ class HealthService final : public grpc::Service {
   using grpc::Service::RequestAsyncBidiStreaming;
 };
 
+std::vector<NamedService> WithReflection(std::vector<NamedService> others) {
+  std::vector<std::string> names = {v1::Inference::service_full_name(),
+                                    health::Health::service_full_name()};
+  for (const NamedService& other : others) names.push_back(other.name);
+  others.push_back(ReflectionService(std::move(names)));
+  return others;
+}
+
 // One grpc::Server, with its own threads and memory.
 class Server {
  public:
   Server(Entrance& entrance, const MoreServices& more)
-      : entrance_(entrance), inference_(entrance), others_(more(entrance)) {}
+      : entrance_(entrance), inference_(entrance), others_(WithReflection(more(entrance))) {}
   ~Server();
 
   // `farewell` is how long its end waits for connections to close.

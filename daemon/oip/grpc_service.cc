@@ -1,6 +1,7 @@
 #include "daemon/oip/grpc_service.h"
 
 #include "inference/inference.grpc.pb.h"
+#include "proto/stream_reading.h"
 
 namespace nnmux::oip {
 namespace {
@@ -146,7 +147,7 @@ Status Service::ModelStreamInfer(
   Status status = Admit(context);
   while (status.ok()) {
     pb::ModelInferRequest request;
-    if (const IdleStream idle(entrance_); !stream->Read(&request)) break;
+    if (const IdleStream idle(entrance_); !ReadOrExplain(*stream, request, status)) break;
     pb::ModelStreamInferResponse answer;
     status = AnswerInStream(*context, request, answer);
     if (status.ok() && !stream->Write(answer)) break;
