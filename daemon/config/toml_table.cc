@@ -117,12 +117,17 @@ absl::StatusOr<TomlTable> TomlTable::Parse(std::string_view text, const std::str
   file->name = Printable(name);
   std::error_code ignored;
   file->folder = std::filesystem::absolute(name, ignored).parent_path();
+  if (text.find('\0') != std::string_view::npos) {
+    return Invalid(file->name, " is UTF-16 or not text; expected TOML in UTF-8");
+  }
   size_t line = 1;
   int64_t dots = 0;
   for (const char letter : text) {
     line += letter == '\n';
     dots = letter == '\n' ? 0 : dots + (letter == '.');
-    if (dots > kMostDotsOnALine) return Invalid(file->name, ":", line, ": the line is too long");
+    if (dots > kMostDotsOnALine) {
+      return Invalid(file->name, ":", line, ": the line has more than ", kMostDotsOnALine, " dots");
+    }
   }
   try {
     file->root = toml::parse(text);

@@ -4,6 +4,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
+#include "daemon/core/served_name.h"
 
 namespace nnmux {
 namespace {
@@ -64,7 +65,8 @@ absl::StatusOr<std::vector<size_t>> MatchPorts(std::span<const Port> ports,
   for (size_t position = 0; position < arguments.size(); ++position) {
     const std::string_view name = arguments[position].name;
     if (name.empty()) continue;
-    const auto found = free_ports.find(ForAbseil(name));
+    auto found = free_ports.find(ForAbseil(name));
+    if (found == free_ports.end()) found = free_ports.find(ServedName(name));
     if (found == free_ports.end()) {
       return Invalid("the model has no ", role, " ", Quoted(name), "; it has ", ListNames(ports));
     }

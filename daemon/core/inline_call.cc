@@ -1,6 +1,7 @@
 #include "daemon/core/inline_call.h"
 
 #include "daemon/core/core.h"
+#include "daemon/core/served_name.h"
 #include "exec/spinner.h"
 #include "proto/protocol.h"
 
@@ -16,8 +17,9 @@ constexpr size_t kLargeMessage = size_t{256} << 10;
 
 absl::StatusOr<std::shared_ptr<NamedModel>> FindNamedModel(Core& core, const Peer& peer,
                                                            const std::string& name) {
-  if (!peer.SeesModel(name)) return NamedModels::Unknown(name);
-  return core.named_models.Find(name);
+  const std::string served = ServedName(name);
+  if (!peer.SeesModel(served)) return NamedModels::Unknown(served);
+  return core.named_models.Find(served);
 }
 
 int64_t DeadlineOf(std::chrono::system_clock::time_point call, int64_t relative_ns) {

@@ -8,6 +8,13 @@ namespace {
 // gRPC's blocking calls can only be asked whether they were cancelled.
 constexpr int64_t kAbandonCheckNs = 20'000'000;
 
+absl::Status CheckRoom(const Port& output, size_t bytes, size_t others, size_t limit) {
+  if (bytes <= limit - others) return absl::OkStatus();
+  return OverLimit(PortLabel("output", output), " needs ", bytes, " bytes",
+                   others > 0 ? Cat(" beside ", others, " of other outputs") : "",
+                   ", but inline outputs may total only ", limit, "; use shared memory");
+}
+
 }  // namespace
 
 absl::Status InlineRun::Prepare(std::span<const Argument> arguments,
@@ -27,10 +34,17 @@ absl::Status InlineRun::Prepare(std::span<const Argument> arguments,
     input(index) = reinterpret_cast<const std::byte*>(data[given.positions[index]].data());
   }
   storage_.resize(target().outputs().size());
-  for (size_t index = 0; index < storage_.size(); ++index) {
+  const auto planned_bytes = [&](size_t index) -> size_t {
     const std::optional<Shape>& shape = planned_shape(index);
+    return shape ? ByteSize(target().outputs()[index].type, *shape) : 0;
+  };
+  // Before any is allocated, so that a refusal costs nothing.
+  for (size_t index = 0, total = 0; index < storage_.size(); total += planned_bytes(index++)) {
     NNMUX_RETURN_IF_ERROR(
-        Reserve(index, shape ? ByteSize(target().outputs()[index].type, *shape) : 0));
+        CheckRoom(target().outputs()[index], planned_bytes(index), total, output_limit_));
+  }
+  for (size_t index = 0; index < storage_.size(); ++index) {
+    NNMUX_RETURN_IF_ERROR(Reserve(index, planned_bytes(index)));
   }
   return Admit(given);
 }
@@ -38,11 +52,8 @@ absl::Status InlineRun::Prepare(std::span<const Argument> arguments,
 absl::Status InlineRun::Reserve(size_t index, size_t bytes) {
   std::string& storage = storage_[index];
   const size_t more = bytes - storage.size();
-  if (more > output_limit_ - output_bytes_) {
-    return OverLimit(PortLabel("output", target().outputs()[index]), " needs ", bytes,
-                     " bytes, but inline outputs may total only ", output_limit_,
-                     "; use shared memory");
-  }
+  NNMUX_RETURN_IF_ERROR(
+      CheckRoom(target().outputs()[index], bytes, output_bytes_ - storage.size(), output_limit_));
   NNMUX_RETURN_IF_ERROR(charge_.Add(Resource::kBufferBytes, more));
   output_bytes_ += more;
   storage.resize(bytes);

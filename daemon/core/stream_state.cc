@@ -6,6 +6,7 @@
 
 #include "base/checked.h"
 #include "daemon/core/arguments.h"
+#include "daemon/core/served_name.h"
 
 namespace nnmux {
 namespace {
@@ -19,8 +20,7 @@ StreamState::Ports AllOf(const std::vector<Port>& ports) {
 // Takes the port of that name from the client, and returns its place.
 absl::StatusOr<size_t> Take(StreamState::Ports& free, std::string_view name,
                             std::string_view role) {
-  const auto found = std::find_if(free.ports.begin(), free.ports.end(),
-                                  [&](const Port& port) { return port.name == name; });
+  const auto found = std::ranges::find(free.ports, ServedName(name), &Port::name);
   if (found == free.ports.end()) {
     return Invalid("the model has no ", role, " ", Quoted(name), " left to feed back; it has ",
                    ListNames(free.ports));

@@ -3,6 +3,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "daemon/core/inline_call.h"
+#include "daemon/core/served_name.h"
 #include "daemon/oip/classification.h"
 #include "daemon/oip/elements.h"
 #include "daemon/oip/input_tensors.h"
@@ -99,7 +100,8 @@ absl::StatusOr<Step> FindStep(Core& core, Sequences& sequences, const Peer& peer
 // An output that the client wants.
 struct Wanted {
   size_t index;
-  uint64_t classes = 0;  // 0 for the tensor itself.
+  std::string_view name;  // As the client spells it.
+  uint64_t classes = 0;   // 0 for the tensor itself.
 };
 
 absl::StatusOr<std::vector<Wanted>> WantedOutputs(std::span<const Port> ports,
@@ -107,10 +109,11 @@ absl::StatusOr<std::vector<Wanted>> WantedOutputs(std::span<const Port> ports,
   std::vector<Wanted> wanted;
   wanted.reserve(ports.size());
   if (request.outputs().empty()) {
-    while (wanted.size() < ports.size()) wanted.push_back({wanted.size()});
+    for (const Port& port : ports) wanted.push_back({wanted.size(), port.name});
   }
   for (const pb::ModelInferRequest::Output& output : request.outputs()) {
-    const size_t index = std::ranges::find(ports, output.name(), &Port::name) - ports.begin();
+    const size_t index =
+        std::ranges::find(ports, ServedName(output.name()), &Port::name) - ports.begin();
     if (index == ports.size()) {
       return Invalid("the model has no output ", Quoted(output.name()), "; it has ",
                      ListNames(ports));
@@ -126,7 +129,7 @@ absl::StatusOr<std::vector<Wanted>> WantedOutputs(std::span<const Port> ports,
       return Invalid(PortLabel("output", ports[index]), " is ", DatatypeOf(ports[index].type),
                      ", which cannot be classified");
     }
-    wanted.push_back({index, classes});
+    wanted.push_back({index, output.name(), classes});
   }
   return wanted;
 }
@@ -137,7 +140,7 @@ absl::Status AddOutput(Core& core, const Call& call, const ServedModel& served, 
   const Shape& shape = run.output_shape(wanted.index);
   std::string data = TakeOutput(core, run, wanted.index);
   pb::ModelInferResponse::Output& output = *response.add_outputs();
-  output.set_name(port.name);
+  output.set_name(std::string(wanted.name));
   if (wanted.classes == 0) {
     output.set_datatype(std::string(DatatypeOf(port.type)));
     output.mutable_shape()->Add(shape.begin(), shape.end());

@@ -35,15 +35,21 @@ absl::StatusOr<Arguments> Deal(std::string_view option, const std::vector<std::s
   const auto is_free = [&](size_t i) { return !dealt[i] && (taken.empty() || !taken[i]); };
   std::vector<std::string> unnamed;
   for (const std::string& argument : arguments) {
+    // The daemon's names are escaped, which leaves each '=' as it is.
+    const std::string escaped = Printable(argument);
     const auto port = std::find_if(ports.begin(), ports.end(), [&](const Port& candidate) {
-      return argument.starts_with(candidate.name + "=");
+      return escaped.starts_with(candidate.name + "=");
     });
     const size_t equals = argument.find('=');
     if (port != ports.end()) {
       const size_t index = port - ports.begin();
       if (!is_free(index))
         return Invalid(option, ": input ", Quoted(port->name), " is given twice");
-      dealt[index] = argument.substr(port->name.size() + 1);
+      size_t end = equals;
+      for (auto more = std::ranges::count(port->name, '='); more > 0; --more) {
+        end = argument.find('=', end + 1);
+      }
+      dealt[index] = argument.substr(end + 1);
     } else if (equals != std::string::npos && access(argument.c_str(), F_OK) != 0) {
       return Invalid(option, ": no input is named ", Quoted(argument.substr(0, equals)),
                      "; the model takes ", ListOf(ports));
