@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "absl/strings/str_join.h"
 #include "graph/plugin_node.h"
 
 namespace nnmux {
@@ -60,6 +61,7 @@ TEST(ShapeRule, SaysWhatIsWrong) {
       {"[huge / -1]", "overflows"},
       {"[4294967296 * 4294967296]", "overflows"},
       {"[1 - k]", "-4"},
+      {"[" + absl::StrJoin(std::vector<std::string>(17, "input0"), ",") + "]", "more than 64"},
       {std::string(100, '('), "less nesting"},
       {std::string(3000, ' '), "over the limit"}};
   for (const auto& [rule, error] : cases)

@@ -1,4 +1,5 @@
 /* Plugins whose results show which of them ran. Each variant is a macro. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -44,6 +45,10 @@ static nnmux_code Init(nnmux_op_node* node) { return DeclineIfNamed(node, "late"
 #if defined(RELU)
 static const nnmux_op kRelu = {CALLBACKS, .name = "Relu"};
 static const nnmux_op* const kOperators[] = {&kRelu};
+#elif defined(CROWDED)
+static char names[1025][16];
+static nnmux_op crowd[1025];
+static const nnmux_op* kOperators[1025];
 #else
 static nnmux_code KeepShape(nnmux_op_node* node) {
   node->outputs[0].shape = node->inputs[0].shape;
@@ -61,6 +66,12 @@ const nnmux_op_plugin* nnmux_get_op_plugin(void) {
   for (;;) pause();
 #elif defined(CRASHING)
   abort();
+#elif defined(CROWDED)
+  for (int index = 0; index < 1025; ++index) {
+    snprintf(names[index], sizeof names[index], "Op%d", index);
+    crowd[index] = (nnmux_op){CALLBACKS, .name = names[index]};
+    kOperators[index] = &crowd[index];
+  }
 #endif
   return &kPlugin;
 }
