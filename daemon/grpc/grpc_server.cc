@@ -44,6 +44,15 @@ constexpr int kMostCallsOfAStranger = 4;
 // For remote clients to take their last answers. Closing a TCP socket can discard them.
 constexpr std::chrono::milliseconds kFarewell(500);
 
+// For a call that may last for days, whose question can be of any size and is charged to nobody.
+// Clear() would keep the memory.
+template <typename Question>
+Question Take(Question& question) {
+  Question taken;
+  taken.Swap(&question);
+  return taken;
+}
+
 class InferenceService final
     : public v1::Inference::WithAsyncMethod_OpenSession<v1::Inference::Service> {
  public:
@@ -183,7 +192,8 @@ class Server {
   class HealthStream;
 
   void RunQueue();
-  health::HealthCheckResponse HealthOf(const std::string& service) const;
+  bool Serves(const std::string& service) const;
+  health::HealthCheckResponse HealthOf(bool known) const;
   void UpdateHealthWatchers();
 
   Entrance& entrance_;
@@ -224,6 +234,7 @@ class Server::SessionStream final
   void AwaitNext() override { new SessionStream(server_); }
 
   absl::Status Begin(const absl::StatusOr<Peer>& peer) override {
+    Take(question_);
     NNMUX_RETURN_IF_ERROR(peer.status());
     NNMUX_RETURN_IF_ERROR(core().activity.Admit());
     NNMUX_ASSIGN_OR_RETURN(session_, core().sessions.Open(*peer));
@@ -256,7 +267,7 @@ class Server::HealthStream final
     --server_.streams_;
   }
 
-  void Update() { Send(server_.HealthOf(question_.service())); }
+  void Update() { Send(server_.HealthOf(is_known_)); }
 
  private:
   void AwaitNext() override { new HealthStream(server_, method_); }
@@ -280,12 +291,14 @@ class Server::HealthStream final
   }
 
   void Answer() {
-    const health::HealthCheckResponse answer = server_.HealthOf(question_.service());
+    const health::HealthCheckRequest question = Take(question_);
+    is_known_ = server_.Serves(question.service());
+    const health::HealthCheckResponse answer = server_.HealthOf(is_known_);
     if (method_ == HealthService::kWatch) {
       server_.health_watchers_.insert(this);
       Send(answer);
     } else if (answer.status() == health::HealthCheckResponse::SERVICE_UNKNOWN) {
-      Fail(absl::NotFoundError(Cat("no service is named ", Quoted(question_.service()))));
+      Fail(absl::NotFoundError(Cat("no service is named ", Quoted(question.service()))));
     } else {
       SendLast(answer);
     }
@@ -294,6 +307,7 @@ class Server::HealthStream final
   Server& server_;
   const HealthService::Method method_;
   health::HealthCheckRequest question_;
+  bool is_known_ = false;
   std::optional<Charge> charge_;
   std::optional<std::multiset<std::string>::iterator> stranger_;
 };
@@ -343,10 +357,13 @@ void Server::RunQueue() {
   }
 }
 
-health::HealthCheckResponse Server::HealthOf(const std::string& service) const {
-  const bool known = service.empty() || service == v1::Inference::service_full_name() ||
-                     std::any_of(others_.begin(), others_.end(),
-                                 [&](const NamedService& other) { return other.name == service; });
+bool Server::Serves(const std::string& service) const {
+  return service.empty() || service == v1::Inference::service_full_name() ||
+         std::any_of(others_.begin(), others_.end(),
+                     [&](const NamedService& other) { return other.name == service; });
+}
+
+health::HealthCheckResponse Server::HealthOf(bool known) const {
   health::HealthCheckResponse response;
   response.set_status(!known                          ? health::HealthCheckResponse::SERVICE_UNKNOWN
                       : entrance_.access().is_ready() ? health::HealthCheckResponse::SERVING

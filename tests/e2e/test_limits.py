@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 import grpc
 import numpy as np
 import pytest
+from grpc_health.v1.health_pb2 import HealthCheckRequest
 from grpc_reflection.v1alpha.reflection_pb2 import ServerReflectionRequest
 from tritonclient.grpc.service_pb2 import ModelInferRequest
 
@@ -242,6 +243,16 @@ def test_a_question_to_reflection(server, channel, token):
     question = ServerReflectionRequest(file_containing_symbol="a." * MIB)
     with refused(server, EXHAUSTED, "reflection's limit of 4096"):
         send(channel, REFLECTION, question.SerializeToString(), token)
+
+
+@pytest.mark.parametrize("method", [NATIVE + "OpenSession", "/grpc.health.v1.Health/Watch"])
+def test_a_call_that_stays_open_does_not_keep_its_question(server, channel, method):
+    question = HealthCheckRequest(service="s" * 4 * MIB).SerializeToString()
+    with capped(server.process.pid), ExitStack() as calls:
+        for _ in range(32):
+            opened = channel.unary_stream(method)(question)
+            calls.callback(opened.cancel)
+            next(opened)
 
 
 def test_typed_contents(server, channel):
