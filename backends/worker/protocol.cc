@@ -52,6 +52,14 @@ absl::StatusOr<std::optional<Packet>> TryReceive(int socket) {
   Packet packet;
   absl::StatusOr<std::vector<UniqueFd>> fds = channel::Receive(socket, packet.message, 1);
   if (absl::IsDeadlineExceeded(fds.status())) return std::nullopt;
+  if (absl::IsResourceExhausted(fds.status())) {
+    // The receiver's shortage, and no fault of the sender's. If nothing was read, it is still
+    // there.
+    if (packet.message.kind == Kind{}) return std::nullopt;
+    packet.message.code = fds.status().raw_code();
+    packet.message.SetText(Cat(fds.status().message()));
+    return packet;
+  }
   if (!fds.ok()) return fds.status();
   if (!fds->empty()) packet.fd = std::move(fds->front());
   return packet;

@@ -106,6 +106,7 @@ struct Packet {
 
 // Fails with UNAVAILABLE on a hang-up. Neither blocks: false, or nothing, means try again.
 absl::StatusOr<bool> TrySend(int socket, const Packet& packet);
+// A message whose fd there was no room for comes with RESOURCE_EXHAUSTED as its code.
 absl::StatusOr<std::optional<Packet>> TryReceive(int socket);
 
 inline constexpr size_t kLargestPayload = size_t{16} << 20;

@@ -126,6 +126,8 @@ absl::Status Entrance::Run(const grpc::ServerContext& context,
   return work(caller);
 } catch (const std::bad_alloc&) {
   return OverLimit("the daemon is out of memory");
+} catch (const std::system_error& error) {
+  return OverLimit("the daemon cannot start a thread: ", error.what());
 }
 
 WaitForClient::WaitForClient() { Begin(TcpConnection::Use::kWait, use_); }

@@ -206,11 +206,12 @@ absl::StatusOr<worker::PlanFacts> RemotePlan::Specialize(const WorkerProcess& pr
   NNMUX_ASSIGN_OR_RETURN(call.fd, worker::MakePayload(worker::Encode(input_shapes_)));
   // An absent shape takes one byte here, and many once it is decoded.
   const size_t limit = (model_->outputs().size() + 1) * (kMaxRank + 2) * sizeof(int64_t);
-  NNMUX_ASSIGN_OR_RETURN(
-      worker::PlanFacts facts,
-      process.Ask<worker::PlanFacts>(
-          std::move(call), {"planning a model", process.config().compile_timeout, suspect}, limit));
-  if (const absl::Status status = CheckFacts(facts, model_->outputs()); !status.ok())
+  absl::StatusOr<worker::PlanFacts> facts = process.Ask<worker::PlanFacts>(
+      std::move(call), {"planning a model", process.config().compile_timeout, suspect}, limit);
+  // The worker may have the plan, though there was no room for its reply.
+  if (absl::IsResourceExhausted(facts.status())) model_->Release(number_, process.generation());
+  NNMUX_RETURN_IF_ERROR(facts.status());
+  if (const absl::Status status = CheckFacts(*facts, model_->outputs()); !status.ok())
     return process.channel().Reject(status, suspect);
   return facts;
 }

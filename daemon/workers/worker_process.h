@@ -56,8 +56,9 @@ class WorkerProcess : public std::enable_shared_from_this<WorkerProcess> {
                         size_t limit = worker::kLargestPayload) const {
     NNMUX_ASSIGN_OR_RETURN(worker::Packet reply, channel_->Call(std::move(call), task));
     absl::StatusOr<T> answer = worker::ReadPayload<T>(std::move(reply.fd), limit);
-    if (!answer.ok()) return channel_->Reject(answer.status(), task.suspect);
-    return answer;
+    // The worker is not to blame if the daemon cannot map its reply.
+    if (answer.ok() || absl::IsResourceExhausted(answer.status())) return answer;
+    return channel_->Reject(answer.status(), task.suspect);
   }
 
   // Waits for the worker, unless it has the buffer already.

@@ -22,6 +22,13 @@ absl::Status Attach(const T& payload, Packet& reply) {
   return absl::OkStatus();
 }
 
+// A module may throw this for other reasons too.
+absl::Status NoThread(const std::system_error& error) {
+  if (error.code() != std::errc::resource_unavailable_try_again)
+    return absl::InternalError(error.what());
+  return OverLimit("the worker cannot start a thread: ", error.what());
+}
+
 absl::StatusOr<Graph> GraphOf(Packet& call) {
   NNMUX_ASSIGN_OR_RETURN(const SealedFile file, SealedFile::Adopt(std::move(call.fd)));
   return ReadGraph(file);
@@ -65,9 +72,12 @@ class Worker {
     Packet reply{Message::Reply(call.message)};
     absl::Status status;
     try {
-      status = (this->*handler)(call, reply);
+      status = call.message.code == 0 ? (this->*handler)(call, reply)
+                                      : OverLimit("the worker: ", call.message.Text());
     } catch (const std::bad_alloc&) {
       status = OverLimit("the worker is out of memory");
+    } catch (const std::system_error& error) {
+      status = NoThread(error);
     } catch (const std::exception& error) {
       status = absl::InternalError(error.what());
     }
@@ -76,10 +86,15 @@ class Worker {
   }
 
   void AnswerAside(Handler handler, Packet call) {
-    std::thread([this, handler, call = std::move(call)]() mutable {
-      NnmuxErrand()->call = call.message.call;
-      Answer(handler, std::move(call));
-    }).detach();
+    const Message message = call.message;
+    try {
+      std::thread([this, handler, call = std::move(call)]() mutable {
+        NnmuxErrand()->call = call.message.call;
+        Answer(handler, std::move(call));
+      }).detach();
+    } catch (const std::system_error& error) {
+      DaemonLink::Send({Message::Reply(message, NoThread(error))});
+    }
   }
 
   absl::Status Confine(Packet& call, Packet& reply) {
