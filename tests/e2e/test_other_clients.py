@@ -106,6 +106,19 @@ def test_a_model_is_unloaded_in_another_clients_run(server, half_a_second, infer
         assert run.result()[0] == half_a_second
 
 
+def test_python_lets_go_of_its_input_in_a_long_run(server, half_a_second):
+    nnmux = python_package()
+    session = nnmux.InferenceSession("count", address=server.socket)
+    inputs = {"trips": nnmux.shared_array([half_a_second], np.int64)}
+    binding = session.bind(inputs, {"y": nnmux.shared_zeros(1, np.int64)})
+    with ThreadPoolExecutor() as threads:
+        run = threads.submit(binding.run)
+        wait_until(lambda: running(server) or run.done(), "the run")
+        inputs.clear()
+        binding.inputs.clear()
+        assert run.result()[0] == half_a_second
+
+
 def test_an_upload_outlives_its_first_loader(server):
     file = write_model(server.folder / "upload.onnx", COUNT.replace("zero = {0}", "zero = {10}"))
     with ExitStack() as second:

@@ -1,6 +1,7 @@
 """Empty and large tensors, through every interface."""
 
 import json
+import mmap
 from contextlib import closing
 
 import grpc
@@ -191,3 +192,15 @@ def test_a_rest_body_at_the_limit_and_one_byte_over(server):
 def test_the_library_names_the_limit_of_a_remote_message(server):
     with pytest.raises(Refused, match=str(MESSAGE_SIZE)):
         remote_library(server, "head", {"x": np.zeros(MESSAGE_SIZE + 1, np.uint8)})
+
+
+def test_parts_of_one_shared_array_in_a_binding(server):
+    nnmux = python_package()
+    session = nnmux.InferenceSession("vector", address=server.socket)
+    page = nnmux.shared_array(np.arange(mmap.PAGESIZE // 4, dtype=np.float32))
+    assert_array_equal(session.bind({"x": page[-3:]}).run()[0], -page[-3:])
+    assert session.bind({"x": page[page.size :]}).run()[0].shape == (0,)
+    with pytest.raises(nnmux.InvalidArgument, match="output 'y' overlaps input 'x'"):
+        session.bind({"x": page[:4]}, {"y": page[3:7]})
+    with pytest.raises(nnmux.InvalidArgument, match="offset 1 is misaligned"):
+        session.bind({"x": page.view(np.uint8)[1:9].view(np.float32)})
