@@ -85,20 +85,21 @@ bool FailNth(Site& site, Injector& injector, const Failure& failure, int64_t nth
   return struck;
 }
 
+// The first use of a backend also probes it, and leaves a thread that shares the device out.
+void WarmUp(Site& site) {
+  Scenario(Client(site.socket()), 1);
+  site.AwaitNoWorkers();
+}
+
 void FailAtRandom(Site& site, Dice& dice) {
+  static std::once_flag warm;
+  std::call_once(warm, WarmUp, site);
   const Failure& failure = kFailures[dice.Between(0, std::ssize(kFailures) - 1)];
   Injector::ForSoak().SpareFdsOf(site.daemon().process());
   FailNth(site, Injector::ForSoak(), failure, dice.Between(1, dice.Pick({1, 10, 50})));
 }
 
 const SoakFault kFailedCall("failed system call", FailAtRandom, nullptr, SoakFault::kAlone);
-
-// The daemon keeps a thread for each device that has been used.
-void WarmUp(Site& site) {
-  Scenario(Client(site.socket()), 1);
-  site.AwaitNoWorkers();
-  site.TakeBaseline();
-}
 
 // `vary` gives each N a model of its own.
 void Sweep(Site& site, Injector& injector, const Failure& failure, bool vary) {
@@ -116,9 +117,24 @@ TEST(FailedCalls, InTheDaemonAreRolledBack) {
   Injector injector;
   Site site({.config = kBriefWorkers, .environment = injector.environment()});
   WarmUp(site);
+  site.TakeBaseline();
   injector.SpareFdsOf(site.daemon().process());
   for (const Failure& failure : kFailures)
     ASSERT_NO_FATAL_FAILURE(Sweep(site, injector, failure, false));
+}
+
+TEST(FailedCalls, InAProbeDoNotLoseTheDevice) {
+  Injector injector;
+  Site site({.config = kBriefWorkers, .environment = injector.environment()});
+  const Client& client = site.admin();
+  const auto load = [&] { Load(client, ReluModel(), {"cpu-worker"}); };
+  injector.Arm({.calls = inject::kSpawn, .error = EAGAIN});
+  EXPECT_TRUE(Fails(NNMUX_UNSUPPORTED, "starting a worker", load));
+  EXPECT_TRUE(injector.Disarm());
+  EXPECT_TRUE(Within(2s, "the device found",
+                     [&] { return !Fails(NNMUX_UNSUPPORTED, "starting a worker", load); }));
+  WarmUp(site);
+  site.TakeBaseline();
 }
 
 TEST(FailedCalls, InAWorkerAreRolledBack) {
@@ -130,6 +146,7 @@ TEST(FailedCalls, InAWorkerAreRolledBack) {
   }
   Site site({.config = config});
   WarmUp(site);
+  site.TakeBaseline();
   for (const Failure& failure : kFailures) {
     if (failure.call != inject::kSpawn) {
       ASSERT_NO_FATAL_FAILURE(Sweep(site, injector, failure, true));
