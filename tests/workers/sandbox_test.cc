@@ -114,6 +114,8 @@ TEST_P(SandboxTest, ItHasAScratchFolderAndAnEnvironmentOfItsOwn) {
   const std::string scratch = Ask("getenv TMPDIR");
   EXPECT_EQ(Ask("getenv LD_LIBRARY_PATH").find(scratch), std::string::npos);
   EXPECT_TRUE(Can("write", scratch + "/file"));
+  // The daemon sees the same folder, in which it puts plugins.
+  EXPECT_TRUE(fs::exists(scratch + "/file"));
   EXPECT_FALSE(Do(Cat("read ", scratch, "/file"), "bob").ok());
   // As a driver runs a linker. The program is in the same sandbox.
   EXPECT_TRUE(Can("execute", "cat<" + folder_ / "readable/file"));

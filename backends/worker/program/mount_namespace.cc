@@ -84,8 +84,11 @@ absl::Status MakeMountsReadOnly(const std::string& root) {
 absl::Status RestrictWithMountNamespace(const VisibleFiles& files) {
   NNMUX_RETURN_IF_ERROR(EnterNamespace());
   const std::string& root = files.scratch;
+  // The new root covers the scratch folder, which has the plugins and which the daemon measures.
+  const UniqueFd scratch(open(files.scratch.c_str(), O_PATH | O_CLOEXEC));
   if (mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) != 0 ||
-      mount("tmpfs", root.c_str(), "tmpfs", MS_NOSUID | MS_NODEV, "mode=700,size=25%") != 0) {
+      mount("tmpfs", root.c_str(), "tmpfs", MS_NOSUID | MS_NODEV,
+            "mode=700,size=16m,nr_inodes=16k") != 0) {
     return ErrnoStatus("mounting the worker's root");
   }
   std::error_code error;
@@ -93,6 +96,10 @@ absl::Status RestrictWithMountNamespace(const VisibleFiles& files) {
   for (const std::string& path : files.readable) NNMUX_RETURN_IF_ERROR(Bind(path, root));
   NNMUX_RETURN_IF_ERROR(MakeMountsReadOnly(root));
   for (const std::string& path : files.writable) NNMUX_RETURN_IF_ERROR(Bind(path, root));
+  if (mount(Cat("/proc/self/fd/", scratch.get()).c_str(), (root + files.scratch).c_str(), nullptr,
+            MS_BIND, nullptr) != 0) {
+    return ErrnoStatus("mounting the scratch folder");
+  }
   fs::create_symlink(Cat(getpid()), root + "/proc/self", error);
   if (chdir(root.c_str()) != 0 || syscall(SYS_pivot_root, ".", ".") != 0 ||
       umount2(".", MNT_DETACH) != 0) {
