@@ -1,6 +1,7 @@
 #include "daemon/workers/disk_cache.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -15,6 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr int kReading = O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
+
 // Counting whole blocks also bounds the number of files.
 uint64_t DiskBytes(uint64_t size) { return RoundUp(static_cast<int64_t>(size) + 1, 4096); }
 
@@ -25,6 +28,13 @@ bool IsEntry(const std::string& name) {
   return name.size() >= kDigestLength &&
          name.find_first_not_of("0123456789abcdef") >= kDigestLength &&
          (name.size() == kDigestLength || name.substr(kDigestLength).starts_with(kUnfinished));
+}
+
+// Its writer holds a lock on it, so one that was killed has left this.
+bool IsAbandoned(const fs::path& entry) {
+  if (entry.filename().string().size() == kDigestLength) return false;
+  const UniqueFd fd(open(entry.c_str(), kReading));
+  return flock(fd.get(), LOCK_EX | LOCK_NB) == 0;
 }
 
 // The kernel's own time stamps are too coarse to order entries.
@@ -43,7 +53,7 @@ bool WriteWhole(int fd, std::string_view bytes) {
 std::optional<std::string> DiskCache::Get(std::string_view key) const {
   if (folder_.empty()) return std::nullopt;
   const std::string name = DigestOf({scope_, key});
-  const UniqueFd fd(open((folder_ / name).c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  const UniqueFd fd(open((folder_ / name).c_str(), kReading));
   struct stat file = {};
   if (fstat(fd.get(), &file) != 0) return std::nullopt;
   const auto size = static_cast<uint64_t>(file.st_size);
@@ -71,6 +81,7 @@ void DiskCache::Put(std::string_view key, std::string_view entry) const {
   std::string unfinished = folder_ / (name + ".part-XXXXXX");
   const UniqueFd fd(mkostemp(unfinished.data(), O_CLOEXEC));
   if (!fd.valid()) return;
+  flock(fd.get(), LOCK_EX | LOCK_NB);
   // There is no fsync, which can take seconds on an SD card: the digest finds a torn entry.
   const bool written = WriteWhole(fd.get(), DigestOf({name, entry})) && WriteWhole(fd.get(), entry);
   MarkUsed(fd.get());
@@ -91,6 +102,7 @@ void DiskCache::Trim(uint64_t to) const {
        at.increment(error)) {
     struct stat file = {};
     if (!IsEntry(at->path().filename()) || lstat(at->path().c_str(), &file) != 0) continue;
+    if (IsAbandoned(*at) && unlink(at->path().c_str()) == 0) continue;
     files.push_back({{file.st_mtim.tv_sec, file.st_mtim.tv_nsec}, DiskBytes(file.st_size), *at});
     total += files.back().bytes;
   }

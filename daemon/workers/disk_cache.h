@@ -18,7 +18,8 @@ class DiskCache {
       : folder_(std::move(folder)), limit_(limit), scope_(std::move(scope)) {}
 
   std::optional<std::string> Get(std::string_view key) const;
-  // Makes room by removing the least recently used entries, of any scope.
+  // Makes room by removing the least recently used entries, of any scope, and those that were never
+  // finished.
   void Put(std::string_view key, std::string_view entry) const;
 
  private:

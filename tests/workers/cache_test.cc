@@ -1,4 +1,6 @@
 // The compilation cache.
+#include <fcntl.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 
 #include <csignal>
@@ -53,6 +55,17 @@ TEST_F(CacheTest, TheLeastRecentlyUsedGoAndOthersFilesStay) {
   EXPECT_EQ(cache_.Get("too large"), std::nullopt);
   for (const char* key : {"a", "c", "d", "e"}) EXPECT_TRUE(cache_.Get(key)) << key;
   EXPECT_TRUE(fs::exists(foreign));
+}
+
+TEST_F(CacheTest, AnUnfinishedEntryGoesUnlessItIsBeingWritten) {
+  const std::string name = Cat("cache/", std::string(64, 'a'));
+  const std::string abandoned = folder_.Write(name + ".part-1", "");
+  const std::string in_progress = folder_.Write(name + ".part-2", "");
+  const UniqueFd writer(open(in_progress.c_str(), O_WRONLY | O_CLOEXEC));
+  ASSERT_EQ(flock(writer.get(), LOCK_EX), 0);
+  cache_.Put("key", "entry");
+  EXPECT_FALSE(fs::exists(abandoned));
+  EXPECT_TRUE(fs::exists(in_progress));
 }
 
 TEST_F(CacheTest, ADamagedOrSwappedEntryIsMissing) {
