@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "absl/cleanup/cleanup.h"
+#include "daemon/core/delegated_time.h"
 #include "exec/inheriting_mutex.h"
 #include "exec/semaphore.h"
 #include "exec/spinner.h"
@@ -33,10 +34,10 @@ constexpr int kMostInAll = 64;
 // Bridges the gaps in a burst of loads or new shapes.
 constexpr int64_t kLingerNs = 1'000'000'000;
 
-int64_t ThreadCpuNanoseconds() {
+int64_t ChargeableNanoseconds() {
   timespec time = {};
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec + delegated_nanoseconds;
 }
 
 }  // namespace
@@ -228,9 +229,9 @@ void SideThreads::Drain() { impl_->Drain(); }
 void SideThreads::WhileWaiting(const std::function<void()>& wait) { impl_->WhileWaiting(wait); }
 
 void SideThreads::RunHere(TimeAccount* payer, const std::function<void()>& work) {
-  const int64_t begin = ThreadCpuNanoseconds();
+  const int64_t begin = ChargeableNanoseconds();
   work();
-  if (payer != nullptr) payer->AddDebt(ThreadCpuNanoseconds() - begin);
+  if (payer != nullptr) payer->AddDebt(ChargeableNanoseconds() - begin);
 }
 
 }  // namespace nnmux

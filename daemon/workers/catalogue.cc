@@ -102,7 +102,8 @@ absl::StatusOr<ModuleSpec> FindModule(const WorkersConfig& config, const std::st
                   .library = library->second,
                   .sandbox = config.sandbox,
                   .cache_folder = config.cache_folder,
-                  .cache_size = config.cache_size};
+                  .cache_size = config.cache_size,
+                  .limits = config.limits};
   if (const auto own = config.backends.find(name); own != config.backends.end())
     spec.config = own->second;
   if (!spec.config.enabled) return unavailable("backends.", name, ".enabled is false");

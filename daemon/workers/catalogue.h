@@ -1,12 +1,15 @@
 // Finds the installed modules. nnmux_module(), in cmake/targets.cmake, makes their files.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "daemon/config/config.h"
 
 namespace nnmux {
+
+struct SharedUse;
 
 // All that it takes to start a worker.
 struct ModuleSpec {
@@ -19,6 +22,8 @@ struct ModuleSpec {
   uint64_t cache_size = 0;
   // For libraries that a vendor's runtime opens by name alone, and that arrive after the start.
   bool loads_from_scratch = false;
+  WorkerLimits limits;
+  std::shared_ptr<SharedUse> shared_use;  // FindModule() leaves it null.
 };
 
 // Whether any of the patterns matches a file.

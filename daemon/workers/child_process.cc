@@ -2,13 +2,10 @@
 
 #include <fcntl.h>
 #include <spawn.h>
-#include <sys/file.h>
-#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <csignal>
-#include <filesystem>
-#include <mutex>
 #include <thread>
 
 #include "absl/strings/str_join.h"
@@ -23,9 +20,6 @@ namespace {
 constexpr int64_t kLineCost = 1'000'000'000;
 constexpr int64_t kBurstLines = 100;
 constexpr size_t kLongestLine = 500;
-
-constexpr std::string_view kScratchPrefix = "nnmux-scratch-";
-constexpr int kFolderFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
 
 // Nothing of the daemon's is passed on.
 std::vector<std::string> EnvironmentOf(const ModuleSpec& spec, const std::string& scratch) {
@@ -77,28 +71,6 @@ absl::StatusOr<pid_t> Execute(std::vector<std::string> arguments,
   return pid;
 }
 
-void RemoveFolder(const std::string& folder) {
-  std::error_code ignored;
-  if (!folder.empty()) std::filesystem::remove_all(folder, ignored);
-}
-
-// A daemon that is killed leaves its scratch folders behind. Those in use are locked.
-void RemoveAbandoned(const std::filesystem::path& temporary) {
-  constexpr time_t kSecondsToLock = 60;
-  std::error_code error;
-  for (std::filesystem::directory_iterator at(temporary, error), end; !error && at != end;
-       at.increment(error)) {
-    if (!at->path().filename().string().starts_with(kScratchPrefix)) continue;
-    const UniqueFd fd(open(at->path().c_str(), kFolderFlags));
-    struct stat folder = {};
-    if (fstat(fd.get(), &folder) == 0 && folder.st_uid == geteuid() &&
-        time(nullptr) - folder.st_mtime > kSecondsToLock &&
-        flock(fd.get(), LOCK_EX | LOCK_NB) == 0) {
-      RemoveFolder(at->path());
-    }
-  }
-}
-
 }  // namespace
 
 ChildProcess::ChildProcess(std::string name)
@@ -107,32 +79,22 @@ ChildProcess::ChildProcess(std::string name)
 absl::StatusOr<std::unique_ptr<ChildProcess>> ChildProcess::Spawn(const ModuleSpec& spec,
                                                                   int control) {
   std::unique_ptr<ChildProcess> child(new ChildProcess(spec.name));
-  std::error_code error;
-  const std::filesystem::path temporary = std::filesystem::temp_directory_path(error);
-  std::string scratch =
-      std::filesystem::canonical(temporary, error) / Cat(kScratchPrefix, "XXXXXX");
-  if (error || mkdtemp(scratch.data()) == nullptr) {
-    return ErrnoStatus("making a scratch folder in $TMPDIR or /tmp");
-  }
-  child->scratch_ = scratch;
-  child->scratch_lock_.Reset(open(scratch.c_str(), kFolderFlags));
-  if (flock(child->scratch_lock_.get(), LOCK_SH) != 0) return ErrnoStatus(Quoted(scratch));
-  static std::once_flag swept;
-  std::call_once(swept, RemoveAbandoned, temporary);
+  NNMUX_RETURN_IF_ERROR(child->scratch_.Create());
   int ends[2];
   if (pipe2(ends, O_CLOEXEC) != 0) return ErrnoStatus("creating a pipe");
   child->output_.Reset(ends[0]);
   const UniqueFd output(ends[1]);
   fcntl(ends[0], F_SETFL, O_NONBLOCK);
   // The name is for those who read `ps`.
-  NNMUX_ASSIGN_OR_RETURN(child->pid_, Execute({spec.program, spec.name},
-                                              EnvironmentOf(spec, scratch), control, output.get()));
+  NNMUX_ASSIGN_OR_RETURN(
+      child->pid_, Execute({spec.program, spec.name}, EnvironmentOf(spec, child->scratch_.path()),
+                           control, output.get()));
+  child->pid_fd_.Reset(static_cast<int>(syscall(SYS_pidfd_open, child->pid_, 0)));
   return child;
 }
 
 ChildProcess::~ChildProcess() {
   if (pid_ != 0) TEMP_FAILURE_RETRY(waitpid(pid_, nullptr, 0));
-  RemoveFolder(scratch_);
 }
 
 bool ChildProcess::LogOutput() {
@@ -175,7 +137,7 @@ std::string ChildProcess::Kill() {
   }
   LogLine(unfinished_line_);
   pid_ = 0;
-  RemoveFolder(std::exchange(scratch_, ""));
+  scratch_.Remove();
   if (result != 0) return "ended";  // Whoever started the daemon has left SIGCHLD ignored.
   if (end.si_code == CLD_EXITED) return Cat("exited with status ", end.si_status);
   const char* const signal = sigabbrev_np(end.si_status);

@@ -8,6 +8,7 @@
 #include "base/unique_fd.h"
 #include "daemon/scheduler/budget.h"
 #include "daemon/workers/catalogue.h"
+#include "daemon/workers/scratch_folder.h"
 
 namespace nnmux {
 
@@ -21,7 +22,9 @@ class ChildProcess {
   ~ChildProcess();
 
   pid_t pid() const { return pid_; }
-  const std::string& scratch() const { return scratch_; }
+  const ScratchFolder& scratch() const { return scratch_; }
+  // Readable once it has ended. -1 before Linux 5.3.
+  int pid_fd() const { return pid_fd_.get(); }
   // -1 once it is at its end.
   int output_fd() const { return output_.get(); }
   // Returns whether there was any. Never waits for the worker.
@@ -37,8 +40,8 @@ class ChildProcess {
 
   const std::string name_;
   pid_t pid_ = 0;
-  std::string scratch_;
-  UniqueFd scratch_lock_;
+  UniqueFd pid_fd_;
+  ScratchFolder scratch_;
   UniqueFd output_;
   std::string unfinished_line_;
   Budget lines_;

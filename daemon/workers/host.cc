@@ -28,14 +28,19 @@ std::string LabelOf(const std::string& name, const Packages& packages) {
 
 }  // namespace
 
+bool FaultHistory::IsWorthKeeping(int64_t now) {
+  return quarantine.HasRecords(now) || (in_a_row > 0 && now - last_at < kHealthyLife);
+}
+
 Host::Host(std::string name, WorkerProcess::Options options, Keeper& keeper, ThreadStarter& threads,
-           std::shared_ptr<Arbiter> arbiter)
+           std::shared_ptr<Arbiter> arbiter, std::shared_ptr<FaultHistory> faults)
     : name_(std::move(name)),
       options_(std::move(options)),
       label_(LabelOf(name_, options_.packages)),
       keeper_(keeper),
       threads_(threads),
-      arbiter_(std::move(arbiter)) {
+      arbiter_(std::move(arbiter)),
+      faults_(std::move(faults)) {
   while (lanes_.size() < worker::LaneSpec::Count(options_.sharing, options_.cores))
     lanes_.push_back(std::make_unique<RunLane>(*this, lanes_.size(), threads));
   thread_ = threads.Start([this] { Serve(); });
@@ -96,10 +101,10 @@ absl::StatusOr<std::shared_ptr<WorkerProcess>> Host::Acquire() {
   const std::shared_ptr<WorkerChannel> last = channel_;
   lock.unlock();
   if (last != nullptr) last->AwaitEnd().IgnoreError();
-  if (const int faults = faults_in_a_row_; faults > 1) {
+  if (const int faults = faults_->in_a_row; faults > 1) {
     const int64_t back_off = kFirstBackOff << std::min(faults - 1, kMostDoublings);
     std::this_thread::sleep_for(
-        std::chrono::nanoseconds(lost_at_ + back_off - SteadyNanoseconds()));
+        std::chrono::nanoseconds(faults_->last_at + back_off - SteadyNanoseconds()));
   }
   absl::StatusOr<std::shared_ptr<WorkerProcess>> process = StartWorker();
   if (!process.ok()) {
@@ -149,17 +154,18 @@ void Host::OnEnd(const WorkerChannel::Ending& ending) {
   const int64_t now = SteadyNanoseconds();
   if (!ending.fault.ok()) {
     Log(Severity::kWarning, Cat(ending.fault.message()));
-    quarantine_.Blame(ending.suspects, now);
+    quarantine().Blame(ending.suspects, now);
   }
   keeper_.OnEnd(*this, ending.fault);
   std::shared_ptr<WorkerProcess> lost;  // Unmapped after the lock is released.
   const std::lock_guard lock(mutex_);
   lost = std::move(process_);
+  keeper_.OnVacancy();
   if (ending.fault.ok() || (lost != nullptr && now - opened_at_ > kHealthyLife))
-    faults_in_a_row_ = 0;
+    faults_->in_a_row = 0;
   if (ending.fault.ok()) return;
-  ++faults_in_a_row_;
-  lost_at_ = now;
+  ++faults_->in_a_row;
+  faults_->last_at = now;
   // A worker that cannot even start is tried again only for a request.
   if (lost != nullptr) lost_plans_ = true;
   wake_.Post();
@@ -175,10 +181,9 @@ bool Host::StopIfIdle() {
   return true;
 }
 
-bool Host::IsDisposable() {
-  if (quarantine_.HasRecords(SteadyNanoseconds())) return false;
+bool Host::IsVacant() const {
   const std::lock_guard lock(mutex_);
-  return process_ == nullptr;
+  return uses_ == 0 && process_ == nullptr;
 }
 
 void Host::Remember(const std::shared_ptr<const RemotePlan>& plan) {

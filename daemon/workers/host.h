@@ -12,6 +12,15 @@ namespace nnmux {
 class RemotePlan;
 class RunLane;
 
+// What is remembered of a place's faults, even while it has no Host. Thread-safe.
+struct FaultHistory {
+  bool IsWorthKeeping(int64_t now);
+
+  Quarantine quarantine;
+  std::atomic<int> in_a_row = 0;
+  std::atomic<int64_t> last_at = 0;
+};
+
 // The place of one backend's models for one owner: a worker that starts on demand, is replaced
 // after a fault, and ends when it has had no models for a while. Thread-safe.
 class Host {
@@ -23,6 +32,8 @@ class Host {
     virtual absl::StatusOr<ModuleSpec> Admit(const Host& host) = 0;
     virtual void OnOpened(const Host& host, const WorkerProcess& process) = 0;
     virtual void OnEnd(const Host& host, const absl::Status& fault) = 0;
+    // IsVacant() may have become true. Never blocks.
+    virtual void OnVacancy() = 0;
     virtual std::chrono::milliseconds IdleTimeout() = 0;
 
    protected:
@@ -30,7 +41,7 @@ class Host {
   };
 
   Host(std::string name, WorkerProcess::Options options, Keeper& keeper, ThreadStarter& threads,
-       std::shared_ptr<Arbiter> arbiter);
+       std::shared_ptr<Arbiter> arbiter, std::shared_ptr<FaultHistory> faults);
   ~Host();
   // Ends the worker and the threads, once nothing is left that was made from it.
   void Shutdown();
@@ -38,7 +49,7 @@ class Host {
   const std::string& name() const { return name_; }
   const WorkerProcess::Options& options() const { return options_; }
   Arbiter& arbiter() const { return *arbiter_; }
-  Quarantine& quarantine() { return quarantine_; }
+  Quarantine& quarantine() { return faults_->quarantine; }
   const std::vector<std::unique_ptr<RunLane>>& lanes() const { return lanes_; }
   RunLane& lane(Priority priority, int core) const {
     return *lanes_[worker::LaneSpec::IndexOf(options_.sharing, priority, core)];
@@ -62,8 +73,8 @@ class Host {
   bool lacks_device() const { return lacks_device_; }
   // Returns whether it has ended a worker, which takes a moment.
   bool StopIfIdle();
-  // It has no worker, and nothing to remember.
-  bool IsDisposable();
+  // It has no worker, and no use for one.
+  bool IsVacant() const;
 
   // From now on the plan is made again in each new worker.
   void Remember(const std::shared_ptr<const RemotePlan>& plan);
@@ -89,7 +100,7 @@ class Host {
   Keeper& keeper_;
   ThreadStarter& threads_;
   const std::shared_ptr<Arbiter> arbiter_;
-  Quarantine quarantine_;
+  const std::shared_ptr<FaultHistory> faults_;
   std::vector<std::unique_ptr<RunLane>> lanes_;
 
   std::mutex starting_;  // Held for long.
@@ -101,8 +112,6 @@ class Host {
   std::shared_ptr<WorkerChannel> channel_;  // The latest worker's, even after its end.
   std::shared_ptr<WorkerProcess> process_;  // Only while it serves.
   int64_t opened_at_ = 0;
-  int64_t lost_at_ = 0;
-  std::atomic<int> faults_in_a_row_ = 0;
   bool lost_plans_ = false;
   int uses_ = 0;
   int64_t idle_since_ = 0;

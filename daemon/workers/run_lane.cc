@@ -255,6 +255,7 @@ void RunLane::Check(RemoteExecution& run, WorkerProcess& process, Watch& watch) 
   }
   watch.slices = slices;
   watch.checked = now;
+  process.channel().NoteLongRun();
   host_.arbiter().Tick(run, watch.silence > Arbiter::kSilentAfter);
 
   if (priority_ == Priority::kRealtime && now - watch.began > kLongestUnderFifo &&

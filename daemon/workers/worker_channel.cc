@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include "daemon/core/delegated_time.h"
 #include "daemon/workers/digest.h"
 #include "exec/spinner.h"
 #include "shm/unix_socket.h"
@@ -20,6 +21,19 @@ constexpr std::string_view kRunning = "running a model";
 constexpr int kMostPacketsAtOnce = 16;
 // A worker that asks and never reads the answers must not pile up their fds here.
 constexpr int kMostUnsentReplies = 64;
+
+// The reply's payload, if it has one.
+absl::StatusOr<UniqueFd> UseCache(const DiskCache& cache, const Message& call,
+                                  std::string_view bytes) {
+  if (call.kind == Kind::kCacheGet) {
+    const std::optional<std::string> entry = cache.Get(bytes);
+    return entry ? worker::MakePayload(*entry).value_or(UniqueFd()) : UniqueFd();
+  }
+  const uint64_t key_size = call.value;
+  if (key_size > bytes.size()) return Invalid("a key of ", key_size, " bytes is past its payload");
+  cache.Put(bytes.substr(0, key_size), bytes.substr(key_size));
+  return UniqueFd();
+}
 
 }  // namespace
 
@@ -57,10 +71,11 @@ absl::StatusOr<std::shared_ptr<WorkerChannel>> WorkerChannel::Start(const Module
     const absl::StatusOr<std::unique_ptr<ChildProcess>> child = ChildProcess::Spawn(spec, theirs);
     if (!child.ok()) return spawned->set_value(child.status());
     channel->pid_ = (*child)->pid();
-    channel->scratch_ = (*child)->scratch();
+    channel->scratch_ = (*child)->scratch().path();
+    Warden warden(spec.limits, spec.shared_use, (*child)->pid(), (*child)->scratch());
     spawned->set_value(absl::OkStatus());
     try {
-      channel->Serve(**child);
+      channel->Serve(**child, warden);
     } catch (const std::bad_alloc&) {
       channel->Stop();
     }
@@ -83,9 +98,15 @@ void WorkerChannel::SetCache(DiskCache cache) {
 }
 
 absl::StatusOr<Packet> WorkerChannel::Call(Packet call, Task task) {
+  const int64_t began = SteadyNanoseconds();
+  const int64_t cpu_time = CpuNanosecondsOf(pid_);
   Waiter waiter;
   Enqueue(std::move(call), std::move(task), &waiter);
   waiter.done.Wait();
+  // The worker may have had other work too, so a call costs one core at most.
+  const int64_t took = SteadyNanoseconds() - began;
+  delegated_nanoseconds +=
+      waiter.reply ? std::clamp<int64_t>(CpuNanosecondsOf(pid_) - cpu_time, 0, took) : took;
   if (!waiter.reply) return AwaitEnd();
   const Message& reply = waiter.reply->message;
   if (reply.code != 0) return StatusFromWorker(reply.code, reply.Text());
@@ -126,6 +147,10 @@ void WorkerChannel::EndRun(size_t lane) {
   runs_[lane].reset();
 }
 
+void WorkerChannel::NoteLongRun() {
+  if (seems_idle_.exchange(false)) eventfd_write(wake_.get(), 1);
+}
+
 void WorkerChannel::Fail(std::string cause, Suspect culprit) {
   const std::lock_guard lock(mutex_);
   if (is_ending_.exchange(true)) return;
@@ -153,18 +178,31 @@ absl::Status WorkerChannel::Reject(const absl::Status& mistake, Suspect culprit)
   return AwaitEnd();
 }
 
-void WorkerChannel::Serve(ChildProcess& child) {
+void WorkerChannel::Serve(ChildProcess& child, Warden& warden) {
+  int64_t look_at = SteadyNanoseconds() + Warden::kInterval;
   while (!is_ending_) {
     const int16_t events = Flush() ? POLLIN | POLLOUT : POLLIN;
-    const int64_t left = CheckTimeouts() - SteadyNanoseconds();
-    pollfd fds[] = {{socket_.get(), events}, {wake_.get(), POLLIN}, {child.output_fd(), POLLIN}};
-    poll(fds, std::size(fds),
-         static_cast<int>(std::clamp<int64_t>(left / 1'000'000 + 1, 0, INT_MAX)));
-    eventfd_t ignored = 0;
-    if (fds[1].revents != 0) eventfd_read(wake_.get(), &ignored);
+    if (SteadyNanoseconds() >= look_at) look_at = CheckLimits(warden);
+    const int64_t left = std::min(CheckTimeouts(), look_at) - SteadyNanoseconds();
+    pollfd fds[] = {{socket_.get(), events},
+                    {wake_.get(), POLLIN},
+                    {child.output_fd(), POLLIN},
+                    {child.pid_fd(), POLLIN}};
+    poll(fds, std::size(fds), static_cast<int>(std::max<int64_t>(left / 1'000'000 + 1, 0)));
+    if (eventfd_t ignored = 0; fds[1].revents != 0) {
+      eventfd_read(wake_.get(), &ignored);
+      look_at = std::min(look_at, SteadyNanoseconds() + Warden::kInterval);
+    }
     if (fds[2].revents != 0) child.LogOutput();
-    if (!ReceiveSome()) Fail("", {});
+    // There is no hang-up while a process that the worker forked has the socket.
+    if (!ReceiveSome() || fds[3].revents != 0) Fail("", {});
   }
+}
+
+int64_t WorkerChannel::CheckLimits(Warden& warden) {
+  if (std::optional<std::string> excess = warden.Look()) Fail(*std::move(excess), {});
+  seems_idle_ = warden.is_idle();
+  return SteadyNanoseconds() + (warden.is_idle() ? Warden::kIdleInterval : Warden::kInterval);
 }
 
 bool WorkerChannel::Flush() {
@@ -242,9 +280,12 @@ absl::Status WorkerChannel::Handle(Packet packet) {
 }
 
 absl::Status WorkerChannel::ServeCache(Packet call) {
-  NNMUX_ASSIGN_OR_RETURN(const Mapping payload,
-                         worker::MapPayload(std::move(call.fd), worker::kLargestCachePayload));
-  const std::string_view bytes = AsText(payload.bytes());
+  const absl::StatusOr<Mapping> payload =
+      worker::MapPayload(std::move(call.fd), worker::kLargestCachePayload);
+  // If the daemon had no room for the fd or its mapping, that is a miss, and no fault of the
+  // worker.
+  const bool lacks_room = call.message.code != 0 || absl::IsResourceExhausted(payload.status());
+  if (!lacks_room) NNMUX_RETURN_IF_ERROR(payload.status());
   std::unique_lock lock(mutex_);
   const std::shared_ptr<const DiskCache> cache = cache_;
   const auto is_reply = [](const Packet& each) { return each.message.kind == Kind::kReply; };
@@ -253,13 +294,8 @@ absl::Status WorkerChannel::ServeCache(Packet call) {
   lock.unlock();
 
   Packet reply{Message::Reply(call.message)};
-  if (call.message.kind == Kind::kCachePut) {
-    const uint64_t key_size = call.message.value;
-    if (key_size > bytes.size())
-      return Invalid("a key of ", key_size, " bytes is past its payload");
-    cache->Put(bytes.substr(0, key_size), bytes.substr(key_size));
-  } else if (const std::optional<std::string> entry = cache->Get(bytes)) {
-    reply.fd = worker::MakePayload(*entry).value_or(UniqueFd());
+  if (!lacks_room) {
+    NNMUX_ASSIGN_OR_RETURN(reply.fd, UseCache(*cache, call.message, AsText(payload->bytes())));
   }
   lock.lock();
   outbox_.push_back(std::move(reply));

@@ -11,6 +11,7 @@
 #include "daemon/workers/disk_cache.h"
 #include "daemon/workers/quarantine.h"
 #include "daemon/workers/thread_starter.h"
+#include "daemon/workers/warden.h"
 #include "exec/semaphore.h"
 
 namespace nnmux {
@@ -19,7 +20,7 @@ namespace nnmux {
 absl::Status StatusFromWorker(int32_t code, std::string_view text);
 
 // One worker from its start to its end, and the daemon's side of its control channel. A thread of
-// its own sends, receives, keeps the time-outs, and at the first fault kills the worker.
+// its own sends, receives, keeps the time-outs and limits, and at the first fault kills the worker.
 // Thread-safe. Only Call() and AwaitEnd() wait.
 class WorkerChannel {
  public:
@@ -46,7 +47,7 @@ class WorkerChannel {
   const std::string& scratch() const { return scratch_; }
   void SetCache(DiskCache cache);
 
-  // The reply, or the error in it, or the worker's end.
+  // The reply, or the error in it, or the worker's end. It adds to `delegated_nanoseconds`.
   absl::StatusOr<worker::Packet> Call(worker::Packet call, Task task);
   // A call whose reply matters only in that it comes.
   void CallAndForget(worker::Packet call, Task task);
@@ -55,6 +56,8 @@ class WorkerChannel {
   // Runs go past the channel, but are suspects too. Both views last until EndRun().
   void BeginRun(size_t lane, std::string_view model, std::string_view tenant);
   void EndRun(size_t lane);
+  // Has the limits watched closely, if the worker was thought to be idle.
+  void NoteLongRun();
 
   // These two end the worker, unless it is ending already. `cause` goes on from "the worker".
   void Fail(std::string cause, Suspect culprit);
@@ -81,7 +84,9 @@ class WorkerChannel {
   void Enqueue(worker::Packet call, Task task, Waiter* waiter);
 
   // The rest are for the channel's own thread.
-  void Serve(ChildProcess& child);
+  void Serve(ChildProcess& child, Warden& warden);
+  // Returns when it should be called again.
+  int64_t CheckLimits(Warden& warden);
   // Returns whether packets are left that had no room.
   bool Flush();
   // Returns when it should be called again.
@@ -98,6 +103,7 @@ class WorkerChannel {
   pid_t pid_ = 0;
   std::string scratch_;
   std::optional<Task> last_words_;
+  std::atomic<bool> seems_idle_ = false;
 
   InheritingMutex mutex_;
   std::shared_ptr<const DiskCache> cache_;

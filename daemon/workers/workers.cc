@@ -1,10 +1,10 @@
 #include "daemon/workers/workers.h"
 
 #include <mutex>
-#include <set>
 
 #include "daemon/workers/host.h"
 #include "daemon/workers/remote_backend.h"
+#include "daemon/workers/shares.h"
 #include "exec/spinner.h"
 
 namespace nnmux {
@@ -16,8 +16,6 @@ constexpr int64_t kFirstProbeBackOff = 250'000'000;
 constexpr int kMostProbeDoublings = 10;
 // Short enough that whoever installs a driver sees it found at their next try.
 constexpr int64_t kAbsenceLasts = 5'000'000'000;
-// A GPU and an NPU, each with and without fp16.
-constexpr int kLeastWorkersOfATenant = 4;
 
 using PlaceKey = std::tuple<std::string, std::string, bool, std::string, bool>;
 
@@ -29,15 +27,19 @@ PlaceKey KeyOfPlace(const std::string& name, const Workers::Options& options, bo
 
 class Workers::State final : public Host::Keeper {
  public:
-  State(int threads, int fifo_priority) : cores_(threads), fifo_priority_(fifo_priority) {}
+  State(int threads, int fifo_priority)
+      : cores_(threads), fifo_priority_(fifo_priority), sweeper_([this] { Sweep(); }) {}
 
   ~State() {
+    stopping_ = true;
+    vacancy_.Post();
+    sweeper_.join();
     for (const std::shared_ptr<Host>& host : Hosts()) host->Shutdown();
   }
 
   void Configure(const WorkersConfig& config) {
-    for (const std::shared_ptr<Host>& host : Hosts()) host->quarantine().Forgive();
     const std::lock_guard lock(mutex_);
+    for (const auto& [key, place] : places_) place.faults->quarantine.Forgive();
     if (std::exchange(config_, config) == config) return;
     for (auto& [name, device] : devices_) {
       device.probe_again_at = 0;
@@ -133,16 +135,50 @@ class Workers::State final : public Host::Keeper {
     int cores = 1;
   };
   struct Place {
-    std::shared_ptr<Host> host;
+    std::shared_ptr<Host> host;  // Null while it is kept only for its faults.
     std::weak_ptr<const Backend> backend;
+    std::shared_ptr<FaultHistory> faults = std::make_shared<FaultHistory>();
+    // Against its tenant's share. That lasts through a fault, so that its models can come back.
+    bool is_counted = false;
+    std::shared_ptr<SharedUse> tenants_use;
   };
 
-  std::vector<std::shared_ptr<Host>> Hosts() const {
+  // Every host that leaves this class goes through here, so that its return is noticed.
+  std::shared_ptr<Host> Lend(std::shared_ptr<Host> host) {
+    Host* const lent = host.get();
+    return {lent, [this, held = std::move(host)](Host*) mutable {
+              held.reset();
+              vacancy_.Post();
+            }};
+  }
+
+  std::vector<std::shared_ptr<Host>> Hosts() {
     const std::lock_guard lock(mutex_);
     std::vector<std::shared_ptr<Host>> hosts;
-    hosts.reserve(places_.size());
-    for (const auto& [key, place] : places_) hosts.push_back(place.host);
+    for (const auto& [key, place] : places_) {
+      if (place.host != nullptr) hosts.push_back(Lend(place.host));
+    }
     return hosts;
+  }
+
+  // Ends the hosts that nobody needs, and so their threads.
+  void Sweep() {
+    for (vacancy_.Wait(); !stopping_; vacancy_.Wait()) {
+      std::unique_lock lock(mutex_);
+      const auto unused = std::ranges::find_if(places_, [](const auto& entry) {
+        return entry.second.host.use_count() == 1 && entry.second.host->IsVacant();
+      });
+      std::shared_ptr<Host> host;
+      if (unused != places_.end()) {
+        host = std::move(unused->second.host);
+        unused->second = {.faults = unused->second.faults};
+        vacancy_.Post();
+      }
+      std::erase_if(places_, [now = SteadyNanoseconds()](const auto& entry) {
+        return entry.second.host == nullptr && !entry.second.faults->IsWorthKeeping(now);
+      });
+      lock.unlock();  // Before its threads are joined.
+    }
   }
 
   std::shared_ptr<Arbiter> Reviewed(std::unique_ptr<Arbiter> arbiter) {
@@ -179,16 +215,9 @@ class Workers::State final : public Host::Keeper {
   // With no `info`, its worker is only to be asked what it has.
   absl::StatusOr<std::shared_ptr<Host>> HostOf(const std::string& name, const Options& options,
                                                const std::optional<DeviceInfo>& info) try {
-    std::vector<std::shared_ptr<Host>> unused;  // Their threads are joined without the lock.
     const std::lock_guard lock(mutex_);
-    const PlaceKey key = KeyOfPlace(name, options, info.has_value());
-    if (const auto known = places_.find(key); known != places_.end()) return known->second.host;
-    std::erase_if(places_, [&](const auto& entry) {
-      const std::shared_ptr<Host>& host = entry.second.host;
-      if (host.use_count() > 1 || !host->IsDisposable()) return false;
-      unused.push_back(host);
-      return true;
-    });
+    Place& place = places_[KeyOfPlace(name, options, info.has_value())];
+    if (place.host != nullptr) return Lend(place.host);
     WorkerProcess::Options worker{options.owner, options.allow_fp16, cores_, fifo_priority_,
                                   options.packages};
     std::shared_ptr<Arbiter> arbiter;
@@ -200,8 +229,9 @@ class Workers::State final : public Host::Keeper {
       worker.cores = device.cores;
     }
     if (arbiter == nullptr) arbiter = Reviewed(MakeSliceArbiter(threads_, fifo_priority_));
-    const auto host = std::make_shared<Host>(name, worker, *this, threads_, std::move(arbiter));
-    return places_[key].host = host;
+    place.host =
+        std::make_shared<Host>(name, worker, *this, threads_, std::move(arbiter), place.faults);
+    return Lend(place.host);
   } catch (const std::system_error& error) {
     return OverLimit("backend ", Quoted(name), ": no thread: ", error.what());
   }
@@ -210,32 +240,45 @@ class Workers::State final : public Host::Keeper {
     const WorkersConfig config = Config();
     NNMUX_ASSIGN_OR_RETURN(ModuleSpec spec, FindModule(config, host.name()));
     const std::string& owner = host.options().owner;
-    // Each set of plugins has a worker, so one tenant could otherwise have them all.
-    const int most_of_one = std::max(config.most / 2, kLeastWorkersOfATenant);
-    bool has_its_share = false;
-    const auto take_place = [&] {
-      const std::lock_guard lock(mutex_);
-      // The administrator's are few, and tenants must not be able to shut them out.
-      if (!owner.empty()) {
-        has_its_share = std::cmp_greater_equal(tenants_workers_.count(owner), most_of_one);
-        if (has_its_share || std::ssize(tenants_workers_) >= config.most) return false;
-        tenants_workers_.insert(owner);
-      }
-      ++devices_[host.name()].report.workers;
-      return true;
-    };
-    if (take_place()) return spec;
+    Room room = Count(host, Room::kFree, spec);
+    if (room == Room::kFree) return spec;
     for (const std::shared_ptr<Host>& other : Hosts()) {
       const std::string& others = other->options().owner;
-      const bool helps = has_its_share ? others == owner : !others.empty();
-      if (helps && other->StopIfIdle() && take_place()) return spec;
+      const bool helps = room == Room::kHasItsShare ? others == owner : !others.empty();
+      if (!helps || !other->StopIfIdle()) continue;
+      room = Count(host, Room::kFree, spec);
+      if (room == Room::kFree) return spec;
     }
-    if (has_its_share) {
-      return host.Named(OverLimit("this tenant's models are in ", most_of_one,
-                                  " workers already, which is its share of workers.most"));
+    room = Count(host, Room::kSpare, spec);
+    if (room <= Room::kSpare) return spec;
+    return host.Named(LackOfRoom(config, room));
+  }
+
+  // Counts the host's next worker, and completes `spec`, unless the room is less than `least`.
+  Room Count(const Host& host, Room least, ModuleSpec& spec) {
+    const std::string& owner = host.options().owner;
+    const std::lock_guard lock(mutex_);
+    Place* own = nullptr;
+    WorkerCounts others;
+    std::shared_ptr<SharedUse> use;
+    for (auto& [key, place] : places_) {
+      if (place.host.get() == &host) {
+        own = &place;
+      } else if (place.is_counted) {
+        place.is_counted = !place.host->IsVacant();
+        const bool is_same_tenant = place.host->options().owner == owner;
+        others.of_all += place.is_counted;
+        others.of_tenant += place.is_counted && is_same_tenant;
+        if (is_same_tenant) use = place.tenants_use;
+      }
     }
-    return host.Named(OverLimit("tenants' models are in ", config.most,
-                                " workers already, which is the limit (workers.most)"));
+    // The administrator's are few, and tenants must not be able to shut them out.
+    const Room room = owner.empty() || own->is_counted ? Room::kFree : RoomFor(config_, others);
+    if (room > least) return room;
+    own->is_counted = !owner.empty();
+    spec.shared_use = own->tenants_use = use != nullptr ? use : std::make_shared<SharedUse>();
+    ++devices_[host.name()].report.workers;
+    return room;
   }
 
   void OnOpened(const Host& host, const WorkerProcess& process) override {
@@ -245,14 +288,14 @@ class Workers::State final : public Host::Keeper {
 
   void OnEnd(const Host& host, const absl::Status& fault) override {
     const std::lock_guard lock(mutex_);
-    if (const std::string& owner = host.options().owner; !owner.empty())
-      tenants_workers_.erase(tenants_workers_.find(owner));
     BackendReport& report = devices_[host.name()].report;
     --report.workers;
     if (fault.ok()) return;
     ++report.restarts;
     report.last_fault = std::string(fault.message());
   }
+
+  void OnVacancy() override { vacancy_.Post(); }
 
   std::chrono::milliseconds IdleTimeout() override {
     const std::lock_guard lock(mutex_);
@@ -266,11 +309,15 @@ class Workers::State final : public Host::Keeper {
   InheritingMutex reviewing_;
   std::vector<Arbiter*> arbiters_;
 
+  Semaphore vacancy_;
+  std::atomic<bool> stopping_ = false;
+
   mutable std::mutex mutex_;
   WorkersConfig config_;
-  std::multiset<std::string> tenants_workers_;  // The owner of each.
   std::map<std::string, Device> devices_;
   std::map<PlaceKey, Place> places_;
+
+  std::thread sweeper_;
 };
 
 Workers::Workers(int threads, int fifo_priority)

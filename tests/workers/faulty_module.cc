@@ -1,7 +1,7 @@
 // A module that misbehaves on request. A model is one node, "test::Act", that adds 1 to its floats.
 // Its attribute `init`, `supports`, `compile`, `run` or `release` (the first is a setting instead)
 // says what else happens at that point; see Act(). In a run, that is only if the first input
-// element is negative.
+// element is negative. With the attribute `cached`, it adds what CachedAddend() gives instead of 1.
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <sched.h>
@@ -13,6 +13,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <numeric>
 #include <thread>
 
 #include "absl/strings/str_split.h"
@@ -61,6 +62,56 @@ absl::Status Attempt(const Words& words) {
   return absl::InternalError(Cat("no such action: ", verb));
 }
 
+// Each takes an amount, and keeps it. Nothing if the action is another.
+std::optional<absl::Status> Hoard(const Words& words) {
+  const std::string& verb = words[0];
+  const size_t amount = std::strtoull(words.back().c_str(), nullptr, 10);
+  const auto sleep = [] {
+    while (true) pause();
+  };
+  if (verb == "memory" || verb == "addresses") {
+    const int flags =
+        MAP_PRIVATE | MAP_ANONYMOUS | (verb == "memory" ? MAP_POPULATE : MAP_NORESERVE);
+    return Outcome(mmap(nullptr, amount, PROT_READ | PROT_WRITE, flags, -1, 0) == MAP_FAILED ? -1
+                                                                                             : 0);
+  }
+  if (verb == "file" || verb == "deleted-file" || verb == "hidden-file") {
+    if (verb == "hidden-file") mkdir("hidden", S_IWUSR | S_IXUSR);
+    const char* const name = verb == "hidden-file" ? "hidden/hoard" : "hoard";
+    const int fd = open(name, O_WRONLY | O_CREAT, 0600);
+    if (verb == "deleted-file") unlink(name);
+    return Outcome(write(fd, std::string(amount, 'x').data(), amount));
+  }
+  if (verb == "threads") {
+    for (size_t count = 0; count < amount; ++count) std::thread(sleep).detach();
+  } else if (verb == "processes") {
+    for (size_t count = 0; count < amount; ++count) {
+      if (fork() == 0) sleep();
+    }
+  } else if (verb == "orphans-memory") {
+    if (fork() != 0) return absl::OkStatus();
+    if (fork() != 0) _exit(0);
+    std::ignore =
+        mmap(nullptr, amount, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    sleep();
+  } else if (verb == "folders") {
+    for (std::string path = "f"; path.size() < 2 * amount; path += "/f") mkdir(path.c_str(), 0700);
+  } else if (verb == "milliseconds") {
+    for (const clock_t end = clock() + amount * CLOCKS_PER_SEC / 1000; clock() < end;) {
+    }
+  } else {
+    return std::nullopt;
+  }
+  return absl::OkStatus();
+}
+
+// Like a device's binary, the entry is believed: any change to it changes the answers.
+float CachedAddend(int64_t byte) {
+  std::optional<std::string> entry = environment->cache->Get(Cat(byte));
+  if (!entry) environment->cache->Put(Cat(byte), entry.emplace(4096, static_cast<char>(byte)));
+  return std::accumulate(entry->begin(), entry->end(), 0.0f);
+}
+
 absl::Status Act(std::string_view action) {
   if (action.empty()) return absl::OkStatus();
   const Words words = absl::StrSplit(ForAbseil(action), ' ');
@@ -104,6 +155,7 @@ absl::Status Act(std::string_view action) {
     return absl::OkStatus();
   }
   if (verb == "allocate") return AlignedBytes::Allocate(std::stoull(words[1])).status();
+  if (const std::optional<absl::Status> hoarded = Hoard(words)) return *hoarded;
   return Attempt(words);
 }
 
@@ -150,7 +202,8 @@ std::optional<absl::Status> ActOnRequest(std::string_view action, Request& reque
 }
 
 struct FaultyExecution final : Execution {
-  FaultyExecution(std::string what, Shape of) : action(std::move(what)), shape(std::move(of)) {}
+  FaultyExecution(std::string what, Shape of, float adds)
+      : action(std::move(what)), shape(std::move(of)), addend(adds) {}
 
   void Start(Request& request) override {
     const auto* const input = reinterpret_cast<const float*>(request.inputs[0]);
@@ -160,23 +213,26 @@ struct FaultyExecution final : Execution {
       return request.Complete(status ? *status : Act(action));
     }
     auto* const output = reinterpret_cast<float*>(request.outputs[0].data);
-    for (int64_t index = 0; index < ElementCount(shape); ++index) output[index] = input[index] + 1;
+    for (int64_t index = 0; index < ElementCount(shape); ++index)
+      output[index] = input[index] + addend;
     request.Complete(absl::OkStatus());
   }
 
   const std::string action;
   const Shape shape;
+  const float addend;
 };
 
 struct FaultyPlan final : Plan {
   const std::vector<std::optional<Shape>>& output_shapes() const override { return shapes; }
   size_t arena_bytes() const override { return 1000; }
   std::unique_ptr<Execution> NewExecution() const override {
-    return std::make_unique<FaultyExecution>(action, input_shape);
+    return std::make_unique<FaultyExecution>(action, input_shape, addend);
   }
 
   std::string action;
   Shape input_shape;
+  float addend = 0;
   std::vector<std::optional<Shape>> shapes;
 };
 
@@ -190,6 +246,7 @@ struct FaultyModel final : Executable {
     const auto plan = std::make_shared<FaultyPlan>();
     plan->action = attributes.String("run");
     plan->input_shape = shapes[0];
+    plan->addend = addend;
     const std::string_view claim = attributes.String("plan");
     if (claim != "no-outputs") plan->shapes = {shapes[0]};
     if (claim == "unknown-shape") plan->shapes = {std::nullopt};
@@ -199,6 +256,7 @@ struct FaultyModel final : Executable {
   size_t weight_bytes() const override { return attributes.Int("weight_bytes"); }
 
   const Attributes attributes;
+  const float addend = attributes.Int("cached") != 0 ? CachedAddend(attributes.Int("cached")) : 1;
 };
 
 struct FaultyBackend final : Backend {

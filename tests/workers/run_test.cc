@@ -195,6 +195,7 @@ TEST_F(RunTest, EachClassHasItsPolicyAndASpinningLibraryLosesFifo) {
 TEST_F(RunTest, WorkersStartOnDemandAreNotSharedAndEndWhenIdle) {
   config_.idle_timeout = 50ms;
   config_.most = 2;
+  config_.spare = 0;
   Configure();
   EXPECT_THAT(Report().device.status(), Fails(kUnknown, ""));
   EXPECT_EQ(workers_.Probe("faulty")->name, "faulty\\x0a");
