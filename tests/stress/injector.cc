@@ -14,6 +14,13 @@ Mapping MapControl(const std::string& file) {
 
 }  // namespace
 
+std::vector<std::string> Preloading(const std::string& library) {
+  const char* const options = std::getenv("ASAN_OPTIONS");
+  return {"LD_PRELOAD=" + library,
+          // Otherwise the sanitizer's runtime insists on being the first library.
+          Cat("ASAN_OPTIONS=", options != nullptr ? options : "", ":verify_asan_link_order=0")};
+}
+
 Injector::Injector()
     : file_(folder_.Write("control", std::string(sizeof(Control), '\0'))),
       mapping_(MapControl(file_)),
@@ -25,10 +32,9 @@ Injector& Injector::ForSoak() {
 }
 
 std::vector<std::string> Injector::environment() const {
-  const char* const options = std::getenv("ASAN_OPTIONS");
-  return {Cat("LD_PRELOAD=", NNMUX_INJECT), Cat(inject::kControlVariable, "=", file_),
-          // Otherwise the sanitizer's runtime insists on being the first library.
-          Cat("ASAN_OPTIONS=", options != nullptr ? options : "", ":verify_asan_link_order=0")};
+  std::vector<std::string> entries = Preloading(NNMUX_INJECT);
+  entries.push_back(Cat(inject::kControlVariable, "=", file_));
+  return entries;
 }
 
 void Injector::WatchFolder(const std::string& folder) {

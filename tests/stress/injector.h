@@ -9,6 +9,9 @@
 
 namespace nnmux::testing {
 
+// The entries NAME=value that make a program preload `library`.
+std::vector<std::string> Preloading(const std::string& library);
+
 // Makes system calls fail in the processes that are started with its environment(), which all add
 // to one count.
 class Injector {
