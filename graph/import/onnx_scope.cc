@@ -56,7 +56,7 @@ absl::Status ReadOpsets(const google::protobuf::RepeatedPtrField<onnx::Opset>& i
     const std::string_view domain = Domain(opset.domain());
     if (domain.empty() && (opset.version() < 1 || opset.version() > kNewestOpset)) {
       return Unsupported("opset ", opset.version(), " is not supported, expected 1 to ",
-                         kNewestOpset);
+                         kNewestOpset, "; export the model with one of those");
     }
     opsets[domain] = static_cast<int>(std::clamp<int64_t>(opset.version(), 0, INT_MAX));
   }
@@ -137,7 +137,7 @@ absl::Status OnnxScope::AddNodes(const OnnxNodes& nodes) {
 }
 
 absl::Status OnnxScope::AddNode(const onnx::Node& node, int index) {
-  const std::string name = frame_.name_prefix + NameOf(node, index);
+  const std::string name = shared_.node_names.Unique(frame_.name_prefix + NameOf(node, index));
   const std::string op = OperatorName(node);
   const auto labelled = [&](const absl::Status& status) {
     return status.ok() ? status : WithContext(status, NodeLabel(name, op));

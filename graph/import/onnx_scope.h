@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "graph/builder.h"
+#include "graph/import/node_names.h"
 #include "graph/import/onnx_order.h"
 #include "graph/import/onnx_tensor.h"
 #include "graph/import/plugins.h"
@@ -28,6 +29,7 @@ struct OnnxImport {
   OnnxTensorReader tensors;
   Opsets opsets;
   std::map<OnnxFunctionKey, const onnx::Function*> functions;
+  NodeNames node_names;
   bool guesses_types = false;  // See ImportMode.
   PluginFinder* plugins = nullptr;
   const Builder* main_builder = nullptr;  // Each subgraph has another.

@@ -1,6 +1,7 @@
 // Walks a TFLite subgraph's operators, which are stored in the order in which they run.
 #include <algorithm>
 
+#include "graph/import/node_names.h"
 #include "graph/import/tflite_node.h"
 
 namespace nnmux {
@@ -210,32 +211,31 @@ class SubgraphImporter {
   }
 
   absl::Status AddOperator(const tflite::Operator& op, int64_t index) {
-    const std::string name = NameOf(op, index);
+    const std::string name = node_names_.Unique(NameOf(op, index));
     const auto code = At(file_.root().operator_codes(), op.opcode_index(), "operator code");
     const std::string label = NodeLabel(name, code.ok() ? OperatorName(**code) : "?");
     builder_.set_name(name);
-    const absl::Status status = code.ok() ? Lower(op, **code, label) : code.status();
+    const absl::Status status = code.ok() ? Lower(op, **code, name, label) : code.status();
     NNMUX_RETURN_IF_ERROR(builder_.status());  // Labelled already.
     return WithContext(status, label);
   }
 
-  absl::StatusOr<std::optional<PluginOffer>> FindPlugin(const tflite::Operator& op,
+  absl::StatusOr<std::optional<PluginOffer>> FindPlugin(const std::string& name,
                                                         const tflite::OperatorCode& code) const {
     if (BuiltinOf(code) != tflite::Builtin::CUSTOM || file_.plugins == nullptr) return std::nullopt;
-    auto offer = file_.plugins->Find({NameOf(op, 0), std::nullopt, View(code.custom_code())});
+    auto offer = file_.plugins->Find({name, std::nullopt, View(code.custom_code())});
     if (offer.ok() && *offer && &builder_ != file_.main_builder) return RefuseInSubgraph(**offer);
     return offer;
   }
 
   absl::Status Lower(const tflite::Operator& op, const tflite::OperatorCode& code,
-                     const std::string& label) {
+                     const std::string& name, const std::string& label) {
     if (IsResourceOperator(BuiltinOf(code))) return LowerResourceOperator(op, BuiltinOf(code));
-    NNMUX_ASSIGN_OR_RETURN(const std::optional<PluginOffer> offer, FindPlugin(op, code));
+    NNMUX_ASSIGN_OR_RETURN(const std::optional<PluginOffer> offer, FindPlugin(name, code));
     const absl::StatusOr<TfliteLowering> lowering = FindLowering(code);
     if (!offer) NNMUX_RETURN_IF_ERROR(lowering.status());
     // Every node that an operand becomes carries the operator's name.
-    const size_t name_bytes = NameOf(op, 0).size();
-    NNMUX_RETURN_IF_ERROR(file_.budget().Charge((ImportBudget::kValueBytes + 2 * name_bytes) *
+    NNMUX_RETURN_IF_ERROR(file_.budget().Charge((ImportBudget::kValueBytes + 2 * name.size()) *
                                                 (Count(op.inputs()) + Count(op.outputs()))));
     std::vector<Operand> inputs;
     for (const int64_t index : ToInts(op.inputs())) {
@@ -264,6 +264,7 @@ class SubgraphImporter {
   const tflite::Subgraph& subgraph_;
   Builder& builder_;
   TfliteVariables* const variables_;
+  NodeNames node_names_;
   // Both by the tensor's index.
   std::map<int64_t, Value*> values_;
   std::map<int64_t, TfliteVariable> resources_;

@@ -51,6 +51,16 @@ def test_neighbours_are_one_partition_and_each_is_timed(registry: Registry) -> N
     ]
 
 
+def test_nodes_of_one_name_are_placed_each_by_itself(registry: Registry) -> None:
+    graph = """g (float[2,3] x) => (float[2,3] y) {
+        [twin] a = test.Mark(x) [twin] b = Relu(a) [twin] y = Neg(b) }"""
+    assert [(n["name"], n["op"], n["reason"]) for n in registry.explain(graph)["placement"]] == [
+        ("twin", "test::Mark", "plugin 'mark' has it"),
+        ("twin#2", "Relu", "plugin 'relu' overrides it"),
+        ("twin#3", "Neg", ""),
+    ]
+
+
 def test_the_rule_gives_shapes_and_types(registry: Registry) -> None:
     graph = """g (float[N,3] x) => (float[A,B] y, int64[C] z) {
         a, b = test.Fill<times = 2>(x) y = Neg(a) z = Neg(b) }"""
