@@ -48,12 +48,13 @@ std::string StateOf(const NamedModel::Report& report, const ModelCondition& cond
 Json Describe(const NamedModel& model, const Peer& viewer, bool in_full) {
   const NamedModel::Report report = model.report();
   const ModelCondition condition = report.model ? report.model->condition() : ModelCondition();
+  const ModelFile file = model.ChosenFile(report);
   Json json = {
       {"name", model.name()},
       {"state", StateOf(report, condition)},
       {"pinned", report.pinned},
-      {"version", OrNull(report.file.version)},
-      {"file", report.file.label},
+      {"version", OrNull(file.version)},
+      {"file", file.label},
       {"digest", report.model ? Json(condition.digest) : Json()},
       {"resident_bytes", condition.resident_bytes},
       {"file_bytes", condition.file_bytes},
@@ -61,7 +62,7 @@ Json Describe(const NamedModel& model, const Peer& viewer, bool in_full) {
       {"wakes", model.history().wakes.load()},
       {"error", report.error.ok() ? Json() : Json(Printable(std::string(report.error.message())))}};
   if (viewer.is_admin) {
-    json["path"] = Printable(report.file.path.string());
+    json["path"] = Printable(file.path.string());
     json["holders"] = report.holders;
     json["outdated_holders"] = report.outdated;
   }

@@ -51,6 +51,18 @@ NamedModel::Report NamedModel::report() const {
   return report;
 }
 
+ModelFile NamedModel::ChosenFile(const Report& report) const {
+  const std::vector<ModelFile>& files = report.source.files;
+  if (report.model != nullptr || std::ranges::all_of(files, [&](const ModelFile& file) {
+        return file.format == report.file.format;
+      })) {
+    return report.file;
+  }
+  const absl::StatusOr<DeviceChoice> choice =
+      store_.devices().Choose(report.source.settings.device, /*owner=*/"");
+  return choice.ok() ? InOrderOfPreference(files, *choice)[0] : report.file;
+}
+
 bool NamedModel::is_in_folder() const {
   const std::lock_guard lock(mutex_);
   return source_.has_value();

@@ -43,6 +43,8 @@ class NamedModel : public std::enable_shared_from_this<NamedModel> {
   const std::string& name() const { return history_->name; }
   const ModelHistory& history() const { return *history_; }
   Report report() const;
+  // The file that serves, or else the one that a load would try first. May start a worker.
+  ModelFile ChosenFile(const Report& report) const;
   bool is_in_folder() const;
   bool is_held() const;
   // What the last load read or missed, external weights included.

@@ -58,6 +58,20 @@ def test_a_board_without_it_serves_the_portable_file_with_no_error(folder):
         assert_failed(result, 1, "runs only on rknn, which is not available")
 
 
+def test_an_unloaded_model_shows_the_file_that_will_serve(folder):
+    def before_and_after(daemon):
+        (listed,) = json.loads(succeeded(daemon.nnmux("model", "list", "--json")))["models"]
+        assert listed["state"] == "unloaded"
+        answer(daemon, "m")
+        return listed["file"], show(daemon)["file"]
+
+    (folder / "m.dlc").touch()
+    with private_daemon("--models", folder) as daemon:
+        assert before_and_after(daemon) == ("m.onnx", "m.onnx")
+    with simulated_daemon("rknn", "--models", folder) as (daemon, _):
+        assert before_and_after(daemon) == ("m.rknn", "m.rknn")
+
+
 def test_a_vendors_file_that_fails_is_reported_and_the_portable_one_serves(folder):
     (folder / "m.rknn").write_bytes(b"RKNN and then nothing of use")
     with simulated_daemon("rknn", "--models", folder) as (daemon, _):
