@@ -16,6 +16,7 @@ constexpr size_t kMostFoldedGrowth = size_t{64} << 20;
 constexpr size_t kFreeGrowthFactor = 4;
 // Shape arithmetic is folded whatever else has been.
 constexpr size_t kAlwaysFolded = 1024;
+constexpr size_t kReadPerNanosecond = 4;
 // Rewrites search a node's inputs once for each, so their time grows with the square of this.
 constexpr size_t kMostInputs = 16'384;
 
@@ -237,10 +238,14 @@ Values Builder::Evaluate(const Node& node) {
   size_t output_bytes = 0;
   for (const Value* output : node.outputs) output_bytes += output->byte_size();
   if (output_bytes > kAlwaysFolded && !GrowthLimit::HasSpare(output_bytes)) return {};
+  // Kernels read whole inputs in steps that they cannot divide, such as a sum along one line.
+  const size_t reading = node.definition->reads_only_shape ? 0 : input_bytes / kReadPerNanosecond;
+  if (reading > kAlwaysFolded && !GrowthLimit::HasSpareTime(reading)) return {};
   if (output_bytes > std::max(input_bytes * kFreeGrowthFactor, kAlwaysFolded)) {
     if (output_bytes > kMostFoldedGrowth - folded_growth_) return {};
     folded_growth_ += output_bytes;
   }
+  GrowthLimit::Spend(reading);
   absl::StatusOr<std::vector<Tensor>> tensors = evaluator_(node);
   if (!tensors.ok()) {
     if (!absl::IsUnimplemented(tensors.status())) status_ = tensors.status();

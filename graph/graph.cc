@@ -2,12 +2,24 @@
 
 #include <algorithm>
 
+#include "graph/growth.h"
+
 namespace nnmux {
 namespace {
+
+// What stays of a node until its graph goes, even once it is removed. An edge has two ends.
+size_t RecordBytes(const Node& node) {
+  return sizeof node + node.name.size() +
+         2 * sizeof(void*) * (node.inputs.size() + node.outputs.size());
+}
+
+// Searches of edges are short, but for graphs in which a great many meet in one place.
+void SpendOnSearch(size_t pointers) { GrowthLimit::Spend(pointers / 4); }
 
 void DropUse(Value& value, Node* consumer) {
   // From the back: rewrites mostly drop the use that was added last.
   const auto use = std::find(value.consumers.rbegin(), value.consumers.rend(), consumer);
+  SpendOnSearch(use - value.consumers.rbegin());
   *use = value.consumers.back();
   value.consumers.pop_back();
 }
@@ -23,6 +35,7 @@ void DropAllUses(Node& node) {
         std::find_if(input, inputs.end(), [&](const Value* other) { return other != value; });
     // A search for each of thousands of uses would take the square of their number.
     if (next - input > 1) {
+      SpendOnSearch(value->consumers.size());
       std::erase(value->consumers, &node);
     } else {
       DropUse(*value, &node);
@@ -72,12 +85,16 @@ std::string NodeLabel(std::string_view name, std::string_view op) {
 Graph::Graph() = default;
 Graph::Graph(Graph&&) noexcept = default;
 Graph& Graph::operator=(Graph&&) noexcept = default;
-Graph::~Graph() = default;
+Graph::~Graph() {
+  for (const Node& node : nodes_) GrowthLimit::Discount(RecordBytes(node));
+  GrowthLimit::Discount(values_.size() * sizeof(Value));
+}
 
 Value* Graph::AddValue(ElementType type) {
   Value& value = values_.emplace_back();
   value.id = static_cast<int>(values_.size() - 1);
   value.type = type;
+  GrowthLimit::Count(sizeof value);
   return &value;
 }
 
@@ -116,6 +133,7 @@ Node* Graph::Insert(NodeSpec spec, Values inputs, Values outputs, Node* before) 
   static_cast<NodeSpec&>(node) = std::move(spec);
   node.inputs = std::move(inputs);
   node.outputs = std::move(outputs);
+  GrowthLimit::Count(RecordBytes(node));
   for (Value* input : node.inputs) {
     if (input != nullptr) input->consumers.push_back(&node);
   }
@@ -138,10 +156,12 @@ void Graph::SetInput(Node& node, size_t index, Value* value) {
 void Graph::ReplaceUses(Value* from, Value* to) {
   if (from == to) return;
   for (Node* consumer : std::exchange(from->consumers, {})) {
+    SpendOnSearch(consumer->inputs.size());
     *std::find(consumer->inputs.begin(), consumer->inputs.end(), from) = to;
     to->consumers.push_back(consumer);
   }
   if (from->output_uses > 0) {
+    SpendOnSearch(outputs_.size());
     std::replace(outputs_.begin(), outputs_.end(), from, to);
     to->output_uses += std::exchange(from->output_uses, 0);
   }

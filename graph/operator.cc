@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "graph/growth.h"
 #include "graph/ops/families.h"
 #include "graph/ops/random.h"
 
@@ -72,6 +73,13 @@ absl::Status ExpectType(const Node& node, size_t index, std::initializer_list<El
 absl::Status InferShapes(Node& node) {
   const Operator* op = node.definition;
   if (op == nullptr || op->infer_shapes == nullptr || node.HasShapes()) return absl::OkStatus();
+  // Rules and shape rules copy these into lists of int64.
+  for (size_t index = 0; index < node.inputs.size(); ++index) {
+    if (!op->control_inputs.Has(index) || node.constant(index) == nullptr) continue;
+    if (absl::Status status = CheckDecidingBytes(node.constant(index)->byte_size()); !status.ok()) {
+      return WithContext(status, Cat(node.Label(), ": input ", index));
+    }
+  }
   for (size_t index = 0; index < node.inputs.size(); ++index) {
     const Value* input = node.inputs[index];
     if (input == nullptr) continue;

@@ -1,5 +1,6 @@
 #include "graph/rule.h"
 
+#include "graph/growth.h"
 #include "graph/operator.h"
 
 namespace nnmux {
@@ -49,6 +50,7 @@ absl::Status ApplyRules(Graph& graph, std::span<const Rule> rules, const Evaluat
       builder.InsertBefore(node);
       Node* settled = node->previous;
       const bool rewritten = RewriteNode(builder, *node, rules);
+      builder.Fail(GrowthLimit::Check());
       NNMUX_RETURN_IF_ERROR(builder.status());
       if (!rewritten) {
         node = node->next;

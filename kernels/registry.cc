@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/growth.h"
 #include "graph/ops/random.h"
 #include "kernels/frames/frame.h"
 
@@ -36,13 +37,27 @@ absl::Status Takes(const Creator& creator, const Node& node) {
   return creator.check != nullptr ? creator.check(node) : absl::OkStatus();
 }
 
-absl::Status Compute(const Kernel& kernel, const Node& node, std::vector<Tensor>& results) {
-  // About a second. Longer work is left to runs, which can be preempted and cancelled.
-  constexpr int64_t kMostTasks = 20'000;
-  NNMUX_ASSIGN_OR_RETURN(const Work work, kernel.Resize(node, Environment{}));
-  int64_t tasks = 0;
-  for (const Step& step : work.steps) tasks += step.tasks;
-  if (tasks > kMostTasks) return Unsupported("it takes too long to compute at load");
+// Long or large work is left to runs, which can be preempted and cancelled, and whose memory is
+// charged to a client.
+absl::Status AdmitAtLoad(const Work& work) {
+  constexpr size_t kNanosecondsPerTask = 50'000;
+  constexpr size_t kLongest = 1'000'000'000;
+  constexpr size_t kAlwaysSpare = size_t{64} << 10;
+  size_t nanoseconds = 0;
+  // A step's first task may be as short as shape arithmetic, which is always done.
+  for (const Step& step : work.steps) {
+    nanoseconds += std::max<int64_t>(step.tasks - 1, 0) * kNanosecondsPerTask;
+  }
+  const size_t bytes = work.scratch_bytes + work.local_bytes;
+  if (nanoseconds > kLongest || (nanoseconds > 0 && !GrowthLimit::HasSpareTime(nanoseconds)) ||
+      (bytes > kAlwaysSpare && !GrowthLimit::HasSpare(bytes))) {
+    return Unsupported("it takes too much time or memory to compute at load");
+  }
+  GrowthLimit::Spend(nanoseconds + bytes);
+  return absl::OkStatus();
+}
+
+absl::Status Compute(const Work& work, const Node& node, std::vector<Tensor>& results) {
   NNMUX_ASSIGN_OR_RETURN(const AlignedBytes scratch, AlignedBytes::Allocate(work.scratch_bytes));
   NNMUX_ASSIGN_OR_RETURN(const AlignedBytes local, AlignedBytes::Allocate(work.local_bytes));
   std::vector<const void*> inputs(InputSlots(node));
@@ -105,13 +120,19 @@ absl::StatusOr<std::shared_ptr<const Kernel>> Registry::Prepare(const Node& node
 absl::StatusOr<std::vector<Tensor>> Registry::Evaluate(const Node& node) const {
   if (node.op == kRandom) return Unsupported("random numbers are drawn in each run");
   NNMUX_ASSIGN_OR_RETURN(const std::shared_ptr<const Kernel> kernel, Prepare(node));
+  Work work;
+  if (!HasOnlyEmptyOutputs(node)) {
+    absl::StatusOr<Work> resized = kernel->Resize(node, Environment{});
+    if (!resized.ok()) return WithContext(resized.status(), node.Label());
+    work = *std::move(resized);
+  }
+  NNMUX_RETURN_IF_ERROR(AdmitAtLoad(work));
   std::vector<Tensor> results;
   for (const Value* output : node.outputs) {
     NNMUX_ASSIGN_OR_RETURN(Tensor result, Tensor::Allocate(output->type, *output->shape));
     results.push_back(std::move(result));
   }
-  if (HasOnlyEmptyOutputs(node)) return results;
-  if (absl::Status status = Compute(*kernel, node, results); !status.ok()) {
+  if (absl::Status status = Compute(work, node, results); !status.ok()) {
     return WithContext(status, node.Label());
   }
   return results;

@@ -119,7 +119,7 @@ size_t UncountedBytes(const Graph& graph, std::unordered_set<const void*>& count
 }
 
 GrowthLimit LimitGrowthOf(const Graph& graph) {
-  return GrowthLimit(GrowthLimit::kBase + GrowthLimit::kPerLoadedByte * WeightBytes(graph));
+  return GrowthLimit(GrowthLimit::AllowanceFor(WeightBytes(graph)));
 }
 
 // A graph of that node alone.

@@ -85,20 +85,9 @@ absl::StatusOr<Values> Defer(const Graph& graph, std::vector<Node*> waiting, Res
   return needed;
 }
 
-}  // namespace
-
-Program::Program(std::shared_ptr<const Graph> optimized, std::vector<size_t> decisive,
-                 ResultsGo results_go)
-    : graph(std::move(optimized)),
-      deciding_inputs(std::move(decisive)),
-      destination(results_go),
-      id(next_program_id++),
-      weight_bytes(WeightBytes(*graph)),
-      model_bytes(weight_bytes) {}
-
-absl::StatusOr<Stage> MakeStage(const Program& program, std::span<const TensorView> inputs,
-                                const Environment& environment) {
-  const GrowthLimit limit(GrowthLimit::kBase + kGrowthPerModelByte * program.model_bytes);
+absl::StatusOr<Stage> SpecializeAndSchedule(const Program& program,
+                                            std::span<const TensorView> inputs,
+                                            const Environment& environment) {
   NNMUX_ASSIGN_OR_RETURN(Specialized specialized, Specialize(program, inputs));
   const Graph& graph = specialized.graph;
   std::vector<Node*> ready;
@@ -118,7 +107,27 @@ absl::StatusOr<Stage> MakeStage(const Program& program, std::span<const TensorVi
   const ResultsGo destination = stage.rest ? ResultsGo::kAnywhere : program.destination;
   NNMUX_ASSIGN_OR_RETURN(stage.schedule,
                          MakeSchedule(graph, ready, results, destination, environment));
-  stage.own_bytes += std::max<int64_t>(GrowthLimit::grown(), 0);
+  return stage;
+}
+
+}  // namespace
+
+Program::Program(std::shared_ptr<const Graph> optimized, std::vector<size_t> decisive,
+                 ResultsGo results_go)
+    : graph(std::move(optimized)),
+      deciding_inputs(std::move(decisive)),
+      destination(results_go),
+      id(next_program_id++),
+      weight_bytes(WeightBytes(*graph)),
+      model_bytes(weight_bytes) {}
+
+absl::StatusOr<Stage> MakeStage(const Program& program, std::span<const TensorView> inputs,
+                                const Environment& environment) {
+  const GrowthLimit limit(GrowthLimit::kBase + kGrowthPerModelByte * program.model_bytes);
+  const int64_t grown_before = GrowthLimit::grown();
+  NNMUX_ASSIGN_OR_RETURN(Stage stage, SpecializeAndSchedule(program, inputs, environment));
+  // The specialised graph has gone by now, and only what the stage keeps is left.
+  stage.own_bytes += std::max<int64_t>(GrowthLimit::grown() - grown_before, 0);
   return stage;
 }
 

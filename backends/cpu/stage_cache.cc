@@ -2,13 +2,13 @@
 
 #include <mutex>
 
+#include "graph/growth.h"
+
 namespace nnmux {
 namespace {
 
 // Holds MiniLM at some 300 sequence lengths. The newest stage stays whatever its size.
 constexpr size_t kMostCachedBytes = size_t{64} << 20;
-// Shapes, axes and conditions are a few numbers each.
-constexpr size_t kMostDecidingBytes = size_t{1} << 20;
 
 void Append(std::string& key, const void* data, size_t size) {
   if (size > 0) key.append(static_cast<const char*>(data), size);
@@ -24,9 +24,8 @@ absl::Status MakeKey(const Program& program, std::span<const TensorView> inputs,
   }
   for (const size_t index : program.deciding_inputs) {
     const TensorView& input = inputs[index];
-    if (input.byte_size() > kMostDecidingBytes) {
-      return OverLimit(Quoted(program.graph->inputs()[index]->name), " decides a shape and has ",
-                       input.byte_size(), " bytes, over the limit of ", kMostDecidingBytes);
+    if (const absl::Status status = CheckDecidingBytes(input.byte_size()); !status.ok()) {
+      return WithContext(status, Quoted(program.graph->inputs()[index]->name));
     }
     Append(key, input.data, input.byte_size());
   }

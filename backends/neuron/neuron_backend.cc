@@ -20,7 +20,7 @@ constexpr size_t kMostCachedPlans = 8;
 constexpr size_t kMostCachedBytes = size_t{256} << 20;
 
 GrowthLimit LimitGrowthOf(const Graph& graph) {
-  return GrowthLimit(GrowthLimit::kBase + GrowthLimit::kPerLoadedByte * WeightBytes(graph));
+  return GrowthLimit(GrowthLimit::AllowanceFor(WeightBytes(graph)));
 }
 
 using nnmux::FirstRefusal;

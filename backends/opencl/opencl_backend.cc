@@ -87,7 +87,7 @@ class OpenclExecutable final : public Executable {
 
   // A graph whose shapes are fixed is planned now, and its weights then live only on the device.
   absl::Status Load(Graph graph) {
-    const GrowthLimit limit(GrowthLimit::kBase + GrowthLimit::kPerLoadedByte * WeightBytes(graph));
+    const GrowthLimit limit(GrowthLimit::AllowanceFor(WeightBytes(graph)));
     NNMUX_RETURN_IF_ERROR(Rewrite(graph));
     if (const std::optional<std::vector<Shape>> shapes = FixedInputShapes(graph)) {
       NNMUX_ASSIGN_OR_RETURN(const auto plan, MakePlan(graph));
@@ -106,7 +106,7 @@ class OpenclExecutable final : public Executable {
       std::span<const Shape> shapes) const override {
     return CatchingExhaustion([&]() -> absl::StatusOr<std::shared_ptr<const Plan>> {
       if (std::shared_ptr<const Plan> known = plans_.Find(shapes)) return known;
-      const GrowthLimit limit(GrowthLimit::kBase + GrowthLimit::kPerLoadedByte * weight_bytes_);
+      const GrowthLimit limit(GrowthLimit::AllowanceFor(weight_bytes_));
       // With fixed shapes this refuses all but those that were found.
       NNMUX_ASSIGN_OR_RETURN(Graph graph, WithInputShapes(graph_, shapes));
       NNMUX_RETURN_IF_ERROR(Rewrite(graph));

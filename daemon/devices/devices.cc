@@ -7,6 +7,7 @@
 #include "daemon/devices/intermediates.h"
 #include "daemon/devices/stopwatch.h"
 #include "daemon/workers/workers.h"
+#include "graph/growth.h"
 
 namespace nnmux {
 namespace {
@@ -79,6 +80,9 @@ absl::StatusOr<PlacedModel> Devices::Compile(DeviceChoice choice, Importer impor
 
 absl::StatusOr<PlacedModel> Devices::CompileWithoutContest(DeviceChoice choice,
                                                            Importer import) const {
+  // One limit for all phases, which the import raises for each file that it reads. Each phase's own
+  // would multiply what the one before had made.
+  const GrowthLimit limit(GrowthLimit::kBase);
   const bool takes_plugins =
       choice.plugins != nullptr && std::ranges::count(choice.backends, "cpu") > 0;
   return takes_plugins ? CompileWithPlugins(std::move(choice), import)

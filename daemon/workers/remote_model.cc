@@ -153,8 +153,8 @@ absl::StatusOr<std::shared_ptr<WorkerProcess>> RemoteModel::Compile() {
   }
   // An absurd size would have the other models suspended to make room.
   if (generation_ == 0) {
-    compiled_bytes_ = std::min<size_t>(
-        reply.message.value, GrowthLimit::kBase + GrowthLimit::kPerLoadedByte * file_.size());
+    compiled_bytes_ =
+        std::min<size_t>(reply.message.value, GrowthLimit::AllowanceFor(file_.size()));
   }
   generation_ = process->generation();
   return process;

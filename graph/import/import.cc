@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/strip.h"
 #include "graph/growth.h"
 #include "graph/import/onnx_model.h"
 #include "graph/import/tflite_model.h"
@@ -17,8 +18,10 @@ absl::Status CheckForLookalikes(std::string_view bytes) {
   if (bytes.starts_with("version https://git-lfs")) {
     return Invalid("this is a Git LFS pointer, not a model; fetch the model with 'git lfs pull'");
   }
-  const std::string start = absl::AsciiStrToLower(
-      absl::StripLeadingAsciiWhitespace(ForAbseil(bytes.substr(0, /*enough for a tag*/ 64))));
+  // Pages may begin with a byte-order mark, and with many blank lines.
+  const auto text = absl::StripLeadingAsciiWhitespace(
+      absl::StripPrefix(ForAbseil(bytes.substr(0, 4096)), "\xef\xbb\xbf"));
+  const std::string start = absl::AsciiStrToLower(text.substr(0, /*enough for a tag*/ 16));
   if (start.starts_with("<!doctype html") || start.starts_with("<html")) {
     return Invalid("this is an HTML page, not a model; download the raw file");
   }
@@ -37,10 +40,11 @@ absl::StatusOr<Model> ImportModel(std::span<const std::byte> bytes,
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   NNMUX_RETURN_IF_ERROR(CheckForLookalikes(text));
   // Lowerings may copy a weight for each of its users.
-  GrowthLimit limit(GrowthLimit::kBase + GrowthLimit::kPerLoadedByte * bytes.size());
+  const GrowthLimit limit(GrowthLimit::kBase);
+  GrowthLimit::AllowFor(bytes.size());
   const ExternalFileReader read_and_allow = [&](const std::string& name) {
     absl::StatusOr<std::span<const std::byte>> file = read_external_file(name);
-    if (file.ok()) limit.Raise(GrowthLimit::kPerLoadedByte * file->size());
+    if (file.ok()) GrowthLimit::AllowFor(file->size());
     return file;
   };
   try {

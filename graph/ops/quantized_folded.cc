@@ -221,8 +221,11 @@ Values ProductWeights::Inputs(Builder& builder, Value* input) const {
 }
 
 bool SuitsQuantizedProduct(const Value& weights, size_t channel_axis) {
+  // Each channel has several numbers of its own, which can be many times the size of its weights.
+  constexpr int64_t kMostChannels = 1 << 22;
   return (weights.constant || weights.packed) && Is8Bit(weights.type) &&
          channel_axis < weights.shape->size() && weights.count() > 0 &&
+ (*weights.shape)[channel_axis] <= kMostChannels &&
          weights.count() / (*weights.shape)[channel_axis] <= kMostQuantizedTerms;
 }
 

@@ -133,7 +133,8 @@ void LowerResize(Builder& builder, Draft& draft) {
     return std::ranges::none_of(values, [](float value) { return value < 1; });
   };
   // Opset 10's nearest neighbour rounds up on the axes that shrink, and down on those that grow.
-  if (mode == "nearest" && !(scales->constant && none_below_one(scales->constant->ToFloats()))) {
+  const bool known = scales->constant && std::cmp_less_equal(scales->count(), kMaxRank);
+  if (mode == "nearest" && !(known && none_below_one(scales->constant->ToFloats()))) {
     Value* one = builder.Scalar(kFloat32, 1);
     image = ScaleAsymmetrically(builder, image, builder.Op("Min", {scales, one}), mode, "ceil");
     scales = builder.Op("Max", {scales, one});

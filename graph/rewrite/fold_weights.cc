@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/growth.h"
 #include "graph/ops/dense.h"
 #include "graph/ops/movement.h"
 #include "graph/rewrite/neutral.h"
@@ -33,7 +34,10 @@ std::optional<Layer> LayerBefore(const Value* value) {
   const Node* node = value->producer;
   if (node == nullptr || !value->HasOneUse() || value->type != ElementType::kFloat32) return {};
   const Tensor* weights = node->constant(1);
-  if (weights == nullptr || weights->count() == 0) return {};
+  // Each fold makes the weights anew, and can be done without.
+  if (weights == nullptr || weights->count() == 0 || !GrowthLimit::HasSpare(weights->byte_size())) {
+    return {};
+  }
   const Shape& shape = weights->shape();
   const int64_t rank = std::ssize(shape);
   Layer layer{.node = node, .rank = rank, .group_size = weights->count()};

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/growth.h"
 #include "graph/rewrite/quantize.h"
 
 namespace nnmux {
@@ -94,6 +95,7 @@ bool StaysInRange(const ProductWeights& weights, const QuantizedForm& form) {
   const int64_t channels = std::ssize(weights.scales);
   const int64_t run = weights.channel_axis == 0 ? levels.count() / channels : 1;
   const int flip = levels.type() == ElementType::kInt8 ? 0x80 : 0;
+  GrowthLimit::Spend(levels.byte_size());
   std::vector<int32_t> magnitudes(channels);
   const uint8_t* next = levels.data<uint8_t>();
   for (const uint8_t* end = next + levels.count(); next < end;) {

@@ -1,6 +1,7 @@
 #include "kernels/dense/method.h"
 
 #include "base/prefault.h"
+#include "kernels/packed_bytes.h"
 
 namespace nnmux {
 namespace {
@@ -70,7 +71,7 @@ absl::StatusOr<std::shared_ptr<const Kernel>> PrepareWithMethod(const Node& node
   if (weights == nullptr) return std::make_shared<const VariableWeightsKernel>(choose);
   NNMUX_ASSIGN_OR_RETURN(std::unique_ptr<Method> method, choose(node, true));
   NNMUX_ASSIGN_OR_RETURN(const size_t bytes, PackedBytes(*method));
-  NNMUX_ASSIGN_OR_RETURN(AlignedBytes packed, AlignedBytes::Allocate(bytes));
+  NNMUX_ASSIGN_OR_RETURN(AlignedBytes packed, AllocatePacked(bytes));
   Prefault(packed.data(), bytes);
   for (int64_t part = 0; bytes > 0 && part < method->parts(); ++part) {
     method->Pack(weights->data<float>(), part, packed.data<float>());

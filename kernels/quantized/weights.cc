@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "base/checked.h"
+#include "kernels/packed_bytes.h"
 
 namespace nnmux::quantized {
 
@@ -56,7 +57,7 @@ absl::StatusOr<AlignedBytes> AllocateLanes(int64_t count, int64_t lanes) {
   if (bytes > kMaxTensorBytes) {
     return OverLimit("the packed weights need ", bytes, " bytes, over ", kMaxTensorBytes);
   }
-  return AlignedBytes::Allocate(bytes);
+  return AllocatePacked(bytes);
 }
 
 }  // namespace nnmux::quantized

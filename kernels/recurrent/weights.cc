@@ -1,6 +1,7 @@
 #include "kernels/recurrent/weights.h"
 
 #include "base/checked.h"
+#include "kernels/packed_bytes.h"
 
 namespace nnmux {
 namespace {
@@ -23,7 +24,7 @@ absl::StatusOr<RecurrentWeights> RecurrentWeights::OfConstant(const Tensor& weig
   RecurrentWeights result(weights.shape(), count);
   const Panels& panels = result.panels_;
   NNMUX_ASSIGN_OR_RETURN(AlignedBytes bytes,
-                         AlignedBytes::Allocate(count * panels.size() * sizeof(float)));
+                         AllocatePacked(count * panels.size() * sizeof(float)));
   for (int64_t index = 0; index < count; ++index) {
     PackMatrix(panels, weights.data<float>(), index, panels.all(), bytes.data<float>());
   }

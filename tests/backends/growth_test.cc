@@ -68,6 +68,33 @@ TEST(Growth, LongWorkIsNotDoneAtLoad) {
   EXPECT_EQ(graph.first()->op, "LpPool");
 }
 
+TEST(Growth, ManyShortFoldsAreLeftToTheRunOnceTheyAddUp) {
+  Graph graph;
+  Builder builder(graph);
+  Value* sum = builder.Constant(Ones({1 << 15}));
+  for (int times = 0; times < 100; ++times)
+    sum = builder.Op("Add", {sum, builder.Scalar(kFloat32, 1)});
+  graph.AddOutput(builder.Op("ReduceMax", {sum}));
+  {
+    const GrowthLimit limit(kAllowance);
+    ASSERT_EQ(OptimizeForCpu(graph), absl::OkStatus());
+  }
+  EXPECT_NE(graph.first(), nullptr);
+  EXPECT_TRUE(Gives(RunGraph(std::move(graph), {}), {Tensor::Vector<float>({101})}));
+}
+
+TEST(Growth, WorkThatKeepsNothingIsLimitedToo) {
+  const GrowthLimit limit(kAllowance);
+  Graph graph;
+  Builder builder(graph);
+  Value* input = graph.AddInput("x", kFloat32);
+  for (int times = 0; times < 100 && builder.ok(); ++times) {
+    Ones({1 << 15});
+    builder.Op("Neg", {input});
+  }
+  EXPECT_TRUE(IsRefused(builder.status(), "more than 8 ms of work"));
+}
+
 TEST(Growth, MemoryOfOneTaskIsLimited) {
   const auto build = [](Builder& builder, const Values& inputs) {
     Value* image = builder.Op("Expand", {inputs[0], builder.Int64s({1, 8, 3, 5'000'000})});
