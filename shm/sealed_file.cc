@@ -69,7 +69,8 @@ absl::StatusOr<SealedFile> SealedFile::CopyFile(const std::string& path) {
 
 absl::StatusOr<SealedFile> SealedFile::CopyExternalFile(const std::string& model_path,
                                                         const std::string& location) {
-  const absl::Status outside = Invalid(Quoted(location), " is not inside the model's folder");
+  const absl::Status outside = Invalid(Quoted(location), " is not inside the model's folder; ",
+  "put the file itself in or below that folder, and name it by a relative path");
   const fs::path stated(location);
   if (location.find('\0') != std::string::npos || stated.is_absolute() ||
       Climbs(stated.lexically_normal())) {
@@ -78,6 +79,10 @@ absl::StatusOr<SealedFile> SealedFile::CopyExternalFile(const std::string& model
   std::error_code error;
   const fs::path folder = fs::canonical(fs::absolute(model_path, error).parent_path(), error);
   const fs::path target = error ? fs::path() : fs::canonical(folder / stated, error);
+  if (error == std::errc::no_such_file_or_directory) {
+    return absl::NotFoundError(
+        Cat(Quoted(location), " is missing; it must be copied along with the model"));
+  }
   if (error) return absl::ErrnoToStatus(error.value(), Quoted(location));
   const fs::path relative = target.lexically_relative(folder);
   if (Climbs(relative)) return outside;

@@ -4,13 +4,16 @@
 
 #include <cstdio>
 
+#include "absl/strings/ascii.h"
+
 namespace nnmux::cli {
 namespace {
 
 Model Load(const Client& client, const std::string& model, const std::string& device) {
+  const std::string lower = absl::AsciiStrToLower(model);
   const bool is_file = access(model.c_str(), F_OK) == 0 || model.find('/') != std::string::npos ||
-                       model.ends_with(".onnx") || model.ends_with(".tflite") ||
-                       model.ends_with(".rknn") || model.ends_with(".dlc");
+                       lower.ends_with(".onnx") || lower.ends_with(".tflite") ||
+                       lower.ends_with(".rknn") || lower.ends_with(".dlc");
   const LoadOptions options{.device = device};
   return is_file ? client.LoadFile(model, options) : client.LoadNamed(model, options);
 }

@@ -7,7 +7,12 @@ namespace nnmux {
 grpc::Status ToGrpc(const absl::Status& status) {
   // Clients drop a call whose metadata passes 8 KiB, and each byte may be sent as three.
   constexpr size_t kLongestMessage = 2000;
-  const std::string message(status.message().substr(0, kLongestMessage));
+  constexpr size_t kStartKept = 1000;
+  std::string message(status.message());
+  // The cause comes last, after all the nodes and functions that it lies in.
+  if (message.size() > kLongestMessage) {
+    message.replace(kStartKept, message.size() - kLongestMessage, " ... ");
+  }
   return {static_cast<grpc::StatusCode>(status.code()),
           Printable(message).substr(0, kLongestMessage + 100)};
 }

@@ -64,7 +64,7 @@ TEST(SealedFile, ExternalFilesComeOnlyFromTheModelsFolder) {
            "data/../../absent", std::string("data/weights\0x", 14)}) {
     EXPECT_THAT(read(outside), HasSubstr("not inside the model's folder")) << outside;
   }
-  EXPECT_THAT(read("absent"), HasSubstr("'absent': No such file"));
+  EXPECT_THAT(read("absent"), HasSubstr("'absent' is missing"));
 }
 
 }  // namespace
