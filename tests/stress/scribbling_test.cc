@@ -1,4 +1,6 @@
 // A second thread writes on the ring, and on tensors that steer a kernel, while runs use them.
+#include <sys/prctl.h>
+
 #include <cmath>
 
 #include "tests/stress/soak.h"
@@ -11,20 +13,30 @@ using namespace std::chrono_literals;
 using channel::Kind;
 using client::Handle;
 
-// Calls `write` without pause, for as long as it lives.
+// Calls `write` for as long as it lives. It naps between bursts, so that it also breaks into the
+// daemon's work when the two have to share a core.
 class Scribbler {
  public:
   Scribbler(Dice& dice, std::function<void(Dice&)> write)
-      : thread_([this, own = Dice(dice.engine()),
-                 write = std::move(write)](const std::stop_token& stop) mutable {
-          for (; !stop.stop_requested(); ++writes_) write(own);
-        }) {
-    while (writes_ == 0) std::this_thread::yield();
+      : dice_(dice.engine()),
+        write_(std::move(write)),
+        thread_([this](const std::stop_token& stop) { Scribble(stop); }) {
+    while (writes_ == 0) std::this_thread::sleep_for(100us);
   }
 
   int64_t writes() const { return writes_; }
 
  private:
+  void Scribble(const std::stop_token& stop) {
+    prctl(PR_SET_TIMERSLACK, 1);
+    while (!stop.stop_requested()) {
+      for (int64_t left = dice_.Between(1, 64); left > 0; --left, ++writes_) write_(dice_);
+      std::this_thread::sleep_for(20us);
+    }
+  }
+
+  Dice dice_;
+  const std::function<void(Dice&)> write_;
   std::atomic<int64_t> writes_ = 0;
   std::jthread thread_;
 };
@@ -46,6 +58,11 @@ class Margined {
     if (type_ == ElementType::kInt64) data<int64_t>()[at] = static_cast<int64_t>(whole);
     if (SizeOf(type_) == 1) data<uint8_t>()[at] = static_cast<int64_t>(whole);
   }
+
+  // These two change every element at once.
+  void Clear() const { std::memset(buffer_.data() + kMargin, 0, bytes_); }
+  void Restore() const { std::memcpy(buffer_.data() + kMargin, kept_.data(), bytes_); }
+  void Keep() { kept_.assign(buffer_.data() + kMargin, buffer_.data() + kMargin + bytes_); }
 
   std::vector<double> First(size_t bytes) const {
     const size_t count = bytes / SizeOf(type_);
@@ -72,16 +89,20 @@ class Margined {
   ElementType type_;
   size_t bytes_;
   api::Buffer buffer_;
+  std::vector<unsigned char> kept_;
 };
 
 class SteeredRun {
  public:
   SteeredRun(const Client& client, const SteeredModel& model, const std::string& device)
       : model_(model), output_(client, model.output_type, SteeredModel::kOutputRoom) {
+    Dice dice(1);
     std::vector<Region> regions;
     for (const SteeredModel::Input& input : model.inputs) {
-      const Margined& tensor =
+      Margined& tensor =
           inputs_.emplace_back(client, input.type, ByteSize(input.type, input.shape));
+      for (int64_t at = 0; at < tensor.count(); ++at) SetValid(regions.size(), at, dice);
+      tensor.Keep();
       regions.push_back(tensor.region({input.shape.begin(), input.shape.end()}));
     }
     binding_ = Load(client, model.Bytes(), {.device = device}).Bind(regions, {output_.region()});
@@ -89,22 +110,22 @@ class SteeredRun {
 
   // The answer for inputs that are always the same, and that nobody changes.
   std::vector<double> RunInPeace() const {
-    Dice dice(1);
-    for (size_t index = 0; index < inputs_.size(); ++index) {
-      for (int64_t at = 0; at < inputs_[index].count(); ++at) SetValid(index, at, dice);
-    }
+    for (const Margined& input : inputs_) input.Restore();
     binding_.Run();
     return output_.First(binding_.output_size(0));
   }
 
-  // Returns once there have been that many runs, and that many writes during them.
+  // Returns after that many writes during runs, and once that many such runs have succeeded.
   void RunInTurmoil(Dice& dice, int runs, int64_t writes, bool on_the_output) const {
     const Scribbler scribbler(dice, [&](Dice& own) { Scribble(own, on_the_output); });
-    for (; (runs > 0 || writes > 0) && !::testing::Test::HasFailure(); --runs) {
+    for (int refusals = 0; (runs > 0 || writes > 0) && !::testing::Test::HasFailure();) {
       const int64_t before = scribbler.writes();
       const bool succeeded = Run();
       writes -= scribbler.writes() - before;
       ASSERT_TRUE(output_.HasItsMargins());
+      refusals = succeeded ? 0 : refusals + 1;
+      ASSERT_LT(refusals, 100'000) << "no run gets past its checks";
+      if (succeeded && scribbler.writes() > before) --runs;
       if (!succeeded || on_the_output) continue;
       for (const double value : output_.First(binding_.output_size(0))) {
         if (value < 0 || value > model_.largest_result) FAIL() << "a result is " << value;
@@ -124,6 +145,7 @@ class SteeredRun {
     if (on_the_output) output_.Set(dice.Between(0, 255), wild);
     const size_t index = dice.Between(0, std::ssize(inputs_) - 1);
     if (model_.inputs[index].low == model_.inputs[index].high) return;
+    if (dice.OneIn(32)) return dice.OneIn(3) ? inputs_[index].Clear() : inputs_[index].Restore();
     const int64_t at = dice.Between(0, inputs_[index].count() - 1);
     if (dice.OneIn(4)) inputs_[index].Set(at, wild);
     SetValid(index, at, dice);
@@ -147,13 +169,13 @@ class SteeredRun {
 
 void ScribbleOnTensors(const std::string& socket, Dice& dice, const SteeredModel& model,
                        int64_t writes, const std::string& device = "cpu") {
-  constexpr int kFewestRuns = 40;
+  constexpr int kFewestRuns = 100;
   SCOPED_TRACE(model.name);
   const Client client(socket, {.never_reconnect = true});
   const SteeredRun run(client, model, device);
   const std::vector<double> answer = run.RunInPeace();
   run.RunInTurmoil(dice, kFewestRuns, writes, /*on_the_output=*/false);
-  run.RunInTurmoil(dice, kFewestRuns / 4, 0, /*on_the_output=*/true);
+  run.RunInTurmoil(dice, kFewestRuns / 10, 0, /*on_the_output=*/true);
   // The plans that were made meanwhile are shared with other clients.
   EXPECT_EQ(run.RunInPeace(), answer);
 }
@@ -228,6 +250,21 @@ TEST(Scribbling, OnTensorsGivesAnErrorOrAResultInBounds) {
     ScribbleOnTensors(site.socket(), dice, model, writes_each);
     ASSERT_TRUE(site.Recovers()) << model.name;
   }
+}
+
+// A worker maps the client's buffers too. Its crash would be an error that Run() does not allow.
+TEST(Scribbling, OnTensorsCrashesNoWorker) {
+  Dice dice = SeededDice();
+  Site site({.config = "workers.idle_timeout = \"200ms\""});
+  // The daemon keeps a backend's threads and a small staging buffer from its first use on.
+  ScribbleOnTensors(site.socket(), dice, SteeredModels().front(), 0, "cpu-worker");
+  site.AwaitNoWorkers();
+  site.TakeBaseline();
+  for (const SteeredModel& model : SteeredModels()) {
+    ScribbleOnTensors(site.socket(), dice, model, 0, "cpu-worker");
+    if (HasFailure()) return;
+  }
+  site.AwaitNoWorkers();
 }
 
 TEST(Scribbling, OnTheRingAffectsOnlyItsOwnClient) {

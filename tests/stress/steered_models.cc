@@ -13,7 +13,7 @@ constexpr ElementType kInt64 = ElementType::kInt64;
 constexpr ElementType kBool = ElementType::kBool;
 
 constexpr int64_t kTableValue = 7;
-constexpr int64_t kLong = 4096;
+constexpr int64_t kLong = 16'384;
 
 Input Table(const Shape& shape, const char* name = "table") {
   return {name, kFloat, shape, kTableValue, kTableValue};
@@ -83,14 +83,14 @@ std::vector<SteeredModel> MakeAll() {
        kFloat,
        1},
       {"Mod",
-       {{"x", kInt64, {64}, 1, 9}},
+       {{"x", kInt64, {2048}, 1, 9}},
        Ints("number", {100}) +
            OnnxNode("Mod", {"number", "x"}, {"y"}, "attribute { name: 'fmod' i: 1 }"),
        kInt64,
        100},
       Finding("TopK of a few", kInt64, 1000, TopK(4)),
-      Finding("TopK of floats", kFloat, 1000, TopK(kLong / 4)),
-      Finding("TopK of integers", kInt64, 1000, TopK(kLong / 4)),
+      Finding("TopK of floats", kFloat, 1000, TopK(1024)),
+      Finding("TopK of integers", kInt64, 1000, TopK(1024)),
       Finding("ArgMax", kFloat, 1000, OnnxNode("ArgMax", {"x"}, {"y"})),
       Finding("NonZero", kFloat, 1, OnnxNode("NonZero", {"x"}, {"y"})),
       Finding("Unique", kFloat, 1000, OnnxNode("Unique", {"x"}, {"values", "firsts", "y"})),
