@@ -91,12 +91,12 @@ const SoakFault kStopped("stopped clients", [](Site& site, Dice& dice) {
 const SoakFault kDeaf("unread completions", NeverListen);
 
 TEST(Clients, KilledAtAnyPointLeaveNothingBehind) {
-  constexpr int64_t kBetweenChecks = 400;
+  constexpr int64_t kBetweenChecks = 128;
   Dice dice = SeededDice();
   Site site;
-  for (int64_t killed = 0; killed < Count(400, 20'000) && !HasFailure(); killed += kBetweenChecks) {
-    Kill(site, dice, kBetweenChecks);
-    ASSERT_TRUE(site.Recovers()) << "after " << killed + kBetweenChecks;
+  for (int64_t left = Count(400, 20'000); left > 0 && !HasFailure(); left -= kBetweenChecks) {
+    Kill(site, dice, std::min(left, kBetweenChecks));
+    ASSERT_TRUE(site.Recovers()) << "with " << left << " to go";
   }
 }
 

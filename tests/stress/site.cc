@@ -75,17 +75,19 @@ Bystander::Bystander(const std::string& socket)
 Bystander::~Bystander() = default;
 
 void Bystander::Check(const std::stop_token& stop) try {
+  // So that a run that never gets its turn fails the test, and does not hang it.
+  const CallOptions patient = {.deadline = RawClient::kPatience};
   const Counter counter(client_, 0);
   const api::Model relu = Load(client_, ReluModel());
   for (; !stop.stop_requested(); std::this_thread::sleep_for(1ms)) {
     const std::lock_guard lock(asking_);
     const int64_t trips = answers_ % 32;
     *counter.input.data<int64_t>() = trips;
-    counter.binding.Run();
+    counter.binding.Run(patient.deadline);
     ASSERT_EQ(counter.total(), trips);
     if (trips == 0) {
       const Floats x = {-1, static_cast<float>(answers_ % 1000)};
-      ASSERT_THAT(relu.InferInline({TensorView::Of(x, {2})})[0].ToVector<float>(),
+      ASSERT_THAT(relu.InferInline({TensorView::Of(x, {2})}, patient)[0].ToVector<float>(),
                   ElementsAre(0, x[1]));
     }
     ++answers_;

@@ -26,6 +26,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int64_t kGroupSize = 32;
+// If the daemon stops answering, this ends the program and its clients with it.
+constexpr unsigned kMostSecondsForAGroup = 100;
 
 enum Point {
   kGreeting,
@@ -210,6 +212,7 @@ int Main(const std::vector<std::string>& arguments) try {
   model << std::ifstream(arguments[1]).rdbuf();
   Dice dice(std::stoul(arguments[2]));
   for (int64_t next = 0, count = std::stoll(arguments[3]); next < count;) {
+    alarm(kMostSecondsForAGroup);
     Group group{arguments[0], model.str(), static_cast<uint32_t>(dice.engine())};
     std::vector<UniqueFd> children;
     while (next < count && std::ssize(children) < kGroupSize) {
