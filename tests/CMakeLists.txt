@@ -65,10 +65,14 @@ file(GLOB thread_tests RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS
 list(TRANSFORM thread_tests REPLACE "(.*)/(.*)[.]cc" "\\1_\\2")
 add_custom_target(thread_tests DEPENDS ${thread_tests})
 
+add_library(nnmux_test_models STATIC daemon/test_models.cc)
+target_compile_options(nnmux_test_models PRIVATE -O0)
+target_link_libraries(nnmux_test_models PUBLIC nnmux_test_support)
+
 # Tests and benchmarks that start a real nnmuxd.
-nnmux_test_library(nnmux_test_daemon daemon/test_daemon.cc daemon/test_models.cc)
+nnmux_test_library(nnmux_test_daemon daemon/test_daemon.cc)
 target_compile_definitions(nnmux_test_daemon PRIVATE NNMUX_DAEMON="$<TARGET_FILE:nnmuxd>")
-target_link_libraries(nnmux_test_daemon PUBLIC nnmux_test_process nnmux_test_support)
+target_link_libraries(nnmux_test_daemon PUBLIC nnmux_test_process nnmux_test_models)
 add_dependencies(nnmux_test_daemon nnmuxd)
 
 # A client in a process of its own. It also shows that nnmux.h is strict C.

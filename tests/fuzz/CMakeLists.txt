@@ -35,3 +35,19 @@ nnmux_fuzzer(onnx USES nnmux_fuzz_models)
 nnmux_fuzzer(tflite USES nnmux_fuzz_models)
 
 # What a client or a worker sends.
+add_library(fuzz_local_door STATIC local_door.cc)
+target_link_libraries(fuzz_local_door PUBLIC nnmux_local_door nnmux_test_models)
+add_library(pretend_worker STATIC pretend_worker.cc)
+target_link_libraries(pretend_worker PUBLIC nnmux_core nnmux_worker_protocol)
+target_link_options(pretend_worker INTERFACE
+  LINKER:--wrap=posix_spawn,--wrap=posix_spawn_file_actions_adddup2,--wrap=kill)
+
+nnmux_fuzzer(ring USES fuzz_local_door)
+nnmux_fuzzer(channel USES fuzz_local_door)
+nnmux_fuzzer(worker_reply USES pretend_worker nnmux_test_process nnmux_test_support)
+nnmux_fuzzer(rest USES nnmux_oip_door nnmux_test_process nnmux_test_models)
+target_link_options(rest_fuzzer INTERFACE LINKER:--wrap=poll)
+
+# What a user writes.
+nnmux_fuzzer(npy USES nnmux_cli_data)
+nnmux_fuzzer(settings USES nnmux_config nnmux_graph)

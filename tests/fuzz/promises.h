@@ -1,6 +1,8 @@
 // How fuzz targets check what the product promises.
 #pragma once
 
+#include <unistd.h>
+
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -15,7 +17,7 @@ namespace nnmux::fuzz {
 
 inline void Require(bool is_kept, std::string_view promise) {
   if (is_kept) return;
-  std::fputs(Cat("broken promise: ", promise, "\n").c_str(), stderr);
+  dprintf(STDERR_FILENO, "broken promise: %s\n", std::string(promise).c_str());
   std::abort();
 }
 
