@@ -34,5 +34,33 @@ TEST(BoundedParsing, RefusesVeryManySmallFieldsAndNotOneLargeOne) {
   EXPECT_EQ(data.error_code(), grpc::StatusCode::NOT_FOUND);
 }
 
+// The bytes of a request that has one tensor, whose frame has a plane of very many fields.
+std::string RequestWithCrowdedPlane() {
+  v1::InferRequest request;
+  v1::Frame::Plane& plane = *request.add_inputs()->mutable_frame()->add_planes();
+  for (int count = 0; count < 300'000; ++count) {
+    plane.GetReflection()->MutableUnknownFields(&plane)->AddVarint(9, 1);
+  }
+  return request.SerializeAsString();
+}
+
+// The parser takes in the whole of a field that runs past its message's end before it fails.
+TEST(BoundedParsing, RefusesFieldsThatAWrongLengthWouldHide) {
+  const std::string sound = RequestWithCrowdedPlane();
+  // The tensor and the frame each have a tag and then three bytes of length.
+  for (const size_t at : {1, 5}) {
+    for (char length = 0; length < 12; ++length) {
+      std::string damaged = sound;
+      damaged.replace(at, 3, {static_cast<char>(0x80 | length), '\x80', 0});
+      const grpc::Slice slice(damaged);
+      grpc::ByteBuffer wire(&slice, 1);
+      if (!CheckFieldCount(wire, *v1::InferRequest::descriptor()).ok()) continue;
+      v1::InferRequest parsed;
+      parsed.ParseFromString(damaged);
+      EXPECT_LT(parsed.SpaceUsedLong(), 2 * damaged.size()) << at << ", " << int{length};
+    }
+  }
+}
+
 }  // namespace
 }  // namespace nnmux::testing
