@@ -71,6 +71,19 @@ def test_a_body_may_be_nested_chunked_or_bare(connection):
     assert (header["outputs"][0]["shape"], response.read()) == ([2], b"abcd")
 
 
+def test_a_float_is_rounded_once_and_a_tiny_one_is_zero(connection):
+    def echo(datatype, data):
+        body = tensor(datatype, f"[{data.count(',') + 1}]", data)
+        answer = ask(connection, f"/v2/models/{datatype}/infer", body)[1]
+        return [repr(value) for value in answer["outputs"][0]["data"]]
+
+    # As doubles, these lie exactly between two floats.
+    assert echo("FP32", "[7.038531e-26,16777217.0000000001]") == ["7.038531e-26", "16777218.0"]
+    for datatype in ("FP16", "FP32", "FP64"):
+        assert echo(datatype, "[1e-400,-1e-400]") == ["0.0", "-0.0"]
+    assert echo("FP32", "[1e-45]") == ["1e-45"] and echo("FP64", "[5e-324]") == ["5e-324"]
+
+
 BAD_BODIES = [
     ("FP32", "", "not JSON"),
     ("FP32", "[]", "expected an object"),
@@ -90,6 +103,7 @@ BAD_BODIES = [
     ("FP32", tensor("FP32", "[1]", "[1,]"), "out of place"),
     ("FP32", tensor("FP32", "[1]", "[null]"), "element 0 is 'null'"),
     ("FP32", tensor("FP32", "[1]", "[1e39]"), "that FP32 can hold"),
+    ("FP64", tensor("FP64", "[1]", "[-1e400]"), "that FP64 can hold"),
     ("FP16", tensor("FP16", "[1]", "[70000]"), "that FP16 can hold"),
     ("INT8", tensor("INT8", "[2]", "[-128,-129]"), "element 1 is '-129'"),
     ("INT32", tensor("INT32", "[1]", "[NaN]"), "that INT32 can hold"),
@@ -176,6 +190,25 @@ def test_a_body_is_never_taken_for_a_request(server):
     last = b"GET /v2 HTTP/1.1\r\nConnection: close\r\n\r\n"
     pipelined = b"POST /v2/repository/index HTTP/1.1\r\n\r\n" + inner + last
     assert exchange(server, pipelined).count(b"HTTP/1.1 200") == 3
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        b"Content-Length: 20\n",
+        b"Content-Length : 20\r\n",
+        b"A: b\r\n Content-Length: 20\r\n",
+        b"A: b\rContent-Length: 20\r\n",
+        b"Content-Length 20\r\n",
+        b"Content-Length: +0\r\n",
+        b"Transfer-Encoding\t: chunked\r\n",
+    ],
+)
+def test_a_header_that_a_proxy_may_read_differently_is_refused(server, line):
+    inner = b"GET /v2 HTTP/1.1\r\n\r\n"
+    answer = exchange(server, b"POST /v2/repository/index HTTP/1.1\r\n" + line + b"\r\n" + inner)
+    assert answer.startswith(b"HTTP/1.1 400") and answer.count(b"HTTP/1.1 ") == 1
+    assert b"expected" in answer
 
 
 def test_slow_clients_are_cut_off_and_hold_up_nobody(server, connection):

@@ -2,9 +2,11 @@
 
 #include <httplib.h>
 
+#include <algorithm>
 #include <array>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "daemon/core/inline_call.h"
@@ -28,7 +30,11 @@ constexpr auto kFarewell = 2s;
 // which takes a stack frame for each byte, and it decodes "%31" in values, as no proxy would.
 class HeaderFilter {
  public:
+  // The library skips such a line, in which a proxy on the way may have seen a body's length.
+  bool has_malformed_line() const { return has_malformed_line_; }
+
   char Pass(char letter) {
+    CheckSyntax(letter);
     const bool names_range = letter == ':' && absl::EqualsIgnoreCase(start_, "range");
     if (start_.size() <= std::string_view("range").size()) start_ += letter;
     if (letter == '\n') {
@@ -39,6 +45,18 @@ class HeaderFilter {
   }
 
  private:
+  void CheckSyntax(char letter) {
+    const bool ends_line = letter == '\n';
+    const bool is_blank_line = start_.empty() && letter == '\r';
+    is_in_name_ = is_in_name_ && letter != ':' && !is_blank_line;
+    has_malformed_line_ |= ends_line != (std::exchange(previous_, letter) == '\r') ||
+                           (is_in_name_ && !absl::ascii_isgraph(letter));
+    is_in_name_ |= ends_line;
+  }
+
+  char previous_ = 0;
+  bool is_in_name_ = false;
+  bool has_malformed_line_ = false;
   bool is_header_ = false;  // The first line is not.
   std::string start_;       // Of this line.
 };
@@ -49,7 +67,10 @@ class BoundedStream final : public httplib::Stream {
   explicit BoundedStream(TimedSocket& socket) : socket_(socket) {}
 
   void BeginHeaders() { filter_.emplace(); }
-  void EndHeaders() { filter_.reset(); }
+  absl::Status EndHeaders() {
+    if (!std::exchange(filter_, std::nullopt).value().has_malformed_line()) return absl::OkStatus();
+    return Invalid("a header is malformed; expected lines of 'Name: value' that end in CRLF");
+  }
   void RenewAllowance() { allowance_ = kLongestPreamble; }
   // Waits until there is something to read.
   bool Fill() {
@@ -102,7 +123,8 @@ absl::StatusOr<std::optional<size_t>> SizeIn(const httplib::Request& request, co
   const size_t copies = request.get_header_value_count(header);
   if (copies == 0) return std::nullopt;
   const std::string text = request.get_header_value(header);
-  if (size_t size = 0; copies == 1 && absl::SimpleAtoi(text, &size)) return size;
+  const bool is_one = copies == 1 && std::ranges::all_of(text, absl::ascii_isdigit);
+  if (size_t size = 0; is_one && absl::SimpleAtoi(text, &size)) return size;
   return Invalid(header, " is ", Quoted(text), ", expected one number");
 }
 
@@ -175,9 +197,9 @@ class Connection final : private httplib::Server {
   }
 
   void Simplify(httplib::Request& request) {
-    stream_.EndHeaders();
+    const absl::Status syntax = stream_.EndHeaders();
     path_ = std::exchange(request.path, "/");
-    body_size_ = BodySizeOf(request);
+    body_size_ = syntax.ok() ? BodySizeOf(request) : syntax;
     // These would let a short request cost much memory or time, or have it taken for a form.
     request.headers.erase("Accept-Encoding");
     request.headers.erase("Content-Type");

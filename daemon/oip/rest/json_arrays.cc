@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "absl/strings/charconv.h"
 #include "daemon/monitor/json.h"
 #include "daemon/oip/classification.h"
 #include "daemon/oip/elements.h"
@@ -42,16 +43,26 @@ bool Append(T value, std::string& data) {
 }
 
 // A number too large for its type is refused. One too small becomes 0.
+template <typename T>
+bool ParseFloat(std::string_view text, T& value) {
+  if (ParseWhole(text, value)) return true;
+  // Unlike the standard's, this says on which side of the range a number lies.
+  const auto [end, error] = absl::from_chars(text.data(), text.data() + text.size(), value);
+  return error == std::errc::result_out_of_range && end == text.data() + text.size() && value == 0;
+}
+
+// By way of a double, a float would be rounded twice, and might not be the one that was written.
 bool AppendFloat(std::string_view text, ElementType type, std::string& data) {
-  double wide = 0;
-  if (!ParseWhole(text, wide)) return false;
-  if (type == ElementType::kFloat64) return Append(wide, data);
-  const auto value = static_cast<float>(wide);
-  const auto fits = [&](float rounded) { return std::isinf(rounded) == std::isinf(wide); };
-  if (type == ElementType::kFloat32) return fits(value) && Append(value, data);
+  if (double wide = 0; type == ElementType::kFloat64) {
+    return ParseFloat(text, wide) && Append(wide, data);
+  }
+  float value = 0;
+  if (!ParseFloat(text, value)) return false;
+  if (type == ElementType::kFloat32) return Append(value, data);
   const bool is_half = type == ElementType::kFloat16;
   const uint16_t bits = is_half ? FloatToFloat16(value) : FloatToBfloat16(value);
-  return fits(is_half ? Float16ToFloat(bits) : Bfloat16ToFloat(bits)) && Append(bits, data);
+  const float rounded = is_half ? Float16ToFloat(bits) : Bfloat16ToFloat(bits);
+  return std::isinf(rounded) == std::isinf(value) && Append(bits, data);
 }
 
 bool AppendElement(std::string_view text, ElementType type, std::string& data) {
