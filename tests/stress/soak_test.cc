@@ -32,9 +32,28 @@ SiteOptions OptionsForAll() {
   return options;
 }
 
-size_t Median(std::vector<size_t> values) {
-  std::ranges::sort(values);
-  return values.at(values.size() / 2);
+// A process's resident memory, in KiB.
+struct Resident {
+  static Resident Of(const Process& process) {
+    Resident resident;
+    std::ifstream status(Cat("/proc/", process.pid(), "/status"));
+    for (std::string word; status >> word;) {
+      if (word == "VmRSS:") status >> resident.all;
+      if (word == "RssFile:") status >> resident.data;
+    }
+    resident.data = resident.all - resident.data;
+    return resident;
+  }
+
+  int64_t all = 0;
+  // All but the pages of the program and its libraries. Those cannot leak, and the kernel maps and
+  // drops them as it likes, hundreds of KiB at a time.
+  int64_t data = 0;
+};
+
+int64_t Median(std::vector<Resident> samples, int64_t Resident::*part) {
+  std::ranges::sort(samples, {}, part);
+  return samples.at(samples.size() / 2).*part;
 }
 
 class Soak : public ::testing::Test {
@@ -68,16 +87,16 @@ class Soak : public ::testing::Test {
     return batch;
   }
 
-  // Returns the daemon's resident bytes after each batch, at rest.
-  std::vector<size_t> PlayUntil(Clock::time_point end) {
-    std::vector<size_t> resident;
+  // Returns the daemon's memory after each batch, at rest.
+  std::vector<Resident> PlayUntil(Clock::time_point end) {
+    std::vector<Resident> resident;
     do {
       const std::vector<const SoakFault*> batch = NextBatch();
       Play(batch);
       EXPECT_TRUE(site_->Recovers())
           << "after " << batch.front()->name << ", " << batch.back()->name;
       std::this_thread::sleep_for(kRest);
-      resident.push_back(site_->daemon().process().ResidentBytes());
+      resident.push_back(Resident::Of(site_->daemon().process()));
     } while (Clock::now() < end && !HasFailure());
     return resident;
   }
@@ -100,22 +119,26 @@ TEST_F(Soak, MemoryDoesNotGrowWithEveryFaultMixedIn) {
   site_->TakeBaseline();
 
   const Clock::time_point start = Clock::now();
-  std::vector<size_t> medians;
+  std::vector<Resident> medians;
   for (int window = 1; window <= kWindows && !HasFailure(); ++window) {
-    const std::vector<size_t> resident = PlayUntil(start + length * window / kWindows);
-    medians.push_back(Median(resident));
+    const std::vector<Resident> samples = PlayUntil(start + length * window / kWindows);
+    medians.push_back({Median(samples, &Resident::all), Median(samples, &Resident::data)});
     std::printf(
-        "to %4ld s: resident %zu KiB (median of %zu, from %zu to %zu), %ld answers to the "
-        "bystander\n",
-        (Clock::now() - start) / 1s, medians.back() >> 10, resident.size(),
-        std::ranges::min(resident) >> 10, std::ranges::max(resident) >> 10,
+        "to %4ld s: %ld KiB resident, %ld of data (medians of %zu); %ld answers to the bystander\n",
+        (Clock::now() - start) / 1s, medians.back().all, medians.back().data, samples.size(),
         site_->bystander_answers());
     std::fflush(stdout);
   }
   for (const auto& [name, count] : rounds_) std::printf("%s: %ld rounds\n", name.c_str(), count);
   ASSERT_FALSE(HasFailure());
-  const double growth = static_cast<double>(medians.back()) / medians[kWarmUpWindows] - 1;
-  std::printf("growth after the warm-up: %.2f%%\n", 100 * growth);
+  const Resident& early = medians[kWarmUpWindows];
+  const auto growth_of = [&](int64_t Resident::*part) {
+    return static_cast<double>(medians.back().*part - early.*part) / early.all;
+  };
+  const double growth = growth_of(&Resident::data);
+  std::printf(
+      "resident memory grew by %.2f%% after the warm-up, and by %.2f%% with the pages of code\n",
+      100 * growth, 100 * growth_of(&Resident::all));
 #if defined(__SANITIZE_ADDRESS__)
   GTEST_SKIP() << "growth is not judged, as the sanitizer keeps freed memory";
 #endif
