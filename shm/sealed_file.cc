@@ -51,6 +51,8 @@ absl::StatusOr<SealedFile> SealedFile::Adopt(UniqueFd fd) {
         "a model's memfd must be sealed with F_SEAL_SHRINK, F_SEAL_GROW and "
         "F_SEAL_WRITE");
   }
+  const int mode = fcntl(fd.get(), F_GETFL) & O_ACCMODE;
+  if (mode != O_RDWR && mode != O_RDONLY) return Invalid("the fd is not open for reading");
   NNMUX_RETURN_IF_ERROR(CheckSize(info.size));
   return SealedFile(std::move(fd), info.size);
 }

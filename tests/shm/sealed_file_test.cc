@@ -33,6 +33,13 @@ TEST(SealedFile, DoesNotAdoptWritableMemory) {
               HasSubstr("F_SEAL_WRITE"));
 }
 
+TEST(SealedFile, DoesNotAdoptAnFdThatCannotBeRead) {
+  const auto file = SealedFile::CopyBytes(std::as_bytes(std::span("abc", 3)));
+  UniqueFd write_only(open(Cat("/proc/self/fd/", file->fd()).c_str(), O_WRONLY));
+  EXPECT_EQ(SealedFile::Adopt(std::move(write_only)).status(),
+            Invalid("the fd is not open for reading"));
+}
+
 TEST(SealedFile, CopiesOnlyRegularFiles) {
   const testing::TempFolder folder;
   const std::string contents(200'000, 'm');
