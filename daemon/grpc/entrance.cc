@@ -16,6 +16,7 @@ struct BlockingCall {
 
   const absl::StatusOr<Origin> origin;
   std::optional<Charge> thread;
+  std::optional<Charge> messages;
   std::optional<TcpConnection::Use> use;
 };
 thread_local std::optional<BlockingCall> this_call;
@@ -128,6 +129,15 @@ absl::Status Entrance::Run(const grpc::ServerContext& context,
   return OverLimit("the daemon is out of memory");
 } catch (const std::system_error& error) {
   return OverLimit("the daemon cannot start a thread: ", error.what());
+}
+
+absl::Status HoldMessages(size_t bytes) {
+  constexpr size_t kFreeBytes = size_t{256} << 10;
+  this_call->messages.reset();
+  if (bytes <= kFreeBytes) return absl::OkStatus();
+  NNMUX_RETURN_IF_ERROR(this_call->origin.status());
+  Charge& charge = this_call->messages.emplace(this_call->origin->peer.tenant->limits);
+  return charge.Add(Resource::kBufferBytes, bytes);
 }
 
 WaitForClient::WaitForClient() { Begin(TcpConnection::Use::kWait, use_); }

@@ -52,6 +52,22 @@ class Entrance {
   TcpConnections& connections_;
 };
 
+// Charges the tenant of this thread's blocking call for `bytes` of messages, in place of what it
+// last asked for, until the client has taken the answer. A few are free, so that a tenant that is
+// at its limit can still release something.
+absl::Status HoldMessages(size_t bytes);
+
+// Runs `work`, which fills `answer`. The client decides how long both last, so the tenant pays for
+// `request_bytes` during the work, and for the answer after it.
+template <typename Answer, typename Work>
+absl::Status WithMessagesHeld(size_t request_bytes, Answer& answer, const Work& work) {
+  NNMUX_RETURN_IF_ERROR(HoldMessages(request_bytes));
+  absl::Status status = work();
+  if (status.ok()) status = HoldMessages(answer.ByteSizeLong());
+  if (!status.ok()) answer = Answer();  // Clear() would keep the memory.
+  return status;
+}
+
 // Put one around each Read() or Write() of a blocking call that a remote client must not stall.
 // If it lives for longer than remote.request_timeout, the call's connection is cut.
 class WaitForClient {

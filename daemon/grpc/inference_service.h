@@ -21,7 +21,9 @@ class InferenceService final
     grpc::Status fault;
     const calls::LoadStream both = {[&](v1::LoadModelRequest& message) {
                                       const WaitForClient wait;
-                                      return ReadOrExplain(*stream, message, fault);
+                                      if (!ReadOrExplain(*stream, message, fault)) return false;
+                                      fault = ToGrpc(HoldMessages(BytesBesideData(message)));
+                                      return fault.ok();
                                     },
                                     [&](const v1::LoadModelResponse& message) {
                                       const WaitForClient wait;
@@ -96,11 +98,27 @@ class InferenceService final
                     Answer* answer) {
     // A release only ever lightens the daemon, so neither a drain nor a limit refuses it.
     constexpr bool kAlwaysAdmitted = std::is_same_v<Answer, v1::ReleaseResponse>;
-    return entrance_.Admit(
-        *context,
-        [&](const Caller& caller) { return handler(entrance_.core(), caller, *question, *answer); },
-        kAlwaysAdmitted);
+    const auto work = [&](const Caller& caller) {
+      return WithMessagesHeld(BytesBesideData(*question), *answer, [&] {
+        return handler(entrance_.core(), caller, *question, *answer);
+      });
+    };
+    return entrance_.Admit(*context, work, kAlwaysAdmitted);
   }
+
+  // The calls charge for tensors and model files themselves.
+  template <typename Message>
+  static size_t BytesBesideData(const Message& message) {
+    size_t bytes = message.ByteSizeLong();
+    if constexpr (std::is_same_v<Message, v1::InferRequest> ||
+                  std::is_same_v<Message, v1::ExplainRequest>) {
+      for (const v1::Tensor& input : message.inputs()) bytes -= input.data().size();
+    } else if constexpr (std::is_same_v<Message, v1::LoadModelRequest>) {
+      bytes -= message.chunk().size();
+    }
+    return bytes;
+  }
+  static size_t BytesBesideData(const calls::LoadStream& /*stream*/) { return 0; }
 
   Entrance& entrance_;
 };

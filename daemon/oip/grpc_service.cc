@@ -10,6 +10,17 @@ namespace pb = inference;
 using grpc::ServerContext;
 using grpc::Status;
 
+// The protocol charges for tensors itself.
+template <typename Request>
+size_t BytesBesideData(const Request& request) {
+  size_t bytes = request.ByteSizeLong();
+  if constexpr (std::is_same_v<Request, pb::ModelInferRequest>) {
+    for (const std::string& raw : request.raw_input_contents()) bytes -= raw.size();
+    for (const auto& input : request.inputs()) bytes -= input.contents().ByteSizeLong();
+  }
+  return bytes;
+}
+
 class Service final : public pb::GRPCInferenceService::Service {
  public:
   Service(Entrance& entrance, Protocol& protocol) : entrance_(entrance), protocol_(protocol) {}
@@ -103,10 +114,12 @@ class Service final : public pb::GRPCInferenceService::Service {
   template <typename Method, typename Request, typename Response>
   absl::Status Invoke(Method method, const Caller& caller, const Request& request,
                       Response& response) {
-    Charge charge = caller.NewCharge();
-    const Call call = {caller.requester(), [&] { return caller.HasGone(); }, charge,
-                       caller.deadline()};
-    return (protocol_.*method)(call, request, response);
+    return WithMessagesHeld(BytesBesideData(request), response, [&] {
+      Charge charge = caller.NewCharge();
+      const Call call = {caller.requester(), [&] { return caller.HasGone(); }, charge,
+                         caller.deadline()};
+      return (protocol_.*method)(call, request, response);
+    });
   }
 
   template <typename Method, typename Request, typename Response>
@@ -133,11 +146,10 @@ Status Service::AnswerInStream(ServerContext& context, const pb::ModelInferReque
     const absl::Status status = Invoke(&Protocol::ModelInfer, caller, request, response);
     if (!status.ok()) {
       answer.set_error_message(ToGrpc(status).error_message());
-      response.Clear();
       response.set_id(request.id());
     }
     (*response.mutable_parameters())["triton_final_response"].set_bool_param(true);
-    return absl::OkStatus();
+    return HoldMessages(answer.ByteSizeLong());
   });
 }
 
@@ -146,11 +158,14 @@ Status Service::ModelStreamInfer(
     grpc::ServerReaderWriter<pb::ModelStreamInferResponse, pb::ModelInferRequest>* stream) {
   Status status = Admit(context);
   while (status.ok()) {
-    pb::ModelInferRequest request;
-    if (const IdleStream idle(entrance_); !ReadOrExplain(*stream, request, status)) break;
     pb::ModelStreamInferResponse answer;
-    status = AnswerInStream(*context, request, answer);
+    {
+      pb::ModelInferRequest request;  // Nobody pays for it while the answer waits.
+      if (const IdleStream idle(entrance_); !ReadOrExplain(*stream, request, status)) break;
+      status = AnswerInStream(*context, request, answer);
+    }
     if (status.ok() && !stream->Write(answer)) break;
+    HoldMessages(0).IgnoreError();
   }
   return status;
 }
