@@ -256,7 +256,7 @@ TEST(Scribbling, OnTensorsGivesAnErrorOrAResultInBounds) {
 TEST(Scribbling, OnTensorsCrashesNoWorker) {
   Dice dice = SeededDice();
   Site site({.config = "workers.idle_timeout = \"200ms\""});
-  // The daemon keeps a backend's threads and a small staging buffer from its first use on.
+  // The daemon may keep a thread for a device from its first use on.
   ScribbleOnTensors(site.socket(), dice, SteeredModels().front(), 0, "cpu-worker");
   site.AwaitNoWorkers();
   site.TakeBaseline();
