@@ -246,6 +246,8 @@ Values Builder::Evaluate(const Node& node) {
     folded_growth_ += output_bytes;
   }
   GrowthLimit::Spend(reading);
+  Fail(GrowthLimit::Check(output_bytes));
+  if (!status_.ok()) return {};
   absl::StatusOr<std::vector<Tensor>> tensors = evaluator_(node);
   if (!tensors.ok()) {
     if (!absl::IsUnimplemented(tensors.status())) status_ = tensors.status();

@@ -1,15 +1,22 @@
 #include "graph/growth.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/status.h"
+#include "graph/growth_sponsor.h"
 
 namespace nnmux {
 namespace {
 
 thread_local GrowthLimit* in_force = nullptr;
+thread_local GrowthSponsor* sponsor = nullptr;
 
 }  // namespace
+
+GrowthSponsor::GrowthSponsor() : outer_(std::exchange(sponsor, this)) {}
+
+GrowthSponsor::~GrowthSponsor() { sponsor = outer_; }
 
 GrowthLimit::GrowthLimit(size_t allowance) : allowance_(static_cast<int64_t>(allowance)) {
   if (in_force == nullptr) in_force = this;
@@ -50,7 +57,9 @@ absl::Status GrowthLimit::Check(size_t more) {
     return OverLimit("expanding and rewriting the graph takes more than ", allowed / 1'000'000,
                      " ms of work, the limit for a model of this size");
   }
-  return absl::OkStatus();
+  if (sponsor == nullptr) return absl::OkStatus();
+  return sponsor->Cover(std::max<int64_t>(grown(), 0) + more,
+                        std::max<int64_t>(in_force->allowance_ - static_cast<int64_t>(kBase), 0));
 }
 
 bool GrowthLimit::HasSpare(size_t bytes) {

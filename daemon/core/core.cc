@@ -7,6 +7,7 @@
 #include "backends/cpu/cpu_backend.h"
 #include "daemon/config/machine.h"
 #include "daemon/devices/stopwatch.h"
+#include "daemon/models/growth_charge.h"
 #include "daemon/scheduler/cpu_policy.h"
 #include "exec/spinner.h"
 
@@ -40,8 +41,11 @@ Core::Core(std::unique_ptr<Monitor> observer, std::unique_ptr<RingInbox> rings,
       pool(std::move(threads)),
       offload([this](Request& request, std::function<void()> plan) {
         if (PlanOnTimingThread(request, plan)) return;
-        side_threads.Post(static_cast<Ticket*>(request.owner)->client->shared_from_this(),
-                          std::move(plan));
+        auto payer = static_cast<Ticket*>(request.owner)->client->shared_from_this();
+        side_threads.Post(payer, [payer, plan = std::move(plan)] {
+          const GrowthCharge charge(GrowthCharge::kPlan, payer.get());
+          plan();
+        });
       }),
       cpu(MakeCpuBackend(*pool, offload)),
       workers(pool->threads(), pool->has_fifo() ? fifo_priority : 0),

@@ -40,7 +40,7 @@ class Rights {
 struct Tenant {
   const std::string name;  // "uid:1000", a name in [tenants], kAnonymous or kAdministrator.
   const std::shared_ptr<Account> limits = std::make_shared<Account>();
-  const std::shared_ptr<TimeAccount> cpu_time = std::make_shared<TimeAccount>();
+  const std::shared_ptr<TimeAccount> cpu_time = std::make_shared<TimeAccount>(nullptr, limits);
   // Its calls that come without a session count as one client.
   const std::shared_ptr<TimeAccount> sessionless_cpu_time = std::make_shared<TimeAccount>(cpu_time);
   Rights rights;

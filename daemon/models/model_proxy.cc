@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "daemon/models/growth_charge.h"
 #include "daemon/models/model_keeper.h"
 
 namespace nnmux {
@@ -137,6 +138,7 @@ absl::StatusOr<std::shared_ptr<const PlanOutline>> ModelProxy::Outline(
   if (auto known = version.FindOutline(input_shapes)) return known;
   const auto plan = [&]() -> absl::StatusOr<std::shared_ptr<const PlanOutline>> {
     NNMUX_ASSIGN_OR_RETURN(const ModelVersion::Awake awake, version.Wake(*history_));
+    const GrowthCharge charge(GrowthCharge::kPlan, payer_.get());
     NNMUX_ASSIGN_OR_RETURN(const auto planned, awake->Specialize(input_shapes));
     return version.AddOutline(input_shapes, *planned);
   };

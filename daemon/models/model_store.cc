@@ -10,6 +10,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/escaping.h"
 #include "daemon/devices/devices.h"
+#include "daemon/models/growth_charge.h"
 #include "daemon/models/model_keeper.h"
 #include "daemon/models/model_proxy.h"
 #include "daemon/ops/plugin.h"
@@ -166,8 +167,10 @@ absl::StatusOr<std::shared_ptr<const CompiledModel>> ModelStore::Load(
     return part;
   };
   absl::StatusOr<std::shared_ptr<ModelVersion>> version;
-  side_threads_.Run(payer,
-                    [&] { version = LoadVersion(std::move(files), choice, ask_client, payer); });
+  side_threads_.Run(payer, [&] {
+    const GrowthCharge charge(GrowthCharge::kLoad, payer.get());
+    version = LoadVersion(std::move(files), choice, ask_client, payer);
+  });
   ++(version.ok() ? keeper_->counts().loads : keeper_->counts().failed_loads);
   NNMUX_RETURN_IF_ERROR(version.status());
   auto model = Serve(*version, (*version)->upload_history(), std::move(payer));

@@ -22,6 +22,7 @@
 
 namespace nnmux {
 
+class Account;
 class Meter;
 class Rehearsal;
 struct Ticket;
@@ -30,8 +31,12 @@ struct Ticket;
 // as long as it has tickets in the scheduler, and a client's keeps its tenant's alive.
 class TimeAccount : public std::enable_shared_from_this<TimeAccount> {
  public:
-  explicit TimeAccount(std::shared_ptr<TimeAccount> tenant = nullptr)
-      : tenant_(std::move(tenant)) {}
+  explicit TimeAccount(std::shared_ptr<TimeAccount> tenant = nullptr,
+                       std::shared_ptr<Account> tenants_limits = nullptr)
+      : limits(std::move(tenants_limits)), tenant_(std::move(tenant)) {}
+
+  // On a tenant's own: what pays for the memory of the work that AddDebt() stands for. May be null.
+  const std::shared_ptr<Account> limits;
 
   // Null for a tenant's own.
   const TimeAccount* tenant() const { return tenant_.get(); }

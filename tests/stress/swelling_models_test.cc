@@ -44,6 +44,23 @@ TEST(SwellingModels, AreRefusedBeforeAllocatingIfTheirShapesTell) {
 // A load may add 512 MiB, and a plan as much again.
 TEST(SwellingModels, StopAtTheLimitsOfALoad) { ExpectWithin(CreepingModels(), 1024, 10s); }
 
+TEST(SwellingModels, StopAtTheirTenantsLimits) {
+  Site site({.config = "limits = {model_memory = '16 MiB', working_memory = '16 MiB'}"});
+  const Client client(site.socket());
+  int refused = 0;
+  for (const SwellingModel& model : CreepingModels()) {
+    SCOPED_TRACE(model.name);
+    const std::string bytes = model.bytes();
+    std::printf("%s: ", model.name.c_str());
+    const MemoryCap cap(site, 160);
+    const Attempt attempt = TryModel(client, bytes, /*only_load=*/model.refusal.empty());
+    EXPECT_THAT(attempt.code, ::testing::AnyOf(NNMUX_OK, NNMUX_RESOURCE_EXHAUSTED))
+        << attempt.message;
+    refused += attempt.message.find("tables that it makes") != std::string::npos ? 1 : 0;
+  }
+  EXPECT_GT(refused, 0);
+}
+
 const SoakFault kHuge("huge models", [](Site& site, Dice& dice) {
   static const std::vector<SwellingModel> kModels = [] {
     std::vector<SwellingModel> models = PlainlyHugeModels();
