@@ -11,7 +11,7 @@ HWY_BEFORE_NAMESPACE();
 namespace nnmux::HWY_NAMESPACE {
 namespace {
 
-// x / (1 + e^-x), which whole networks are activated with, in two thirds of Silu's
+// x / (1 + e^-x), which whole networks are activated with, in two thirds of TimesSigmoid's
 // time and within 1e-6 of it. The exponential is a ratio of polynomials, and shares the division.
 HWY_INLINE Floats QuickSilu(Floats x) {
   // The exponential is 2^t = 2^n * 2^f, with n = round(t) in [-126, 127]. See Exp for the bias.

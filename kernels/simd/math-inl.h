@@ -130,11 +130,6 @@ HWY_INLINE V TimesSigmoid(D d, V x, V gate) {
          (hn::Set(d, 1) + Exp(d, hn::Neg(gate)));
 }
 
-template <class D, class V>
-HWY_INLINE V Silu(D d, V x) {
-  return TimesSigmoid(d, x, x);
-}
-
 // x * (1 + erf(x / sqrt(2))) / 2
 template <class D, class V>
 HWY_INLINE V Gelu(D d, V x) {

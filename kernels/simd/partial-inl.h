@@ -54,12 +54,6 @@ HWY_INLINE hn::Vec<D> LoadFirst(D d, const hn::TFromD<D>* from, size_t count) {
   }
 }
 
-// The same, with `fill` in the other lanes.
-template <class D>
-HWY_INLINE hn::Vec<D> LoadFirstOr(hn::Vec<D> fill, D d, const hn::TFromD<D>* from, size_t count) {
-  return hn::IfThenElse(hn::FirstN(d, count), LoadFirst(d, from, count), fill);
-}
-
 // Writes the first `count` <= Lanes(d) lanes, and reads nothing.
 template <class D>
 HWY_INLINE void StoreFirst(hn::Vec<D> v, D d, hn::TFromD<D>* to, size_t count) {
