@@ -2,6 +2,7 @@
 // use of the cache, so the module of tests/workers stands in for a driver.
 #include <csignal>
 #include <fstream>
+#include <future>
 
 #include "base/files.h"
 #include "tests/stress/injector.h"
@@ -179,17 +180,22 @@ class Victim {
   std::chrono::nanoseconds load_time_{};
 };
 
-TEST(Cache, AnEntryDamagedDuringALoadIsCompiledAgain) {
+void SufferMany(Damage damage, Dice dice) {
   const TempFolder cache;
   Site site({.config = Settings(cache.path()) + kBriefIdleness});
   WarmUp(site);
-  Dice dice = SeededDice();
   const Client client(site.socket());
   Victim victim(client, cache);
-  for (const Damage damage : {Damage::kBitFlip, Damage::kAppend, Damage::kSwap}) {
-    for (int64_t round = 0; round < Count(100, 2000) && !HasFailure(); ++round)
-      victim.Suffer(damage, dice);
-  }
+  for (int64_t round = 0; round < Count(100, 2000) && !::testing::Test::HasFailure(); ++round)
+    victim.Suffer(damage, dice);
+}
+
+TEST(Cache, AnEntryDamagedDuringALoadIsCompiledAgain) {
+  Dice dice = SeededDice();
+  std::vector<std::future<void>> kinds;
+  for (const Damage damage : {Damage::kBitFlip, Damage::kAppend, Damage::kSwap})
+    kinds.push_back(std::async(std::launch::async, SufferMany, damage, Dice(dice.engine())));
+  for (std::future<void>& kind : kinds) kind.get();
 }
 
 const TempFolder& SoakCache() {
