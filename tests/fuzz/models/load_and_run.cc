@@ -1,5 +1,6 @@
 #include "tests/fuzz/models/load_and_run.h"
 
+#include <cstring>
 #include <ctime>
 #include <future>
 
@@ -8,6 +9,7 @@
 #include "backends/cpu/optimize.h"
 #include "backends/placement.h"
 #include "graph/import/import.h"
+#include "hwy/highway.h"
 #include "tests/fuzz/models/made_up.h"
 #include "tests/fuzz/promises.h"
 #include "tests/support/arrival_order_policy.h"
@@ -53,6 +55,8 @@ const Backend& Cpu() {
 
 class BoundedRequest final : public Request {
  public:
+  explicit BoundedRequest(int filler) : filler_(filler) {}
+
   absl::Status Run(Execution& execution) {
     owner = static_cast<Request*>(this);
     std::future<absl::Status> result = done_.get_future();
@@ -71,6 +75,7 @@ class BoundedRequest final : public Request {
     if (bytes > kMostRunBytes) return false;
     outputs[output].data = memory_.emplace_back(AlignedBytes::Allocate(bytes).value()).data();
     outputs[output].capacity = bytes;
+    std::memset(outputs[output].data, filler_, bytes);
     return true;
   }
   absl::Status ReserveWorkingMemory(size_t bytes) override {
@@ -82,6 +87,7 @@ class BoundedRequest final : public Request {
   }
 
  private:
+  const int filler_;
   std::vector<AlignedBytes> memory_;
   std::promise<absl::Status> done_;
 };
@@ -97,26 +103,30 @@ Shape ShapeFor(const Port& port) {
   return shape;
 }
 
-absl::Status Run(const Model& model, const Plan& plan, Execution& execution, bool on_edges) {
+// The bytes of each output, in memory that starts full of `filler`.
+absl::StatusOr<std::vector<std::string>> Run(const Model& model, const Plan& plan,
+                                             Execution& execution, bool on_edges, int filler) {
   std::vector<Tensor> inputs;
   for (const Port& port : model.inputs) {
     inputs.push_back(
         Filled(port.type, ShapeFor(port), on_edges ? EdgeNumbers() : TameNumbers(port.type)));
   }
   for (const ModelState& state : model.states) inputs.push_back(state.initial);
-  BoundedRequest request;
+  BoundedRequest request(filler);
   for (const Tensor& input : inputs) request.inputs.push_back(input.data());
   request.outputs.resize(model.outputs.size() + model.states.size());
   NNMUX_RETURN_IF_ERROR(request.Run(execution));
+  std::vector<std::string> results;
   for (size_t index = 0; index < request.outputs.size(); ++index) {
-    const Shape& shape = request.outputs[index].shape;
+    const auto& [data, capacity, shape] = request.outputs[index];
+    results.emplace_back(reinterpret_cast<const char*>(data), capacity);
     Require(plan.output_shapes().at(index).value_or(shape) == shape,
             "an output has the plan's shape");
   }
-  return absl::OkStatus();
+  return results;
 }
 
-absl::Status PlanAndRun(const Model& model, const Executable& executable) {
+absl::Status PlanAndRun(const Model& model, const Executable& executable, bool is_random) {
   std::vector<Shape> shapes;
   size_t input_bytes = 0;
   for (const Port& port : model.inputs) {
@@ -127,9 +137,14 @@ absl::Status PlanAndRun(const Model& model, const Executable& executable) {
   NNMUX_ASSIGN_OR_RETURN(const auto plan, executable.Specialize(shapes));
   if (input_bytes > kMostRunBytes) return OverLimit("the inputs need too much memory");
   const std::unique_ptr<Execution> execution = plan->NewExecution();
-  absl::Status status = Run(model, *plan, *execution, /*on_edges=*/false);
-  if (!absl::IsCancelled(status)) Run(model, *plan, *execution, /*on_edges=*/true).IgnoreError();
-  return status;
+  const auto first = Run(model, *plan, *execution, /*on_edges=*/false, 0x55);
+  if (absl::IsCancelled(first.status())) return first.status();
+  Run(model, *plan, *execution, /*on_edges=*/true, 0).IgnoreError();
+  if (!first.ok() || is_random) return first.status();
+  const auto again = Run(model, *plan, *execution, /*on_edges=*/false, 0xaa);
+  Require(absl::IsCancelled(again.status()) || again == first,
+          "a run writes every output, and nothing of the run before shows in them");
+  return absl::OkStatus();
 }
 
 absl::StatusOr<Model> Import(std::string_view bytes, ImportMode mode) {
@@ -139,10 +154,19 @@ absl::StatusOr<Model> Import(std::string_view bytes, ImportMode mode) {
   return ImportModel(std::as_bytes(std::span(bytes)), any_file, mode);
 }
 
+bool IsRandom(std::string_view bytes) { return bytes.find("Random") != std::string_view::npos; }
+
+// Holds the kernels to one of this machine's instruction sets.
+void ChooseSimdTarget(size_t number) {
+  static const std::vector<int64_t> kTargets = hwy::SupportedAndGeneratedTargets();
+  const size_t index = number % kTargets.size();
+  hwy::SetSupportedTargetsForTest(index == 0 ? /*the best*/ 0 : kTargets[index]);
+}
+
 absl::Status RunOnCpu(std::string_view bytes) {
   NNMUX_ASSIGN_OR_RETURN(Model model, Import(bytes, ImportMode::kNodes));
   NNMUX_ASSIGN_OR_RETURN(const auto executable, Cpu().Compile(std::move(model.graph)));
-  return PlanAndRun(model, *executable);
+  return PlanAndRun(model, *executable, IsRandom(bytes));
 }
 
 // The way of a model that is offered to several backends.
@@ -153,12 +177,13 @@ absl::Status RunInParts(std::string_view bytes) {
   NNMUX_RETURN_IF_ERROR(RewriteForAnyBackend(model.graph));
   const std::vector<const Backend*> backends = {&Cpu()};
   NNMUX_ASSIGN_OR_RETURN(const PlacedExecutable placed, Place(model.graph, backends, nullptr));
-  return PlanAndRun(model, *placed.executable);
+  return PlanAndRun(model, *placed.executable, IsRandom(bytes));
 }
 
 }  // namespace
 
 absl::Status LoadAndRun(std::string_view bytes) {
+  ChooseSimdTarget(bytes.size() / 8);
   absl::Status status = Checked(RunOnCpu(bytes));
   // Few models that the CPU takes go the second way too, as it more than doubles the time.
   if (absl::IsUnimplemented(status) || (status.ok() && bytes.size() % 8 == 0)) {

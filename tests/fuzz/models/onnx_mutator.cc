@@ -57,6 +57,16 @@ std::vector<double> NumbersOf(const onnx::Tensor& message) {
   return numbers;
 }
 
+onnx::Attribute& Set(const Attribute& attribute, onnx::Node& node) {
+  auto& all = *node.mutable_attribute();
+  const auto old = std::find_if(all.begin(), all.end(),
+                                [&](const auto& other) { return other.name() == attribute.name; });
+  onnx::Attribute& message = old != all.end() ? *old : *all.Add();
+  message.Clear();
+  Write(attribute, message);
+  return message;
+}
+
 class Mutator {
  public:
   Mutator(onnx::Model& model, testing::Dice& dice) : model_(model), dice_(dice) {
@@ -71,7 +81,7 @@ class Mutator {
         {&Mutator::Extent, &Mutator::Extent, &Mutator::Extent, &Mutator::Rank, &Mutator::Type,
          &Mutator::Number, &Mutator::Number, &Mutator::AttributeValue, &Mutator::AttributeValue,
          &Mutator::NewAttribute, &Mutator::NewAttribute, &Mutator::OperatorName, &Mutator::Wiring,
-         &Mutator::Source, &Mutator::Join, &Mutator::Opset});
+         &Mutator::Source, &Mutator::Join, &Mutator::Opset, &Mutator::Window});
     (this->*change)();
   }
 
@@ -216,9 +226,6 @@ class Mutator {
     if (op == nullptr || op->attributes.empty()) return Extent();
     const Operator::AttributeSpec& spec = OneOf(op->attributes, dice_);
     if (spec.kind == AttributeKind::kGraph) return;
-    const auto same_name = [&](const onnx::Attribute& other) { return other.name() == spec.name; };
-    const auto old = std::find_if(node.attribute().begin(), node.attribute().end(), same_name);
-    if (old != node.attribute().end()) node.mutable_attribute()->erase(old);
     const size_t count = dice_.Pick({1, 2, 2, 2, 4});
     const Attribute::Data values[] = {
         int64_t{0},
@@ -228,9 +235,29 @@ class Mutator {
         std::vector<float>(count, 1),
         std::vector<std::string>(count, dice_.Pick({"Elu", "Affine", "Softplus", "HardSigmoid"})),
         Tensor::Scalar(1.0F)};
-    onnx::Attribute& attribute = *node.add_attribute();
-    Write({std::string(spec.name), values[static_cast<size_t>(spec.kind)]}, attribute);
-    ChangeValue(attribute);
+    ChangeValue(Set({std::string(spec.name), values[static_cast<size_t>(spec.kind)]}, node));
+  }
+
+  // Odd windows are valid only where the padding, the stride and the image change together.
+  void Window() {
+    onnx::Node& node = *OneOf(nodes_, dice_);
+    const bool slides =
+        node.op_type().find("Conv") != std::string::npos || node.op_type().ends_with("Pool");
+    if (!slides || inputs_.empty() || ShapeOf(*inputs_[0]).size() < 3) return Extent();
+    Change(0, [&](ElementType& /*type*/, Shape& shape) {
+      const int64_t far = dice_.Pick({2, 3, 9, 70, 1 << 16, 1 << 28, 1 << 29});
+      const auto draw = [&](size_t count, int64_t least) {
+        Ints list(count);
+        for (int64_t& number : list) number = dice_.Pick<int64_t>({least, 1, 2, far, far});
+        return list;
+      };
+      const size_t axes = shape.size() - 2;
+      Set({"pads", draw(2 * axes, 0)}, node);
+      if (!dice_.OneIn(3)) Set({"strides", draw(axes, 1)}, node);
+      if (dice_.OneIn(3)) Set({"dilations", draw(axes, 1)}, node);
+      for (int64_t& extent : std::span(shape).subspan(2))
+        extent = dice_.Pick<int64_t>({0, 1, 2, 33, extent, extent});
+    });
   }
 
   void OperatorName() {
