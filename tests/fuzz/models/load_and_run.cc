@@ -8,7 +8,9 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/cpu/optimize.h"
 #include "backends/placement.h"
+#include "graph/growth.h"
 #include "graph/import/import.h"
+#include "graph/operator.h"
 #include "hwy/highway.h"
 #include "tests/fuzz/models/made_up.h"
 #include "tests/fuzz/promises.h"
@@ -126,6 +128,20 @@ absl::StatusOr<std::vector<std::string>> Run(const Model& model, const Plan& pla
   return results;
 }
 
+// What the shape rules say of the graph as it was imported must still hold after all rewrites.
+void RequireSameShapes(Graph imported, const std::vector<Shape>& inputs, const Plan& plan) {
+  for (size_t index = 0; index < inputs.size(); ++index)
+    imported.inputs()[index]->shape = inputs[index];
+  for (Node* node : imported.Nodes()) {
+    if (!InferShapes(*node).ok()) return;
+  }
+  for (size_t index = 0; index < imported.outputs().size(); ++index) {
+    const std::optional<Shape>& shape = imported.outputs()[index]->shape;
+    const std::optional<Shape>& planned = plan.output_shapes()[index];
+    Require(!shape || !planned || shape == planned, "rewrites keep the shapes of outputs");
+  }
+}
+
 absl::Status PlanAndRun(const Model& model, const Executable& executable, bool is_random) {
   std::vector<Shape> shapes;
   size_t input_bytes = 0;
@@ -135,6 +151,7 @@ absl::Status PlanAndRun(const Model& model, const Executable& executable, bool i
   }
   for (const ModelState& state : model.states) shapes.push_back(state.initial.shape());
   NNMUX_ASSIGN_OR_RETURN(const auto plan, executable.Specialize(shapes));
+  RequireSameShapes(model.graph.Clone(), shapes, *plan);
   if (input_bytes > kMostRunBytes) return OverLimit("the inputs need too much memory");
   const std::unique_ptr<Execution> execution = plan->NewExecution();
   const auto first = Run(model, *plan, *execution, /*on_edges=*/false, 0x55);
@@ -164,8 +181,10 @@ void ChooseSimdTarget(size_t number) {
 }
 
 absl::Status RunOnCpu(std::string_view bytes) {
+  std::optional<GrowthLimit> whole_load(GrowthLimit::kBase);
   NNMUX_ASSIGN_OR_RETURN(Model model, Import(bytes, ImportMode::kNodes));
-  NNMUX_ASSIGN_OR_RETURN(const auto executable, Cpu().Compile(std::move(model.graph)));
+  NNMUX_ASSIGN_OR_RETURN(const auto executable, Cpu().Compile(model.graph.Clone()));
+  whole_load.reset();
   return PlanAndRun(model, *executable, IsRandom(bytes));
 }
 
@@ -173,10 +192,12 @@ absl::Status RunOnCpu(std::string_view bytes) {
 absl::Status RunInParts(std::string_view bytes) {
   const absl::Status whole = Import(bytes, ImportMode::kWhole).status();
   if (!absl::IsNotFound(whole)) Checked(whole).IgnoreError();
+  std::optional<GrowthLimit> whole_load(GrowthLimit::kBase);
   NNMUX_ASSIGN_OR_RETURN(Model model, Import(bytes, ImportMode::kNodesGuessingTypes));
   NNMUX_RETURN_IF_ERROR(RewriteForAnyBackend(model.graph));
   const std::vector<const Backend*> backends = {&Cpu()};
   NNMUX_ASSIGN_OR_RETURN(const PlacedExecutable placed, Place(model.graph, backends, nullptr));
+  whole_load.reset();
   return PlanAndRun(model, *placed.executable, IsRandom(bytes));
 }
 
