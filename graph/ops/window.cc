@@ -42,6 +42,11 @@ absl::Status ResolveAxis(std::string_view auto_pad, bool ceil_mode, WindowAxis& 
                    ", expected NOTSET, SAME_UPPER, SAME_LOWER or VALID");
   }
   const int64_t padded = axis.input + axis.pad_begin + axis.pad_end;
+  // Lowerings use such a window for an axis that they leave as it is, which may be empty.
+  if (padded == 0 && axis.kernel == 1) {
+    axis.output = 0;
+    return absl::OkStatus();
+  }
   const int64_t slack = padded - axis.span() + (ceil_mode ? axis.stride - 1 : 0);
   if (slack < 0) {
     return Invalid("a window of ", axis.span(), " does not fit a padded extent of ", padded);

@@ -48,7 +48,7 @@ bool UpsampleByPhases(Builder& builder, Node& node) {
                       : nullptr;
   Value* phases = builder.Op(
       kFusedConv, {builder.Transpose(node.inputs[kDataInput], {0, 2, 1}), weights, biases},
-      {{"pads", Ints{1, 1}}});
+      {{"auto_pad", "SAME_UPPER"}});  // Unlike pads of 1, this suits an empty line too.
   Value* shape = builder.Op("Mul", {builder.Op("Shape", {phases}), builder.Int64s({1, stride, 0})});
   shape = builder.Op("Add", {shape, builder.Int64s({0, 0, outputs})});
   Value* line = builder.Op("Reshape", {phases, shape}, {{"allowzero", 1}});

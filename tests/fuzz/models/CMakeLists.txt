@@ -8,7 +8,7 @@ target_link_libraries(nnmux_fuzz_models PUBLIC nnmux_import nnmux_test_support $
 set_source_files_properties(tflite_writer.cc PROPERTIES COMPILE_DEFINITIONS
                             NNMUX_TFLITE_SCHEMA="${PROJECT_SOURCE_DIR}/graph/import/tflite.fbs")
 
-add_executable(fuzz_formats_test formats_test.cc)
-target_link_libraries(fuzz_formats_test PRIVATE nnmux_fuzz_models GTest::gtest_main)
-add_test(NAME fuzz_formats_test COMMAND fuzz_formats_test)
-set_tests_properties(fuzz_formats_test PROPERTIES TIMEOUT 600)
+add_executable(fuzz_models_test findings_test.cc formats_test.cc)
+target_link_libraries(fuzz_models_test PRIVATE nnmux_fuzz_models GTest::gtest_main)
+add_test(NAME fuzz_models_test COMMAND fuzz_models_test)
+set_tests_properties(fuzz_models_test PROPERTIES TIMEOUT 600)
