@@ -65,7 +65,7 @@ class Soak : public ::testing::Test {
       rounds.push_back(std::async(std::launch::async, [this, fault, seed = dice_.engine()] {
         SCOPED_TRACE(fault->name);
         Dice dice(seed);
-        fault->round(*site_, dice);
+        EXPECT_NO_THROW(fault->round(*site_, dice));
       }));
     }
     for (std::future<void>& round : rounds) round.get();
@@ -93,11 +93,12 @@ class Soak : public ::testing::Test {
     do {
       const std::vector<const SoakFault*> batch = NextBatch();
       Play(batch);
-      EXPECT_TRUE(site_->Recovers())
-          << "after " << batch.front()->name << ", " << batch.back()->name;
+      const ::testing::AssertionResult recovered = site_->Recovers();
+      has_recovered_ = recovered;
+      EXPECT_TRUE(recovered) << "after " << batch.front()->name << ", " << batch.back()->name;
       std::this_thread::sleep_for(kRest);
       resident.push_back(Resident::Of(site_->daemon().process()));
-    } while (Clock::now() < end && !HasFailure());
+    } while (Clock::now() < end && has_recovered_);
     return resident;
   }
 
@@ -105,6 +106,7 @@ class Soak : public ::testing::Test {
   std::optional<Site> site_;
   std::vector<const SoakFault*> deck_;
   std::map<std::string, int64_t> rounds_;
+  bool has_recovered_ = true;  // Any other failure leaves the rest of the run worth having.
 };
 
 TEST_F(Soak, MemoryDoesNotGrowWithEveryFaultMixedIn) {
@@ -120,7 +122,7 @@ TEST_F(Soak, MemoryDoesNotGrowWithEveryFaultMixedIn) {
 
   const Clock::time_point start = Clock::now();
   std::vector<Resident> medians;
-  for (int window = 1; window <= kWindows && !HasFailure(); ++window) {
+  for (int window = 1; window <= kWindows && has_recovered_; ++window) {
     const std::vector<Resident> samples = PlayUntil(start + length * window / kWindows);
     medians.push_back({Median(samples, &Resident::all), Median(samples, &Resident::data)});
     std::printf(
@@ -130,7 +132,7 @@ TEST_F(Soak, MemoryDoesNotGrowWithEveryFaultMixedIn) {
     std::fflush(stdout);
   }
   for (const auto& [name, count] : rounds_) std::printf("%s: %ld rounds\n", name.c_str(), count);
-  ASSERT_FALSE(HasFailure());
+  ASSERT_TRUE(has_recovered_);
   const Resident& early = medians[kWarmUpWindows];
   const auto growth_of = [&](int64_t Resident::*part) {
     return static_cast<double>(medians.back().*part - early.*part) / early.all;
