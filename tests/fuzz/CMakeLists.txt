@@ -40,7 +40,8 @@ target_link_libraries(fuzz_local_door PUBLIC nnmux_local_door nnmux_test_models)
 add_library(pretend_worker STATIC pretend_worker.cc)
 target_link_libraries(pretend_worker PUBLIC nnmux_core nnmux_worker_protocol)
 target_link_options(pretend_worker INTERFACE
-  LINKER:--wrap=posix_spawn,--wrap=posix_spawn_file_actions_adddup2,--wrap=kill)
+  LINKER:--wrap=posix_spawn,--wrap=posix_spawn_file_actions_adddup2,--wrap=kill
+  LINKER:--wrap=sched_setscheduler)
 
 nnmux_fuzzer(ring USES fuzz_local_door)
 nnmux_fuzzer(channel USES fuzz_local_door)

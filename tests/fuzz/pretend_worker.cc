@@ -209,4 +209,10 @@ extern "C" int __wrap_kill(pid_t pid, int /*signal*/) {
   return 0;
 }
 
+// Each input joins a background lane's thread, which a busy machine would starve under SCHED_IDLE.
+extern "C" int __wrap_sched_setscheduler(pid_t /*thread*/, int /*policy*/,
+                                         const void* /*setting*/) {
+  return 0;
+}
+
 }  // namespace nnmux::fuzz

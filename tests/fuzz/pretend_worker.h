@@ -1,5 +1,5 @@
 // Workers that say what a script tells them to. Each is a thread of this process, which starts
-// where the daemon would spawn a program: link with --wrap for posix_spawn, its adddup2, and kill.
+// where the daemon would spawn a program, through the linker's --wrap.
 #pragma once
 
 #include <cstdint>
