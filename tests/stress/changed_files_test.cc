@@ -73,7 +73,9 @@ void DuringARun(const SummingClient& client, const Placed& placed, uint32_t sequ
   ASSERT_TRUE(client.Cancel(placed.binding, sequence).ok());
   char byte = 0;
   ASSERT_TRUE(Eventually([&] { return recv(placed.notifier.get(), &byte, 1, MSG_DONTWAIT) == 1; }));
-  EXPECT_TRUE(absl::IsCancelled(client.ring->record(0).ToStatus()));
+  // A run that was still queued when a hole took its count of trips has none to make.
+  const absl::Status status = client.ring->record(0).ToStatus();
+  EXPECT_TRUE(absl::IsCancelled(status) || (status.ok() && placed.tensors().trips == 0)) << status;
 }
 
 void ChangeEachFile(Site& site, Dice& dice) {
