@@ -71,8 +71,9 @@ absl::StatusOr<SealedFile> SealedFile::CopyFile(const std::string& path) {
 
 absl::StatusOr<SealedFile> SealedFile::CopyExternalFile(const std::string& model_path,
                                                         const std::string& location) {
-  const absl::Status outside = Invalid(Quoted(location), " is not inside the model's folder; ",
-  "put the file itself in or below that folder, and name it by a relative path");
+  const absl::Status outside =
+      Invalid(Quoted(location), " is not inside the model's folder; ",
+              "put the file itself in or below that folder, and name it by a relative path");
   const fs::path stated(location);
   if (location.find('\0') != std::string::npos || stated.is_absolute() ||
       Climbs(stated.lexically_normal())) {

@@ -225,7 +225,7 @@ bool SuitsQuantizedProduct(const Value& weights, size_t channel_axis) {
   constexpr int64_t kMostChannels = 1 << 22;
   return (weights.constant || weights.packed) && Is8Bit(weights.type) &&
          channel_axis < weights.shape->size() && weights.count() > 0 &&
- (*weights.shape)[channel_axis] <= kMostChannels &&
+         (*weights.shape)[channel_axis] <= kMostChannels &&
          weights.count() / (*weights.shape)[channel_axis] <= kMostQuantizedTerms;
 }
 

@@ -23,8 +23,7 @@ absl::StatusOr<RecurrentWeights> RecurrentWeights::OfConstant(const Tensor& weig
                                                               int64_t count) {
   RecurrentWeights result(weights.shape(), count);
   const Panels& panels = result.panels_;
-  NNMUX_ASSIGN_OR_RETURN(AlignedBytes bytes,
-                         AllocatePacked(count * panels.size() * sizeof(float)));
+  NNMUX_ASSIGN_OR_RETURN(AlignedBytes bytes, AllocatePacked(count * panels.size() * sizeof(float)));
   for (int64_t index = 0; index < count; ++index) {
     PackMatrix(panels, weights.data<float>(), index, panels.all(), bytes.data<float>());
   }

@@ -102,7 +102,8 @@ TEST(MalformedModels, CutAtEveryByteAreRefusedOrWhole) {
   const Client client(site.socket());
   for (const std::string& model : models) {
     int whole = 0;
-    for (size_t size = 0; size < model.size(); ++size) whole += ExpectCutNoticed(client, model, size);
+    for (size_t size = 0; size < model.size(); ++size)
+      whole += ExpectCutNoticed(client, model, size);
     std::printf("%zu cuts, of which %d leave a whole file\n", model.size(), whole);
     EXPECT_LT(whole, 8);
   }

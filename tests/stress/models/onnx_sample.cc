@@ -17,11 +17,10 @@ std::string List(std::string_view name, const Ints& values) {
 
 std::string Weights() {
   return Halves("filter", {2, 2, 3, 3}) + Halves("bias", {2}) + Halves("matrix", {4, 3}) +
-         Halves("row", {3}) + Halves("gain", {4}) + Halves("half", {}) +
-         Halves("w", {1, 8, 4}) + Halves("r", {1, 8, 2}) + List("flat", {8, 4}) +
-         List("zero", {0}) + List("one", {1}) + List("two", {2}) + List("repeats", {1, 2}) +
-         List("margins", {0, 1, 0, 1}) + List("sizes", {1, 2, 8, 8}) +
-         OnnxInitializer("level", Tensor::Scalar(kInt8, 3));
+         Halves("row", {3}) + Halves("gain", {4}) + Halves("half", {}) + Halves("w", {1, 8, 4}) +
+         Halves("r", {1, 8, 2}) + List("flat", {8, 4}) + List("zero", {0}) + List("one", {1}) +
+         List("two", {2}) + List("repeats", {1, 2}) + List("margins", {0, 1, 0, 1}) +
+         List("sizes", {1, 2, 8, 8}) + OnnxInitializer("level", Tensor::Scalar(kInt8, 3));
 }
 
 }  // namespace

@@ -33,7 +33,8 @@ TfliteDraft Sample() {
     return draft.Add({name, shape, Type::INT32}, BytesOf(values));
   };
   const auto filter = [&](const char* name, const Extents& shape, int32_t axis, size_t count) {
-    return draft.Add({name, shape, Type::INT8, 0, {0.5, 0.25}, {0, 0}, axis}, std::string(count, 1));
+    return draft.Add({name, shape, Type::INT8, 0, {0.5, 0.25}, {0, 0}, axis},
+                     std::string(count, 1));
   };
   int32_t last = reals("image", {1, 4, 4, 2});
   draft.inputs = {last};
@@ -93,9 +94,8 @@ class Mutator {
   void Add(const Family& family, const std::string& mention, const Change<TfliteDraft>& change) {
     TfliteDraft draft = sound_;
     change(draft);
-    mutants_.push_back({{"TFLite: " + family.name, family.code, family.is_boundless},
-                        mention,
-                        draft.Bytes()});
+    mutants_.push_back(
+        {{"TFLite: " + family.name, family.code, family.is_boundless}, mention, draft.Bytes()});
   }
 
   void BreakOperator(size_t index) {
@@ -112,11 +112,14 @@ class Mutator {
     add({"an absent operator code"}, [](Operator& op) { op.code = 99; });
     add({"no inputs"}, [](Operator& op) { op.inputs.clear(); });
     add({"a needed input left out"}, [](Operator& op) { op.inputs[0] = -1; });
-    add({"no outputs"}, [](Operator& op) { op.outputs.clear(); }, Cat("node '#", index));
+    add(
+        {"no outputs"}, [](Operator& op) { op.outputs.clear(); }, Cat("node '#", index));
     add({"too many outputs"}, [](Operator& op) { op.outputs.push_back(0); });
-    add({"an output made twice"}, [](Operator& op) { op.copies = 2; }, "is defined twice");
+    add(
+        {"an output made twice"}, [](Operator& op) { op.copies = 2; }, "is defined twice");
     for (const int32_t absent : absent_) {
-      add({"an absent result"}, [&](Operator& op) { op.outputs[0] = absent; }, Cat("#", index));
+      add(
+          {"an absent result"}, [&](Operator& op) { op.outputs[0] = absent; }, Cat("#", index));
     }
     for (size_t at = 0; at < sound.inputs.size(); ++at) {
       add({"a cycle", kInvalidArgument, true},
@@ -138,7 +141,8 @@ class Mutator {
     for (size_t at = 0; at < 4; ++at) {
       add({"a zero stride", kInvalidArgument, true}, [&](Operator& op) { op.window[at] = 0; });
       add({"a negative stride"}, [&](Operator& op) { op.window[at] = -1; });
-      add({"a huge stride", kInvalidArgument, true}, [&](Operator& op) { op.window[at] = INT32_MAX; });
+      add({"a huge stride", kInvalidArgument, true},
+          [&](Operator& op) { op.window[at] = INT32_MAX; });
     }
   }
 
