@@ -133,6 +133,12 @@ absl::Status Entrance::Run(const grpc::ServerContext& context,
 
 absl::Status HoldMessages(size_t bytes) {
   constexpr size_t kFreeBytes = size_t{256} << 10;
+  if (!this_call) {
+    // A load reads its weights files on a side thread, and their messages need little but data.
+    if (bytes <= kFreeBytes) return absl::OkStatus();
+    return OverLimit("a message has ", bytes, " bytes beside its data, over the limit of ",
+                     kFreeBytes);
+  }
   this_call->messages.reset();
   if (bytes <= kFreeBytes) return absl::OkStatus();
   NNMUX_RETURN_IF_ERROR(this_call->origin.status());

@@ -3,6 +3,7 @@
 import json
 
 import grpc
+import onnx
 import pytest
 from tritonclient.grpc.service_pb2 import ModelInferRequest
 
@@ -66,3 +67,24 @@ def test_what_a_request_has_beside_its_tensors(channel, method):
     padded = b"\x7a\x80\x80\x80\x08" + bytes(16 * MIB)
     with pytest.raises(grpc.RpcError, match="mapped_memory"):
         list(channel.stream_stream(method)(iter([padded]), metadata=metadata))
+
+
+def test_what_the_message_of_a_weights_file_has_beside_its_data(channel):
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> g (float[1] x) => (float[1] y) { y = Add(x, w) }'
+    )
+    weights = model.graph.initializer.add(name="w", data_type=onnx.TensorProto.FLOAT, dims=[1])
+    weights.data_location = onnx.TensorProto.EXTERNAL
+    weights.external_data.add(key="location", value="w.bin")
+    session = call(channel, "OpenSession", {})
+    token = next(session).token
+
+    def load(label):
+        first = {"chunk": model.SerializeToString(), "end_of_file": True}
+        return list(call(channel, "LoadModel", [first, {"chunk": bytes(4), "label": label}], token))
+
+    with pytest.raises(grpc.RpcError, match="beside its data"):
+        load("x" * MIB)
+    question, answer = load("")
+    assert question.wanted_file == b"w.bin"
+    assert answer.model.outputs[0].name == "y"
