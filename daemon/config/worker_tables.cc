@@ -54,9 +54,8 @@ BackendConfig ReadBackend(const TomlTable& table) {
 }
 
 WorkerLimits ReadLimits(const TomlTable& table, const Machine& machine) {
-  // Room for all that a tenant's default model_memory and working_memory allow, and for a copy of
-  // its models' files.
-  WorkerLimits limits{.memory = machine.memory / 2, .scratch_size = machine.memory / 4};
+  // The named models of one backend share a worker, and may be all that the machine is for.
+  WorkerLimits limits{.memory = machine.memory / 4 * 3, .scratch_size = machine.memory / 4};
   table.Size("memory", limits.memory);
   table.Size("scratch_size", limits.scratch_size);
   table.Integer("threads", limits.threads, 0, 1 << 20);

@@ -21,7 +21,8 @@ class InferenceService final
     grpc::Status fault;
     const calls::LoadStream both = {[&](v1::LoadModelRequest& message) {
                                       const WaitForClient wait;
-                                      if (!ReadOrExplain(*stream, message, fault)) return false;
+                                      if (!fault.ok() || !ReadOrExplain(*stream, message, fault))
+                                        return false;
                                       fault = ToGrpc(HoldMessages(BytesBesideData(message)));
                                       return fault.ok();
                                     },

@@ -166,8 +166,9 @@ void Host::OnEnd(const WorkerChannel::Ending& ending) {
   if (ending.fault.ok()) return;
   ++faults_->in_a_row;
   faults_->last_at = now;
-  // A worker that cannot even start is tried again only for a request.
-  if (lost != nullptr) lost_plans_ = true;
+  // A worker that cannot even start, or keeps ending with no model to blame, is tried again only
+  // for a request.
+  if (lost != nullptr && faults_->in_a_row <= kMostDoublings) lost_plans_ = true;
   wake_.Post();
 }
 

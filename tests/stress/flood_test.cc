@@ -1,7 +1,8 @@
 // One client keeps deep queues on two devices, and another sends each a frame now and then.
 //
 // How long a frame waits depends on what else the machine does. How many of the flood's runs begin
-// during that wait does not, so that is what is checked, by the daemon's own time stamps.
+// during that wait does not, so that is what is checked, from just before the client
+// submits the frame to the daemon's stamp of its start.
 #include <algorithm>
 #include <future>
 
@@ -71,9 +72,11 @@ std::vector<Victim> SendFramesDuringAFlood(Site& site, std::chrono::milliseconds
       std::this_thread::sleep_for(kPeriod);
       const int64_t trips = std::ssize(victim.frames) % 32;
       *victim.counter.input.data<int64_t>() = trips;
+      const int64_t sent_ns = Clock::now().time_since_epoch() / 1ns;
       victim.counter.binding.Run();
       EXPECT_EQ(victim.counter.total(), trips);
       victim.frames.push_back(victim.counter.binding.times());
+      victim.frames.back().submitted_ns = sent_ns;
     }
   }
   std::move(end_floods).Invoke();
@@ -107,7 +110,8 @@ TEST(Flood, APeriodicClientWaitsForAtMostOneRunningTask) {
     const bool is_realtime = victim.priority == NNMUX_REALTIME;
     const std::string name = Cat(is_realtime ? "realtime" : "normal", " on ", victim.device);
     std::vector<int64_t> waits;
-    for (const nnmux_times& frame : victim.frames) waits.push_back(frame.queue_ns / 1000);
+    for (const nnmux_times& frame : victim.frames)
+      waits.push_back((frame.started_ns - frame.submitted_ns) / 1000);
     std::printf(
         "%s: %zu frames; wait p50 %ld us, p99 %ld us, most %ld us; the flood's runs begun "
         "meanwhile p50 %ld, p99 %ld, most %ld\n",

@@ -214,8 +214,13 @@ void ScribbleOnEntry(ring::Layout& layout, uint64_t position, Handle binding, Di
   }
 }
 
-// One session, until it is ended or has had its runs. Returns the number of writes.
-int64_t ScribbleOnRing(Site& site, Dice& dice) {
+struct RingSession {
+  int64_t writes;
+  bool has_run;
+};
+
+// One session, until it is ended or has had its runs.
+RingSession ScribbleOnRing(Site& site, Dice& dice) {
   constexpr uint64_t kRuns = 200;
   RawClient raw(site.socket());
   const Handle binding = raw.BindCounter(3);
@@ -232,7 +237,7 @@ int64_t ScribbleOnRing(Site& site, Dice& dice) {
   if (raw.IsDropped(0ms)) {
     EXPECT_THAT(raw.ring->Farewell(), HasSubstr("the ring is damaged"));
   }
-  return scribbler.writes();
+  return {scribbler.writes(), raw.total() == 3};
 }
 
 const SoakFault kOnTensors("scribbling on tensors", [](Site& site, Dice& dice) {
@@ -272,11 +277,15 @@ TEST(Scribbling, OnTheRingAffectsOnlyItsOwnClient) {
   Dice dice = SeededDice();
   Site site;
   int64_t writes = 0;
+  bool any_has_run = false;
   for (int sessions = 0; sessions < kFewestSessions || writes < Count(10'000, 10'000'000);
        ++sessions) {
-    writes += ScribbleOnRing(site, dice);
+    const RingSession session = ScribbleOnRing(site, dice);
+    writes += session.writes;
+    any_has_run |= session.has_run;
     ASSERT_TRUE(site.Recovers());
   }
+  EXPECT_TRUE(any_has_run);
 }
 
 }  // namespace

@@ -38,7 +38,7 @@ class LimitsTest : public WorkersTest {
 
 TEST(WorkerLimits, FollowTheMachineByDefault) {
   const WorkersConfig config = LoadConfig({}, {.memory = 1024 * kMiB, .fds = 4096})->workers;
-  EXPECT_EQ(config.limits, (WorkerLimits{512 * kMiB, 256 * kMiB, 1024}));
+  EXPECT_EQ(config.limits, (WorkerLimits{768 * kMiB, 256 * kMiB, 1024}));
   EXPECT_EQ(config.spare, config.most);
 }
 
