@@ -60,37 +60,42 @@ constexpr uint32_t kFileCalls =
 // Looking the entry up, creating a file, two writes and a rename.
 constexpr int kLeastSteps = 5;
 
-TEST(Cache, ADiskThatFailsAtAnyStepCostsOnlyTheEntry) {
-  const TempFolder cache;
-  Injector injector;
+constexpr inject::Fault kDiskFaults[] = {
+    {.calls = kFileCalls, .error = ENOSPC, .lasts = true},
+    {.calls = kFileCalls, .error = EIO},
+    {.calls = kFileCalls, .error = EIO, .lasts = true},
+    {.calls = kFileCalls, .error = ENOSPC, .effect = Effect::kShortWrite}};
+
+// Fails each step in turn of storing an entry and of finding it.
+void SweepDiskFault(Site& site, Injector& injector, const TempFolder& cache, inject::Fault fault) {
   injector.WatchFolder(cache.path());
-  Site site(
-      {.config = Settings(cache.path()) + kBriefIdleness, .environment = injector.environment()});
-  WarmUp(site);
+  Empty(cache);
   const Client client(site.socket());
   const api::Model keeps_the_worker = LoadAndCheck(client, 1);
   const Files whole = FilesIn(cache);
   ASSERT_EQ(whole.size(), 1);
-
-  for (inject::Fault fault : {inject::Fault{.error = ENOSPC, .lasts = true},
-                              {.error = EIO},
-                              {.error = EIO, .lasts = true},
-                              {.error = ENOSPC, .effect = Effect::kShortWrite}}) {
-    for (const bool is_cached : {false, true}) {
-      fault.calls = kFileCalls;
-      for (fault.nth = 1;; ++fault.nth) {
-        SCOPED_TRACE(Cat("error ", fault.error, " at step ", fault.nth));
-        if (!is_cached) Empty(cache);
-        injector.Arm(fault);
-        LoadAndCheck(client, 1);
-        if (!injector.Disarm()) break;
-        EXPECT_TRUE(FilesIn(cache) == whole || (!is_cached && FilesIn(cache).empty()));
-        LoadAndCheck(client, 1);
-        EXPECT_TRUE(FilesIn(cache) == whole);
-      }
-      EXPECT_GT(fault.nth, is_cached ? 2 : kLeastSteps);
+  for (const bool is_cached : {false, true}) {
+    for (fault.nth = 1;; ++fault.nth) {
+      SCOPED_TRACE(Cat("error ", fault.error, " at step ", fault.nth));
+      if (!is_cached) Empty(cache);
+      injector.Arm(fault);
+      LoadAndCheck(client, 1);
+      if (!injector.Disarm()) break;
+      EXPECT_TRUE(FilesIn(cache) == whole || (!is_cached && FilesIn(cache).empty()));
+      LoadAndCheck(client, 1);
+      EXPECT_TRUE(FilesIn(cache) == whole);
     }
+    EXPECT_GT(fault.nth, is_cached ? 2 : kLeastSteps);
   }
+}
+
+TEST(Cache, ADiskThatFailsAtAnyStepCostsOnlyTheEntry) {
+  const TempFolder cache;
+  Injector injector;
+  Site site(
+      {.config = Settings(cache.path()) + kBriefIdleness, .environment = injector.environment()});
+  WarmUp(site);
+  for (const inject::Fault& fault : kDiskFaults) SweepDiskFault(site, injector, cache, fault);
 }
 
 TEST(Cache, ADaemonKilledAtAnyStepLeavesNothingForGood) {
@@ -210,9 +215,15 @@ void DamageAnEntry(Site& site, Dice& dice) {
     victim.Suffer(damage, dice);
 }
 
-const SoakFault kSoak("a cache entry is damaged", DamageAnEntry, [](SiteOptions& options) {
+void FailTheDisk(Site& site, Dice& dice) {
+  SweepDiskFault(site, Injector::ForSoak(), SoakCache(),
+                 kDiskFaults[dice.Between(0, std::ssize(kDiskFaults) - 1)]);
+}
+
+const SoakFault kDamaged("a cache entry is damaged", DamageAnEntry, [](SiteOptions& options) {
   options.config.insert(0, Settings(SoakCache().path()));
 });
+const SoakFault kFailingDisk("the cache's disk fails", FailTheDisk, nullptr, SoakFault::kAlone);
 
 }  // namespace
 }  // namespace nnmux::testing

@@ -22,14 +22,12 @@ void MissDeadline(const Counter& counter, RunOptions options, const std::string&
   EXPECT_EQ(counter.total(), 3);
 }
 
-TEST(Fence, ThatNeverSignalsFailsItsRunByTheDeadline) {
-  Site site({.environment = Preloading(NNMUX_TIMER_AS_FENCE)});
-  Dice dice = SeededDice();
+void WaitForAFence(Site& site, Dice& dice, int64_t rounds) {
   const Client client(site.socket());
   const UniqueFd fence(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC));
   const Counter patient(client, 3);
   patient.binding.SubmitWith({.deadline = 10min, .fence = fence.get()});
-  for (int64_t round = 0; round < Count(12, 400); ++round) {
+  for (int64_t round = 0; round < rounds; ++round) {
     const Client other(site.socket());
     const Counter counter(other, 3);
     MissDeadline(counter, {.fence = fence.get()}, "deadline", dice);
@@ -41,6 +39,18 @@ TEST(Fence, ThatNeverSignalsFailsItsRunByTheDeadline) {
   timerfd_settime(fence.get(), 0, &now, nullptr);
   patient.binding.Wait();
   EXPECT_EQ(patient.total(), 3);
+}
+
+void TakeTimersForFences(SiteOptions& options) {
+  Preload(NNMUX_TIMER_AS_FENCE, options.environment);
+}
+
+TEST(Fence, ThatNeverSignalsFailsItsRunByTheDeadline) {
+  SiteOptions options;
+  TakeTimersForFences(options);
+  Site site(options);
+  Dice dice = SeededDice();
+  WaitForAFence(site, dice, Count(12, 400));
 }
 
 void FollowARunThatNeverEnds(Site& site, Dice& dice) {
@@ -57,7 +67,10 @@ TEST(Fence, NorDoesARunWaitLongerForAnother) {
   for (int64_t round = 0; round < Count(12, 400); ++round) FollowARunThatNeverEnds(site, dice);
 }
 
-const SoakFault kSoak("a run follows one that never ends", FollowARunThatNeverEnds);
+const SoakFault kFence(
+    "a fence never signals", [](Site& site, Dice& dice) { WaitForAFence(site, dice, 4); },
+    TakeTimersForFences);
+const SoakFault kFollower("a run follows one that never ends", FollowARunThatNeverEnds);
 
 }  // namespace
 }  // namespace nnmux::testing

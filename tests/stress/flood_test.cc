@@ -1,8 +1,8 @@
 // One client keeps deep queues on two devices, and another sends each a frame now and then.
 //
 // How long a frame waits depends on what else the machine does. How many of the flood's runs begin
-// during that wait does not, so that is what is checked, from just before the client
-// submits the frame to the daemon's stamp of its start.
+// during that wait does not, so that is what is checked, from just before the client submits the
+// frame to the daemon's stamp of its start.
 #include <algorithm>
 #include <future>
 
@@ -42,8 +42,8 @@ struct Victim {
   nnmux_priority priority;
   Counter counter;
   std::vector<nnmux_times> frames = {};
-  std::vector<int64_t> overtakers =
-      {};  // For each frame, the flood's runs that began as it waited.
+  // For each frame, the flood's runs that began as it waited.
+  std::vector<int64_t> overtakers = {};
 };
 
 std::vector<Victim> SendFramesDuringAFlood(Site& site, std::chrono::milliseconds length) {

@@ -14,11 +14,17 @@ Mapping MapControl(const std::string& file) {
 
 }  // namespace
 
-std::vector<std::string> Preloading(const std::string& library) {
+void Preload(const std::string& library, std::vector<std::string>& environment) {
+  for (std::string& entry : environment) {
+    if (!entry.starts_with("LD_PRELOAD=")) continue;
+    entry += ":" + library;
+    return;
+  }
+  environment.push_back("LD_PRELOAD=" + library);
+  // Otherwise the sanitizer's runtime insists on being the first library.
   const char* const options = std::getenv("ASAN_OPTIONS");
-  return {"LD_PRELOAD=" + library,
-          // Otherwise the sanitizer's runtime insists on being the first library.
-          Cat("ASAN_OPTIONS=", options != nullptr ? options : "", ":verify_asan_link_order=0")};
+  environment.push_back(
+      Cat("ASAN_OPTIONS=", options != nullptr ? options : "", ":verify_asan_link_order=0"));
 }
 
 Injector::Injector()
@@ -32,8 +38,8 @@ Injector& Injector::ForSoak() {
 }
 
 std::vector<std::string> Injector::environment() const {
-  std::vector<std::string> entries = Preloading(NNMUX_INJECT);
-  entries.push_back(Cat(inject::kControlVariable, "=", file_));
+  std::vector<std::string> entries = {Cat(inject::kControlVariable, "=", file_)};
+  Preload(NNMUX_INJECT, entries);
   return entries;
 }
 

@@ -9,8 +9,8 @@
 
 namespace nnmux::testing {
 
-// The entries NAME=value that make a program preload `library`.
-std::vector<std::string> Preloading(const std::string& library);
+// Adds to `environment`, whose entries are NAME=value, what makes a program preload `library`.
+void Preload(const std::string& library, std::vector<std::string>& environment);
 
 // Makes system calls fail in the processes that are started with its environment(), which all add
 // to one count.
