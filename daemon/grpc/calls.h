@@ -11,6 +11,8 @@ namespace nnmux::calls {
 struct LoadStream {
   std::function<bool(v1::LoadModelRequest&)> read;
   std::function<bool(const v1::LoadModelResponse&)> write;
+  // Whether it ended at a message that was refused.
+  std::function<bool()> is_broken;
 };
 
 // PERMISSION_DENIED for an anonymous client. `purpose` is such as "load a file".

@@ -7,24 +7,25 @@
 #include "proto/remote.h"
 
 namespace nnmux {
-namespace {
 
-// The blocking call that a thread serves, until its answer has been sent. That is after its
-// handler, and as late as the client likes.
 struct BlockingCall {
   explicit BlockingCall(absl::StatusOr<Origin> found) : origin(std::move(found)) {}
+
+  void Begin(TcpConnection::Use::Kind kind, std::optional<TcpConnection::Use>& begun) const {
+    if (origin.ok() && origin->connection != nullptr) begun.emplace(origin->connection, kind);
+  }
+  void Begin(TcpConnection::Use::Kind kind) { Begin(kind, use); }
 
   const absl::StatusOr<Origin> origin;
   std::optional<Charge> thread;
   std::optional<Charge> messages;
+  size_t message_bytes = 0;  // What `messages` is for.
   std::optional<TcpConnection::Use> use;
 };
-thread_local std::optional<BlockingCall> this_call;
 
-void Begin(TcpConnection::Use::Kind kind, std::optional<TcpConnection::Use>& use) {
-  if (!this_call || !this_call->origin.ok() || this_call->origin->connection == nullptr) return;
-  use.emplace(this_call->origin->connection, kind);
-}
+namespace {
+
+thread_local std::optional<BlockingCall> this_call;
 
 // -1 if the call did not come through one of the daemon's Unix sockets.
 int FdIn(absl::string_view peer) {
@@ -97,9 +98,9 @@ void Entrance::HangUp(const grpc::ServerContext& context) const {
 
 grpc::Status Entrance::Admit(grpc::ServerContext& context,
                              const std::function<absl::Status(const Caller&)>& work, bool always) {
-  Begin(TcpConnection::Use::kWork, this_call->use);
+  this_call->Begin(TcpConnection::Use::kWork);
   const absl::Status status = Run(context, work, always);
-  Begin(TcpConnection::Use::kWait, this_call->use);
+  this_call->Begin(TcpConnection::Use::kWait);
   if (!status.ok() && core_.activity.Admit().ok()) {
     context.AddTrailingMetadata(kNoRetryKey, "1");
   }
@@ -131,31 +132,34 @@ absl::Status Entrance::Run(const grpc::ServerContext& context,
   return OverLimit("the daemon cannot start a thread: ", error.what());
 }
 
-absl::Status HoldMessages(size_t bytes) {
+BlockingCall& ThisCall() { return this_call.value(); }
+
+absl::Status HoldMessages(size_t bytes, BlockingCall& call) {
   constexpr size_t kFreeBytes = size_t{256} << 10;
-  if (!this_call) {
-    // A load reads its weights files on a side thread, and their messages need little but data.
-    if (bytes <= kFreeBytes) return absl::OkStatus();
-    return OverLimit("a message has ", bytes, " bytes beside its data, over the limit of ",
-                     kFreeBytes);
-  }
-  this_call->messages.reset();
+  const auto [fewer, more] = std::minmax(bytes, call.message_bytes);
+  if (more - fewer <= kFreeBytes) return absl::OkStatus();
+  call.messages.reset();
+  call.message_bytes = 0;
   if (bytes <= kFreeBytes) return absl::OkStatus();
-  NNMUX_RETURN_IF_ERROR(this_call->origin.status());
-  Charge& charge = this_call->messages.emplace(this_call->origin->peer.tenant->limits);
-  return charge.Add(Resource::kBufferBytes, bytes);
+  NNMUX_RETURN_IF_ERROR(call.origin.status());
+  Charge& charge = call.messages.emplace(call.origin->peer.tenant->limits);
+  NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kBufferBytes, bytes));
+  call.message_bytes = bytes;
+  return absl::OkStatus();
 }
 
-WaitForClient::WaitForClient() { Begin(TcpConnection::Use::kWait, use_); }
+WaitForClient::WaitForClient(const BlockingCall& call) {
+  call.Begin(TcpConnection::Use::kWait, use_);
+}
 
 IdleStream::IdleStream(Entrance& entrance) : activity_(entrance.core().activity) {
-  Begin(TcpConnection::Use::kOpenStream, this_call->use);
+  this_call->Begin(TcpConnection::Use::kOpenStream);
   activity_.Leave();
 }
 
 IdleStream::~IdleStream() {
   activity_.Enter();
-  Begin(TcpConnection::Use::kWait, this_call->use);
+  this_call->Begin(TcpConnection::Use::kWait);
 }
 
 }  // namespace nnmux

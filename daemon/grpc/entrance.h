@@ -52,10 +52,17 @@ class Entrance {
   TcpConnections& connections_;
 };
 
-// Charges the tenant of this thread's blocking call for `bytes` of messages, in place of what it
-// last asked for, until the client has taken the answer. A few are free, so that a tenant that is
-// at its limit can still release something.
-absl::Status HoldMessages(size_t bytes);
+// A blocking call, until its answer has been sent. That is after its handler, and as late as the
+// client likes. Another thread may use it while its own waits for that one.
+struct BlockingCall;
+// The one that this thread serves.
+BlockingCall& ThisCall();
+
+// Charges the call's tenant for `bytes` of messages, in place of what it last asked for, until the
+// client has taken the answer. A few are free, so that a tenant that is at its limit can still
+// release something. Nor does a change by so few fail: a call that makes a handle pays for its
+// answer first, and then cannot be left with a handle that the client is never told of.
+absl::Status HoldMessages(size_t bytes, BlockingCall& call = ThisCall());
 
 // Runs `work`, which fills `answer`. The client decides how long both last, so the tenant pays for
 // `request_bytes` during the work, and for the answer after it.
@@ -72,7 +79,7 @@ absl::Status WithMessagesHeld(size_t request_bytes, Answer& answer, const Work& 
 // If it lives for longer than remote.request_timeout, the call's connection is cut.
 class WaitForClient {
  public:
-  WaitForClient();
+  explicit WaitForClient(const BlockingCall& call);
 
  private:
   std::optional<TcpConnection::Use> use_;

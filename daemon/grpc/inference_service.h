@@ -18,18 +18,19 @@ class InferenceService final
   grpc::Status LoadModel(
       grpc::ServerContext* context,
       grpc::ServerReaderWriter<v1::LoadModelResponse, v1::LoadModelRequest>* stream) override {
+    BlockingCall& call = ThisCall();  // Weights files are read on a side thread.
     grpc::Status fault;
-    const calls::LoadStream both = {[&](v1::LoadModelRequest& message) {
-                                      const WaitForClient wait;
-                                      if (!fault.ok() || !ReadOrExplain(*stream, message, fault))
-                                        return false;
-                                      fault = ToGrpc(HoldMessages(BytesBesideData(message)));
-                                      return fault.ok();
-                                    },
-                                    [&](const v1::LoadModelResponse& message) {
-                                      const WaitForClient wait;
-                                      return stream->Write(message);
-                                    }};
+    const auto read = [&](v1::LoadModelRequest& message) {
+      const WaitForClient wait(call);
+      if (!fault.ok() || !ReadOrExplain(*stream, message, fault)) return false;
+      fault = ToGrpc(HoldMessages(BytesBesideData(message), call));
+      return fault.ok();
+    };
+    const auto write = [&](const v1::LoadModelResponse& message) {
+      const WaitForClient wait(call);
+      return stream->Write(message);
+    };
+    const calls::LoadStream both = {read, write, [&] { return !fault.ok(); }};
     v1::LoadModelResponse last;
     grpc::Status status = Call(calls::LoadModel, context, &both, last.mutable_model());
     if (!fault.ok()) return fault;

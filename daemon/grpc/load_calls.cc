@@ -1,6 +1,7 @@
 // The calls that load a model and describe it.
 #include "daemon/core/inline_call.h"
 #include "daemon/grpc/calls.h"
+#include "daemon/grpc/entrance.h"
 #include "daemon/models/named_model.h"
 
 namespace nnmux::calls {
@@ -56,6 +57,7 @@ absl::StatusOr<SealedFile> ReceiveFile(Session& session, const LoadStream& strea
     NNMUX_RETURN_IF_ERROR(charge.Add(Resource::kModelBytes, message.chunk().size()));
     NNMUX_RETURN_IF_ERROR(writer.Append(std::as_bytes(std::span(message.chunk()))));
   } while (!message.end_of_file() && stream.read(message));
+  if (stream.is_broken()) return Invalid("a message of the file was refused");
   return std::move(writer).Finish();
 }
 
@@ -124,6 +126,7 @@ absl::Status LoadModel(Core& core, const Caller& caller, const LoadStream& strea
   NNMUX_ASSIGN_OR_RETURN(auto model, is_upload ? LoadUpload(core, *session, stream, message, charge)
                                                : LoadNamed(core, *session, message, charge));
   Describe(*model, response);
+  NNMUX_RETURN_IF_ERROR(HoldMessages(response.ByteSizeLong()));
   NNMUX_ASSIGN_OR_RETURN(const Handle handle,
                          session->Add(std::make_shared<HeldModel>(
                              HeldModel{std::move(charge), std::move(model),

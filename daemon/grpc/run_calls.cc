@@ -4,6 +4,7 @@
 #include "daemon/core/inline_call.h"
 #include "daemon/core/stream.h"
 #include "daemon/grpc/calls.h"
+#include "daemon/grpc/entrance.h"
 #include "daemon/grpc/tensor_messages.h"
 #include "daemon/monitor/reports.h"
 
@@ -148,6 +149,7 @@ absl::Status Bind(Core& core, const Caller& caller, const v1::BindRequest& reque
   DescribeFrames(dense, *response.mutable_frames());
   response.set_priority(static_cast<v1::Priority>(static_cast<int>(target.priority) + 1));
   DescribeOutputs(target, binding->plan(), *response.mutable_outputs());
+  NNMUX_RETURN_IF_ERROR(HoldMessages(response.ByteSizeLong()));
   // A pool thread may be the last to hold a binding, and with it a model.
   NNMUX_ASSIGN_OR_RETURN(const Handle handle, session->Add(core.reaper.Share(std::move(binding))));
   response.set_binding(handle);

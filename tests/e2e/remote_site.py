@@ -60,8 +60,11 @@ class Site:
         variables = {"tls_ca": self.authority.certificate} | variables
         return run_client(BIN / "nnmux", *command, address=daemon.address, **variables)
 
-    def channel(self, daemon: RemoteDaemon) -> grpc.Channel:
+    def channel(self, daemon: RemoteDaemon, token: str = "") -> grpc.Channel:
         credentials = grpc.ssl_channel_credentials(self.authority.certificate.read_bytes())
+        if token:
+            bearer = grpc.access_token_call_credentials(token)
+            credentials = grpc.composite_channel_credentials(credentials, bearer)
         return grpc.secure_channel(daemon.address, credentials, [("grpc.enable_http_proxy", 0)])
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import grpc
 import numpy as np
+import onnx
 import pytest
 from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message_factory import GetMessageClass
@@ -38,6 +39,17 @@ def call(channel: grpc.Channel, name: str, request: Any, token: str = "") -> Any
     message = (takes(**part) for part in request) if method.client_streaming else takes(**request)
     metadata = [("nnmux-session", token)] if token else []
     return stub(message, metadata=metadata, timeout=COMMAND_SECONDS)
+
+
+def needing_weights():
+    """A model whose one float is in the file w.bin."""
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> g (float[1] x) => (float[1] y) { y = Add(x, w) }'
+    )
+    weights = model.graph.initializer.add(name="w", data_type=onnx.TensorProto.FLOAT, dims=[1])
+    weights.data_location = onnx.TensorProto.EXTERNAL
+    weights.external_data.add(key="location", value="w.bin")
+    return model.SerializeToString()
 
 
 @pytest.mark.parametrize("service", ["", SERVICE])

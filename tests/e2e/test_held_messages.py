@@ -9,7 +9,7 @@ from tritonclient.grpc.service_pb2 import ModelInferRequest
 
 from tests.e2e.interfaces import administer, everywhere
 from tests.e2e.support import succeeded, write_model
-from tests.e2e.test_grpc import call
+from tests.e2e.test_grpc import call, needing_weights
 from tests.harness.daemon import COMMAND_SECONDS
 from tests.harness.remote_daemon import wait_until
 
@@ -40,9 +40,9 @@ def channel(server):
         yield opened
 
 
-def held(server):
+def held(server, what="buffer_bytes"):
     tenants = json.loads(succeeded(administer(server, "status", "--json")))["tenants"]
-    return sum(tenant["buffer_bytes"] for tenant in tenants)
+    return sum(tenant[what] for tenant in tenants)
 
 
 @pytest.mark.parametrize("method", ["ModelInfer", "ModelStreamInfer"])
@@ -70,21 +70,30 @@ def test_what_a_request_has_beside_its_tensors(channel, method):
 
 
 def test_what_the_message_of_a_weights_file_has_beside_its_data(channel):
-    model = onnx.parser.parse_model(
-        '<ir_version: 8, opset_import: ["": 17]> g (float[1] x) => (float[1] y) { y = Add(x, w) }'
-    )
-    weights = model.graph.initializer.add(name="w", data_type=onnx.TensorProto.FLOAT, dims=[1])
-    weights.data_location = onnx.TensorProto.EXTERNAL
-    weights.external_data.add(key="location", value="w.bin")
     session = call(channel, "OpenSession", {})
     token = next(session).token
 
     def load(label):
-        first = {"chunk": model.SerializeToString(), "end_of_file": True}
+        first = {"chunk": needing_weights(), "end_of_file": True}
         return list(call(channel, "LoadModel", [first, {"chunk": bytes(4), "label": label}], token))
 
-    with pytest.raises(grpc.RpcError, match="beside its data"):
-        load("x" * MIB)
-    question, answer = load("")
+    with pytest.raises(grpc.RpcError, match="mapped_memory"):
+        load("x" * 16 * MIB)
+    question, answer = load("x" * MIB)
     assert question.wanted_file == b"w.bin"
     assert answer.model.outputs[0].name == "y"
+
+
+@pytest.mark.parametrize("padded", ["answer", "last message"])
+def test_a_load_that_is_refused_for_a_message_leaves_no_model(server, channel, padded):
+    session = call(channel, "OpenSession", {})
+    token = next(session).token
+    model = onnx.load(server.folder / "models" / "spread.onnx")
+    last = {}
+    if padded == "answer":
+        model.metadata_props.add(key="note", value="x" * 16 * MIB)
+    else:
+        last["label"] = "x" * 16 * MIB
+    with pytest.raises(grpc.RpcError, match="mapped_memory"):
+        list(call(channel, "LoadModel", [{"chunk": model.SerializeToString()}, last], token))
+    assert held(server, "models") == 0

@@ -9,6 +9,7 @@ import threading
 import time
 from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection
+from itertools import chain
 from pathlib import Path
 
 import grpc
@@ -19,7 +20,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from tests.e2e.remote_site import TENANTS, TLS, Site, connect, make_site
 from tests.e2e.support import assert_failed, succeeded, write_model
-from tests.e2e.test_grpc import call
+from tests.e2e.test_grpc import call, needing_weights
 from tests.e2e.test_metrics import free_port
 from tests.harness.credentials import Authority, write_token
 from tests.harness.daemon import COMMAND_SECONDS, Completed
@@ -252,6 +253,22 @@ def test_slow_clients_are_cut_off(site: Site) -> None:
         for connection in (silent, unary, streaming):
             await_hang_up(connection)
         call(channel, "GetStatus", {}, token)  # A session may be idle for as long as it likes.
+
+
+def test_a_client_that_does_not_send_its_weights_is_cut_off(site):
+    with (
+        site.daemon(TLS + 'request_timeout = "500ms"') as daemon,
+        site.channel(daemon, site.token) as channel,
+        ExitStack() as stack,
+    ):
+        session = call(channel, "OpenSession", {})
+        token = next(session).token
+        done = threading.Event()
+        stack.callback(done.set)
+        parts = chain([{"chunk": needing_weights(), "end_of_file": True}], iter(done.wait, True))
+        load = call(channel, "LoadModel", parts, token)
+        assert next(load).wanted_file == b"w.bin"
+        assert load.code() == grpc.StatusCode.UNAVAILABLE
 
 
 def test_an_open_reflection_stream_does_not_end_other_calls(site: Site) -> None:
