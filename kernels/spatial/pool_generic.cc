@@ -131,6 +131,12 @@ absl::StatusOr<Work> ResizeLpPool(const Node& node, const Environment& environme
                            task.output<T>()[at] = static_cast<T>(std::sqrt(sum));
                          });
   }
+  // One task takes a whole window, and a power for each input in it.
+  constexpr int64_t kMostTaps = 1 << 24;
+  NNMUX_ASSIGN_OR_RETURN(const PoolGeometry geometry, PoolGeometry::Of(node));
+  if (geometry.MostTaps() > kMostTaps) {
+    return OverLimit("a window covers more than ", kMostTaps, " inputs, the limit unless p is 2");
+  }
   return ForEachWindow(
       node, environment, 15, [p](const Task& task, const WindowAt& window, int64_t at) {
         double sum = 0;

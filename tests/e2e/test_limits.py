@@ -149,6 +149,13 @@ MODELS = {
         of_one_float([ints("n", [2**22 + 1])], 'y = Resize<mode = "linear">(x, , , n)'),
         "limit of 4194304 taps",
     ),
+    "window": (
+        of_one_float(
+            [ints("n", [1, 1, 4097, 4097])],
+            "a = Expand(x, n) y = LpPool<p = 3, kernel_shape = [4097, 4097]>(a)",
+        ),
+        "more than 16777216 inputs",
+    ),
     "steps": (
         of_one_float(
             [ints("n", [2**20, 1, 1]), ints("a", [1, 256, 1]), ints("b", [1, 256, 256])],
