@@ -95,7 +95,7 @@ std::set<std::string> PluginLoad::DeclinedAndAlike() const {
   return nodes;
 }
 
-void PluginLoad::Describe(Placement& placement) const {
+void PluginLoad::Annotate(Placement& placement) const {
   for (Placement::Entry& entry : placement.nodes) {
     const auto taken = taken_.find(entry.name);
     if (entry.op != kPluginNode || taken == taken_.end()) continue;

@@ -41,7 +41,7 @@ class PluginLoad final : public PluginFinder, public Backend {
   std::set<std::string> DeclinedAndAlike() const;
 
   // Gives the plugins' nodes their operators' names, and says which were declined.
-  void Describe(Placement& placement) const;
+  void Annotate(Placement& placement) const;
   // `refusal`, with the plugins that might have had an unknown operator if they were not broken.
   absl::Status WithBrokenPlugins(const absl::Status& refusal) const;
 

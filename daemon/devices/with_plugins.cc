@@ -32,7 +32,7 @@ absl::StatusOr<PlacedModel> Devices::CompileWithPlugins(DeviceChoice choice,
     }
     NNMUX_RETURN_IF_ERROR(load.failure());
     NNMUX_RETURN_IF_ERROR(load.WithBrokenPlugins(placed.status()));
-    load.Describe(placed->placement);
+    load.Annotate(placed->placement);
     // A wake compiles it with these same versions, and no other is kept for its sake.
     placed->settled.plugins =
         std::make_shared<const PluginSet>(choice.plugins->Narrowed(load.used()));

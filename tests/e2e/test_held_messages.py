@@ -96,4 +96,4 @@ def test_a_load_that_is_refused_for_a_message_leaves_no_model(server, channel, p
         last["label"] = "x" * 16 * MIB
     with pytest.raises(grpc.RpcError, match="mapped_memory"):
         list(call(channel, "LoadModel", [{"chunk": model.SerializeToString()}, last], token))
-    assert held(server, "models") == 0
+    assert held(server, "model_bytes") == 0

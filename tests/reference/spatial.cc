@@ -20,7 +20,8 @@ void Put(Tensor& tensor, int64_t at, double value) {
   VisitNativeType(tensor.type(), [&]<typename T>(T) {
     using Limits = std::numeric_limits<T>;
     if (Limits::is_integer)
-      value = std::clamp<double>(std::rint(value), Limits::min(), Limits::max());
+      value =
+          std::clamp<double>(std::rint(value), Limits::min(), static_cast<double>(Limits::max()));
     tensor.mutable_data<T>()[at] = static_cast<T>(value);
   });
 }
