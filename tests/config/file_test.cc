@@ -166,7 +166,7 @@ TEST_F(File, EachMistakeHasItsLineAndWhatWasExpected) {
       {"\nmodels.memory_budget = 512 MiB", "2: not TOML"},
       {"a = 1\na = 2", "2: not TOML"},
       {"a = " + std::string(100'000, '['), "1: not TOML"},
-      {absl::StrReplaceAll(std::string(100'000, 'a'), {{"a", "a."}}) + "a = 1", "1: the line is"},
+      {absl::StrReplaceAll(std::string(100'000, 'a'), {{"a", "a."}}) + "a = 1", "1: the line has"},
   };
   for (const auto& [text, expected] : cases) {
     EXPECT_THAT(Load(text).status().ToString(), HasSubstr(Cat("nnmux.toml:", expected)));
