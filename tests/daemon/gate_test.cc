@@ -41,7 +41,7 @@ using ::testing::HasSubstr;
 UniqueFd Pollable(bool ready) { return UniqueFd(eventfd(ready ? 1 : 0, EFD_CLOEXEC)); }
 
 // A run that needs no device, and a record of what befalls it.
-class MockRun : public Gate::Owner, public std::enable_shared_from_this<MockRun> {
+class MockRun final : public Gate::Owner, public std::enable_shared_from_this<MockRun> {
  public:
   std::shared_ptr<void> KeepAlive() override { return shared_from_this(); }
   bool IsUnwanted() const override { return unwanted; }

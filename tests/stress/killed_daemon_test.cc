@@ -26,7 +26,7 @@ Clock::time_point Work(const std::string& socket, int way, int64_t trips, std::l
     const std::string device = way % 2 == 0 ? "cpu" : "cpu-worker";
     const api::Model model = Load(client, CountingModel(), {device});
     const Counter counter(client, trips, {}, device);
-    const TensorView input("", NNMUX_INT64, {}, &trips, sizeof trips);
+    const TensorView input = {"", NNMUX_INT64, {}, &trips, sizeof trips};
     is_ready = true;
     for (ready.arrive_and_wait();; std::this_thread::sleep_for(2ms)) {
       if (way / 2 == 0) {
