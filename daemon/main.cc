@@ -2,6 +2,7 @@
 #include <iostream>
 
 #include "daemon/log.h"
+#include "daemon/process.h"
 #include "daemon/remote/certificates.h"
 #include "daemon/server.h"
 #include "exec/pool.h"
@@ -23,6 +24,7 @@ absl::Status Check(const nnmux::Flags& flags) {
 }  // namespace
 
 int main(int argc, char** argv) try {
+  nnmux::SetUpHeap(argv);
   nnmux::Flags flags;
   bool check = false;
   CLI::App app("Runs ONNX and TFLite models for the other processes on this machine.", "nnmuxd");

@@ -3,11 +3,14 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
+#include <cstdlib>
 
 #include "absl/synchronization/mutex.h"
 #include "daemon/log.h"
@@ -74,6 +77,19 @@ void GiveThreadsTheUsualStack() {
   pthread_attr_destroy(&attributes);
 }
 
+// Each thread keeps freed blocks of up to 1 KiB to itself, where malloc_trim() cannot reach. gRPC's
+// threads take hours to collect their 236 KiB each, so the daemon would seem to leak. Small blocks
+// are most of the use, and 15 KiB. glibc reads this setting only as a program starts, and removes
+// it for one that has gained privileges. The daemon works without it, so a failure is ignored.
+void RestartWithSmallThreadCaches(char** argv) {
+  constexpr const char* kSettings = "GLIBC_TUNABLES";
+  if (std::getenv(kSettings) != nullptr || getauxval(AT_SECURE) != 0) return;
+  if (setenv(kSettings, "glibc.malloc.tcache_max=256", /*replace=*/1) != 0) return;
+  // Not /proc/self/exe, which would rename the process to "exe".
+  execv(reinterpret_cast<const char*>(getauxval(AT_EXECFN)),  // NOLINT(performance-no-int-to-ptr)
+        argv);
+}
+
 }  // namespace
 
 void SetUpProcess(const CpuConfig& config) {
@@ -92,7 +108,8 @@ void SetUpProcess(const CpuConfig& config) {
   }
 }
 
-void SetUpHeap() {
+void SetUpHeap(char** argv) {
+  RestartWithSmallThreadCaches(argv);
   // By default each of gRPC's threads gets a heap, whose top malloc_trim() cannot return and which
   // keeps up to 64 MiB once it has freed one large block.
   mallopt(M_ARENA_MAX, 1);

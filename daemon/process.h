@@ -6,8 +6,8 @@
 
 namespace nnmux {
 
-// Before any thread is started.
-void SetUpHeap();
+// Before anything else, as it may start the program anew with the arguments `argv`.
+void SetUpHeap(char** argv);
 
 // Before any lasting thread is started. What the kernel refuses is logged, and done without.
 void SetUpProcess(const CpuConfig& config);

@@ -150,7 +150,6 @@ absl::Status ServeUntilDrained(const Flags& flags, const Config& config, Activat
 }  // namespace
 
 absl::Status RunServer(Flags flags) {
-  SetUpHeap();
   NNMUX_ASSIGN_OR_RETURN(ActivatedSockets activated, ActivatedSockets::Take());
   if (activated.clients != nullptr) flags.socket = activated.clients->path();
   if (activated.admin != nullptr) flags.admin_socket = activated.admin->path();

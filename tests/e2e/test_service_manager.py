@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.e2e.support import succeeded
-from tests.harness.daemon import START_AND_STOP_SECONDS, Daemon, run_program
+from tests.harness.daemon import START_AND_STOP_SECONDS, Daemon, private_daemon, run_program
 from tests.harness.paths import BIN
 
 
@@ -105,3 +105,17 @@ def test_wrong_sockets_are_refused(tmp_path: Path, fault: str) -> None:
         log = process.communicate(timeout=START_AND_STOP_SECONDS)[1]
     assert process.returncode == 1
     assert log.startswith("<3>") and "systemd passed" in log
+
+
+@pytest.mark.parametrize(
+    ("given", "used"),
+    [(None, "glibc.malloc.tcache_max=256"), ("glibc.malloc.top_pad=0", "glibc.malloc.top_pad=0")],
+)
+def test_sets_up_its_heap_under_the_same_pid_and_name(monkeypatch, given, used):
+    monkeypatch.delenv("GLIBC_TUNABLES", raising=False)
+    if given:
+        monkeypatch.setenv("GLIBC_TUNABLES", given)
+    with private_daemon() as daemon:
+        process = Path(f"/proc/{daemon.pid}")
+        assert (process / "comm").read_text() == "nnmuxd\n"
+        assert f"GLIBC_TUNABLES={used}".encode() in (process / "environ").read_bytes().split(b"\0")
