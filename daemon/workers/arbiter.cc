@@ -13,7 +13,7 @@ constexpr int64_t kAccountsLast = 10'000'000'000;
 }  // namespace
 
 void Arbiter::StartThread(ThreadStarter& threads, int fifo_priority) {
-  thread_ = threads.Start([this, fifo_priority] {
+  thread_ = threads.Start("nnmux-arbiter", [this, fifo_priority] {
     SetThreadPriority(Priority::kRealtime, fifo_priority).IgnoreError();
     Serve();
   });

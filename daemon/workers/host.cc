@@ -43,7 +43,7 @@ Host::Host(std::string name, WorkerProcess::Options options, Keeper& keeper, Thr
       faults_(std::move(faults)) {
   while (lanes_.size() < worker::LaneSpec::Count(options_.sharing, options_.cores))
     lanes_.push_back(std::make_unique<RunLane>(*this, lanes_.size(), threads));
-  thread_ = threads.Start([this] { Serve(); });
+  thread_ = threads.Start("nnmux-host", [this] { Serve(); });
 }
 
 Host::~Host() { Shutdown(); }

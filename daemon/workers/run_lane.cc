@@ -90,7 +90,7 @@ RunLane::RunLane(Host& host, size_t index, ThreadStarter& threads)
     : host_(host),
       index_(index),
       priority_(worker::LaneSpec::At(host.options().sharing, index).threads_class) {
-  thread_ = threads.Start([this] { Serve(); });
+  thread_ = threads.Start("nnmux-lane", [this] { Serve(); });
 }
 
 RunLane::~RunLane() {

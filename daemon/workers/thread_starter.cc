@@ -1,5 +1,7 @@
 #include "daemon/workers/thread_starter.h"
 
+#include <pthread.h>
+
 namespace nnmux {
 
 ThreadStarter::ThreadStarter() : thread_([this] { Serve(); }) {}
@@ -13,16 +15,21 @@ ThreadStarter::~ThreadStarter() {
   thread_.join();
 }
 
-std::thread ThreadStarter::Start(std::function<void()> body) {
+std::thread ThreadStarter::Start(const char* name, std::function<void()> body) {
+  auto named = [name, body = std::move(body)] {
+    pthread_setname_np(pthread_self(), name);
+    body();
+  };
   std::unique_lock lock(mutex_);
   std::future<std::thread> started =
-      orders_.emplace_back([&] { return std::thread(std::move(body)); }).get_future();
+      orders_.emplace_back([&] { return std::thread(std::move(named)); }).get_future();
   lock.unlock();
   changed_.notify_one();
   return started.get();
 }
 
 void ThreadStarter::Serve() {
+  pthread_setname_np(pthread_self(), "nnmux-starter");
   std::unique_lock lock(mutex_);
   while (true) {
     changed_.wait(lock, [&] { return stopping_ || !orders_.empty(); });

@@ -16,8 +16,8 @@ class ThreadStarter {
   ThreadStarter();
   ~ThreadStarter();
 
-  // Throws as std::thread does.
-  std::thread Start(std::function<void()> body);
+  // `name` is a literal of at most 15 characters. Throws as std::thread does.
+  std::thread Start(const char* name, std::function<void()> body);
 
  private:
   void Serve();

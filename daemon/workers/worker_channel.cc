@@ -83,7 +83,7 @@ absl::StatusOr<std::shared_ptr<WorkerChannel>> WorkerChannel::Start(const Module
   };
   // Detached, since a worker that is stuck in a driver may never be reaped.
   try {
-    threads.Start(supervise).detach();
+    threads.Start("nnmux-warden", supervise).detach();
   } catch (const std::system_error& error) {
     return OverLimit("no thread: ", error.what());
   }

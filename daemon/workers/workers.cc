@@ -163,6 +163,7 @@ class Workers::State final : public Host::Keeper {
 
   // Ends the hosts that nobody needs, and so their threads.
   void Sweep() {
+    pthread_setname_np(pthread_self(), "nnmux-sweeper");
     for (vacancy_.Wait(); !stopping_; vacancy_.Wait()) {
       std::unique_lock lock(mutex_);
       const auto unused = std::ranges::find_if(places_, [](const auto& entry) {
