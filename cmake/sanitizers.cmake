@@ -44,3 +44,11 @@ macro(nnmux_sanitize_unoptimised)
     add_compile_options(-O0)
   endif()
 endmacro()
+
+# For folders on either side of a vendor's C ABI. Each side declares the types under its own names,
+# which Clang's check of calls through pointers takes for different types.
+macro(nnmux_sanitize_foreign_calls)
+  if(NNMUX_SANITIZE MATCHES undefined AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    add_compile_options(-fno-sanitize=function)
+  endif()
+endmacro()

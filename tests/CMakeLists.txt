@@ -46,7 +46,11 @@ file(GLOB kernel_tests RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kernels CONFIGURE_DE
 list(TRANSFORM kernel_tests REPLACE "(.*)[.]cc" "kernels_\\1")
 add_custom_target(kernel_tests DEPENDS ${kernel_tests})
 
+nnmux_test_library(nnmux_test_allocations allocations/count.cc)
+target_link_libraries(nnmux_test_allocations PUBLIC nnmux_base)
+
 nnmux_tests(backends USES nnmux_test_support GTest::gmock)
+target_link_libraries(backends_cpu_backend_test PRIVATE nnmux_test_allocations)
 
 nnmux_tests(cli USES nnmux_cli_data GTest::gmock)
 
@@ -106,6 +110,7 @@ nnmux_tests(models USES nnmux_test_model_folder nnmux_client)
 
 # These also speak the protocols themselves, and a process may register nnmux.v1 only once.
 nnmux_tests(daemon USES nnmux_test_fixture nnmux_client_objects nnmux_core nnmux_health_proto)
+target_link_libraries(daemon_steady_run_test PRIVATE nnmux_test_allocations)
 
 # A simulated driver, which adds to PoCL what only GPUs have.
 add_library(simulated_opencl MODULE opencl/simulated_driver.cc)

@@ -1,3 +1,5 @@
+nnmux_sanitize_foreign_calls()
+
 pkg_check_modules(libcrypto REQUIRED IMPORTED_TARGET libcrypto)
 nnmux_library(nnmux_neuron DIRS . USES nnmux_vendor nnmux_allocators PkgConfig::libcrypto)
 # The arithmetic is the driver's.

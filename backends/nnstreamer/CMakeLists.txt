@@ -1,3 +1,5 @@
+nnmux_sanitize_foreign_calls()
+
 nnmux_library(nnmux_nnstreamer_common DIRS common USES nnmux_base)
 
 # In a folder of its own, where no program finds it in place of NNStreamer's.

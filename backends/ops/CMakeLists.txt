@@ -1,3 +1,5 @@
+nnmux_sanitize_foreign_calls()
+
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 
 nnmux_library(nnmux_ops DIRS . native rknn udo USES nnmux_opencl nnmux_vendor PkgConfig::toml)

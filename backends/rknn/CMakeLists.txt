@@ -1,3 +1,5 @@
+nnmux_sanitize_foreign_calls()
+
 # Nothing of Rockchip's is needed to build: librknnrt.so is opened at run time.
 nnmux_library(nnmux_rknn DIRS . USES nnmux_vendor)
 target_compile_options(nnmux_rknn PRIVATE -O1)

@@ -1,3 +1,5 @@
+nnmux_sanitize_foreign_calls()
+
 # Nothing of Qualcomm's is needed to build: libSNPE.so is opened at run time.
 pkg_check_modules(libcrypto REQUIRED IMPORTED_TARGET libcrypto)
 nnmux_library(nnmux_snpe DIRS . USES nnmux_vendor PkgConfig::libcrypto)

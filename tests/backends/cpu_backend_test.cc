@@ -3,25 +3,11 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <thread>
 
+#include "tests/allocations/count.h"
 #include "tests/support/arrival_order_policy.h"
 #include "tests/support/run_graph.h"
-
-namespace {
-std::atomic<int64_t> allocations = 0;
-}  // namespace
-
-void* operator new(size_t size) {
-  ++allocations;
-  return std::malloc(std::max<size_t>(size, 1));
-}
-void* operator new(size_t size, const std::nothrow_t& /*tag*/) noexcept {
-  return operator new(size);
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
 
 namespace nnmux::testing {
 namespace {
@@ -118,9 +104,9 @@ TEST_F(CpuBackendTest, ASteadyRunAllocatesNothing) {
   };
   Binding binding(build, {Floats({1, 8, 20, 20}), Tensor::Vector(Ints{8, -1})}, 1024);
   ASSERT_TRUE(binding.Run().ok());
-  const int64_t before = allocations;
+  const int64_t before = AllocationCount();
   for (int run = 0; run < 10; ++run) ASSERT_TRUE(binding.Run().ok());
-  EXPECT_EQ(allocations, before);
+  EXPECT_EQ(AllocationCount(), before);
 }
 
 TEST_F(CpuBackendTest, ALongChainNeedsRoomForOnlyItsWidestPoint) {

@@ -6,20 +6,8 @@
 #include "daemon/core/binding.h"
 #include "daemon/core/core.h"
 #include "daemon/core/stream.h"
+#include "tests/allocations/count.h"
 #include "tests/daemon/test_models.h"
-
-namespace {
-
-std::atomic<int64_t> allocations = 0;
-
-}  // namespace
-
-void* operator new(size_t size) {
-  ++allocations;
-  return malloc(size);
-}
-void operator delete(void* memory) noexcept { free(memory); }
-void operator delete(void* memory, size_t /*size*/) noexcept { free(memory); }
 
 namespace nnmux::testing {
 namespace {
@@ -76,10 +64,10 @@ TEST(SteadyRun, AllocatesNothing) {
     }
   };
   run(3);
-  const int64_t before = allocations;
+  const int64_t before = AllocationCount();
   EXPECT_GT(before, 0);
   run(1000);
-  EXPECT_EQ(allocations, before);
+  EXPECT_EQ(AllocationCount(), before);
 
   core->inbox->Remove(*session);
   core->sessions.Close(*session);

@@ -1,4 +1,5 @@
 set(NNMUX_PLUGIN_FOLDER ${PROJECT_BINARY_DIR}/tests/ops)
+nnmux_sanitize_foreign_calls()
 
 add_library(nnmux_test_ops STATIC fixture.cc)
 target_compile_options(nnmux_test_ops PRIVATE -O0)

@@ -1,5 +1,6 @@
 # Simulated vendor runtimes. None is installed, and only a test's own configuration picks one.
 add_compile_options(-O0)
+nnmux_sanitize_foreign_calls()
 
 # What the simulated libraries link.
 add_library(nnmux_simulation STATIC common/cpu_model.cc common/faults.cc common/journal.cc)
