@@ -1,6 +1,7 @@
 // Checked access to the tensors of a TFLite file that has passed the FlatBuffers verifier.
 #pragma once
 
+#include <cstring>
 #include <map>
 #include <optional>
 #include <span>
@@ -20,9 +21,16 @@ int64_t Count(const flatbuffers::Vector<T>* vector) {
   return vector != nullptr ? vector->size() : 0;
 }
 
+// The verifier lets a vector of 8-byte numbers lie at any multiple of 4, so they are copied out.
 template <typename T>
 Ints ToInts(const flatbuffers::Vector<T>* vector) {
-  return vector != nullptr ? Ints(vector->begin(), vector->end()) : Ints();
+  Ints numbers(Count(vector));
+  for (size_t index = 0; index < numbers.size(); ++index) {
+    T number;
+    std::memcpy(&number, vector->Data() + index * sizeof(T), sizeof(T));
+    numbers[index] = number;
+  }
+  return numbers;
 }
 
 template <typename T>
