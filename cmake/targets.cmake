@@ -24,8 +24,7 @@ function(nnmux_tests folder)
     target_link_libraries(${name} PRIVATE ${ARG_USES} GTest::gtest_main)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
     add_test(NAME ${name} COMMAND ${name})
-    set_tests_properties(${name} PROPERTIES TIMEOUT 600
-      ENVIRONMENT LSAN_OPTIONS=suppressions=${PROJECT_SOURCE_DIR}/tests/opencl/pocl_leaks.txt)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 600)
   endforeach()
 endfunction()
 
