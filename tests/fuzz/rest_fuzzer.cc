@@ -210,12 +210,12 @@ std::vector<std::string> Seeds() {
       Post("models/lookup/infer", R"({"inputs":[{"datatype":"INT64","shape":[1],"data":[-3]}],)"
                                   R"("parameters":{"binary_data_output":true}})"),
       Cat(step("sequence_start"), "$WAIT", step("sequence_end")),
-      "POST /v2/repository/index HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n"
-      "9\r\n{\"ready\":\r\n$WAIT5\r\ntrue}\r\n0\r\n\r\n",
+      Cat("POST /v2/repository/index HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n",
+          "9\r\n{\"ready\":\r\n$WAIT5\r\ntrue}\r\n0\r\n\r\n"),
       Post("cudasharedmemory/region/a/unregister", "{}", "Expect: 100-continue\r\n"),
       "GET /v2/health/ready HTTP/1.0\r\nRange: bytes=0-1\r\n\r\n",
-      "GET /v2?a=%41 HTTP/1.1\r\nAuthorization: Bearer a\r\n\r\n"
-      "HEAD /v2/models/stats HTTP/1.1\r\nConnection: close\r\n\r\n"};
+      Cat("GET /v2?a=%41 HTTP/1.1\r\nAuthorization: Bearer a\r\n\r\n",
+          "HEAD /v2/models/stats HTTP/1.1\r\nConnection: close\r\n\r\n")};
   for (const char* path :
        {"state", "state/config", "scores/config", "%46P32/ready", "FP32/stats"}) {
     seeds.push_back(Cat("GET /v2/models/", path, " HTTP/1.1\r\n\r\n"));

@@ -86,8 +86,7 @@ std::vector<std::string> Seeds() {
           "d2.5 minutes",
           "c0-3,6",
           "lcat\ndog\nbird\n",
-          "l\xef\xbb\xbf"
-          "background\r\ncat\r\n\r\ndog\r\nbird"};
+          "l\ufeffbackground\r\ncat\r\n\r\ndog\r\nbird"};
 }
 
 bool Try(std::string_view input) {

@@ -102,8 +102,8 @@ std::string NestedBranches(int depth) {
   std::string graph = OnnxNode("Neg", {"x"}, {"y"});
   for (int level = 0; level < depth; ++level) {
     graph = OnnxNode("If", {"c"}, {"y"},
-                     GraphAttribute("then_branch", graph + OnnxOutput("y")) +
-                         GraphAttribute("else_branch", OnnxOutput("x")));
+                     Cat(GraphAttribute("then_branch", Cat(graph, OnnxOutput("y"))),
+                         GraphAttribute("else_branch", OnnxOutput("x"))));
   }
   return Summarised(Input("x", "1") + OnnxInput("c", kBool, "") + graph);
 }
