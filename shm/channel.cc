@@ -73,10 +73,14 @@ absl::StatusOr<std::vector<UniqueFd>> ReceiveBytes(int socket, std::span<std::by
                    .msg_iovlen = 1,
                    .msg_control = control.bytes,
                    .msg_controllen = CMSG_LEN(room * sizeof(int))};
-  const ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &header, MSG_CMSG_CLOEXEC));
+  ssize_t size = 0;
+  // That the peer left messages unread is reported once, ahead of the last ones that it sent.
+  do {
+    size = recvmsg(socket, &header, MSG_CMSG_CLOEXEC);
+  } while (size < 0 && (errno == EINTR || errno == ECONNRESET));
   if (size < 0) {
-    if (errno == EAGAIN) return absl::DeadlineExceededError("no message came");
-    return errno == ECONNRESET ? HungUp() : ErrnoStatus("receiving");
+    return errno == EAGAIN ? absl::DeadlineExceededError("no message came")
+                           : ErrnoStatus("receiving");
   }
   std::vector<UniqueFd> fds = TakeFds(header);
   if (size == 0) return HungUp();

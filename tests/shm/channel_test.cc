@@ -53,6 +53,15 @@ TEST_F(Channel, ReportsAHangUp) {
   EXPECT_TRUE(absl::IsUnavailable(Receive(far_, request_, 0).status()));
 }
 
+TEST_F(Channel, DeliversTheLastMessageOfAPeerThatLeftOneUnread) {
+  ASSERT_TRUE(Send(far_, Reply()).ok());
+  ASSERT_TRUE(Send(near_, Request{.handle = 9}).ok());
+  pair_.ours.Reset();
+  ASSERT_EQ(Receive(far_, request_, 0).status(), absl::OkStatus());
+  EXPECT_EQ(request_.handle, 9);
+  EXPECT_TRUE(absl::IsUnavailable(Receive(far_, request_, 0).status()));
+}
+
 TEST(Reply, KeepsTheCodeAndCutsALongMessage) {
   const absl::Status status = Reply::Failure(OverLimit(std::string(1000, 'x'))).ToStatus();
   EXPECT_EQ(status, OverLimit(std::string(sizeof(Reply::text) - 1, 'x')));
