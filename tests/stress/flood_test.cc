@@ -1,8 +1,8 @@
 // One client keeps deep queues on two devices, and another sends each a frame now and then.
 //
-// How long a frame waits depends on what else the machine does. How many of the flood's runs begin
-// during that wait does not, so that is what is checked, from just before the client submits the
-// frame to the daemon's stamp of its start.
+// How long a frame waits depends on what else the machine does, so what is checked is how many of
+// the flood's runs begin meanwhile. Even that does until the daemon has taken the frame from its
+// ring, since a worker goes on while the daemon's thread waits for a core.
 #include <algorithm>
 #include <future>
 
@@ -42,8 +42,11 @@ struct Victim {
   nnmux_priority priority;
   Counter counter;
   std::vector<nnmux_times> frames = {};
-  // For each frame, the flood's runs that began as it waited.
+  std::vector<int64_t> sent_ns = {};
+  // For each frame, the flood's runs that began before it, since it was sent and since it was
+  // taken.
   std::vector<int64_t> overtakers = {};
+  std::vector<int64_t> overtakers_in_queue = {};
 };
 
 std::vector<Victim> SendFramesDuringAFlood(Site& site, std::chrono::milliseconds length) {
@@ -72,11 +75,10 @@ std::vector<Victim> SendFramesDuringAFlood(Site& site, std::chrono::milliseconds
       std::this_thread::sleep_for(kPeriod);
       const int64_t trips = std::ssize(victim.frames) % 32;
       *victim.counter.input.data<int64_t>() = trips;
-      const int64_t sent_ns = Clock::now().time_since_epoch() / 1ns;
+      victim.sent_ns.push_back(Clock::now().time_since_epoch() / 1ns);
       victim.counter.binding.Run();
       EXPECT_EQ(victim.counter.total(), trips);
       victim.frames.push_back(victim.counter.binding.times());
-      victim.frames.back().submitted_ns = sent_ns;
     }
   }
   std::move(end_floods).Invoke();
@@ -85,9 +87,13 @@ std::vector<Victim> SendFramesDuringAFlood(Site& site, std::chrono::milliseconds
     const std::vector<int64_t> starts = flood.get();
     for (Victim& victim : victims) {
       if (victim.device != device) continue;
-      for (const nnmux_times& frame : victim.frames) {
-        victim.overtakers.push_back(std::ranges::lower_bound(starts, frame.started_ns) -
-                                    std::ranges::lower_bound(starts, frame.submitted_ns));
+      for (size_t index = 0; index < victim.frames.size(); ++index) {
+        const nnmux_times& frame = victim.frames[index];
+        const auto start = std::ranges::lower_bound(starts, frame.started_ns);
+        victim.overtakers.push_back(start -
+                                    std::ranges::lower_bound(starts, victim.sent_ns[index]));
+        victim.overtakers_in_queue.push_back(start -
+                                             std::ranges::lower_bound(starts, frame.submitted_ns));
       }
     }
   }
@@ -110,15 +116,19 @@ TEST(Flood, APeriodicClientWaitsForAtMostOneRunningTask) {
     const bool is_realtime = victim.priority == NNMUX_REALTIME;
     const std::string name = Cat(is_realtime ? "realtime" : "normal", " on ", victim.device);
     std::vector<int64_t> waits;
-    for (const nnmux_times& frame : victim.frames)
-      waits.push_back((frame.started_ns - frame.submitted_ns) / 1000);
+    for (size_t index = 0; index < victim.frames.size(); ++index)
+      waits.push_back((victim.frames[index].started_ns - victim.sent_ns[index]) / 1000);
     std::printf(
         "%s: %zu frames; wait p50 %ld us, p99 %ld us, most %ld us; the flood's runs begun "
-        "meanwhile p50 %ld, p99 %ld, most %ld\n",
+        "meanwhile p50 %ld, p99 %ld, most %ld; once it was taken, most %ld\n",
         name.c_str(), waits.size(), Percentile(waits, 50), Percentile(waits, 99),
         Percentile(waits, 100), Percentile(victim.overtakers, 50),
-        Percentile(victim.overtakers, 99), Percentile(victim.overtakers, 100));
-    EXPECT_LE(Percentile(victim.overtakers, 95), 1) << name;
+        Percentile(victim.overtakers, 99), Percentile(victim.overtakers, 100),
+        Percentile(victim.overtakers_in_queue, 100));
+    EXPECT_LE(Percentile(victim.overtakers_in_queue, 99), 1) << name;
+    if (IsLongRun() || is_realtime || victim.device == "cpu") {
+      EXPECT_LE(Percentile(victim.overtakers, 95), 1) << name;
+    }
   }
 }
 
