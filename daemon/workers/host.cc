@@ -211,7 +211,9 @@ bool Host::RestoreOne() {
     if (each->need() > (plan != nullptr ? plan->need() : RemotePlan::Need::kNone)) plan = each;
   }
   if (plan == nullptr) return false;
-  if (const absl::Status status = plan->Restore(); !status.ok()) {
+  // A run that comes during the attempt gets one of its own: this worker may have died before it.
+  const bool is_awaited = plan->need() > RemotePlan::Need::kSometime;
+  if (const absl::Status status = plan->Restore(); !status.ok() && is_awaited) {
     arbiter_->DropWaiting(
         [&](const DeviceRun& run) {
           return &static_cast<const RemoteExecution&>(run).plan() == plan.get();
