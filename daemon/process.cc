@@ -77,10 +77,10 @@ void GiveThreadsTheUsualStack() {
   pthread_attr_destroy(&attributes);
 }
 
-// Each thread keeps freed blocks of up to 1 KiB to itself, where malloc_trim() cannot reach. gRPC's
-// threads take hours to collect their 236 KiB each, so the daemon would seem to leak. Small blocks
-// are most of the use, and 15 KiB. glibc reads this setting only as a program starts, and removes
-// it for one that has gained privileges. The daemon works without it, so a failure is ignored.
+// Each thread keeps freed blocks of up to 1 KiB to itself, where malloc_trim() cannot reach. They
+// slowly add up to 235 KiB a thread, so the daemon would seem to leak; those of up to 256 bytes
+// come to 15 KiB. glibc reads this setting only as a program starts, and removes it for one that
+// has gained privileges. The daemon works without it, so a failure is ignored.
 void RestartWithSmallThreadCaches(char** argv) {
   constexpr const char* kSettings = "GLIBC_TUNABLES";
   if (std::getenv(kSettings) != nullptr || getauxval(AT_SECURE) != 0) return;

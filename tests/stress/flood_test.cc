@@ -1,8 +1,9 @@
 // One client keeps deep queues on two devices, and another sends each a frame now and then.
 //
 // How long a frame waits depends on what else the machine does, so what is checked is how many of
-// the flood's runs begin meanwhile. Even that does until the daemon has taken the frame from its
-// ring, since a worker goes on while the daemon's thread waits for a core.
+// the flood's runs begin meanwhile. On a worker, that count too depends on the machine until the
+// daemon takes the frame from its ring: the worker goes on while the daemon's thread waits for a
+// core.
 #include <algorithm>
 #include <future>
 
